@@ -20,6 +20,7 @@ from mcuplan.assembler.function import Function, Line
 from mcuplan.assembler.operands import R9, SP, Bank, Operand, Register, Slot, after, at, text
 from mcuplan.assembler.registers import RegisterFile
 from mcuplan.chip import Chip
+from mcuplan.integers import round_up
 from mcuplan.targets import InstructionSet
 from mcuplan.timings import Instruction
 
@@ -160,7 +161,7 @@ class Assembler:
         if times > 4 and not self.is_thumb1:
             # The core fetches whole words, so a jump to a long instruction in the middle of one costs a cycle more.
             self._lines.append(Instruction(".balign", "4"))
-            self.bytes += -self.bytes % 4
+            self.bytes = round_up(self.bytes, 4)
         with self.counted(times) as block:
             block.label = self.label()
             self.place(block.label)

@@ -7,6 +7,7 @@ from mcuplan.assembler.builder import Assembler, Block
 from mcuplan.assembler.interleaving import Statement, interleaved
 from mcuplan.assembler.operands import LR, Address, Operand, Register, after, at, before
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 
 VECTOR_BYTES = 16
 
@@ -79,7 +80,7 @@ class VectorAssembler(Assembler):
         with self.borrow(1, "the counter of a hardware loop", where=lambda register: register == LR):
             if isinstance(count, int):
                 self.constant(LR, count)
-                times, count = -(-count // (lanes or 1)), LR
+                times, count = ceil_div(count, lanes or 1), LR
             if lanes or count != LR:
                 self.op(f"dlstp.{128 // lanes}" if lanes else "dls", LR, count)
             with self.loop(times) as loop:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.graph import Array, Tensor
+from mcuplan.integers import round_up
 from mcuplan.memory.buddy import SMALLEST_BLOCK
 from mcuplan.memory.problem import Buffer
-from mcuplan.memory.sizes import align
 from mcuplan.plans import Address, Plan, Region, StoredConstant
 
 
@@ -67,7 +67,7 @@ def overlaps(plan: Plan) -> list[tuple[int, int]]:
 
 def heap(plan: Plan) -> Heap:
     first = buffer_indices(plan)[plan.borrowed[0]] if plan.borrowed else 0
-    start = align(plan.solution.sizes.get("arena", 0), SMALLEST_BLOCK)
+    start = round_up(plan.solution.sizes.get("arena", 0), SMALLEST_BLOCK)
     return Heap(range(first, first + len(plan.borrowed)), start, SMALLEST_BLOCK)
 
 

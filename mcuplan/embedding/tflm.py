@@ -4,8 +4,8 @@ from itertools import count
 
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.graph import Graph, Model, Tensor
+from mcuplan.integers import round_up
 from mcuplan.memory import Buffer, Problem, Solution
-from mcuplan.memory.sizes import align
 from mcuplan.ops.custom import Custom
 from mcuplan.reader.schema import Schema
 
@@ -46,7 +46,7 @@ class TflmPlan:
             if operator.kind in _MAY_RESIZE and (tensor.unknown_axes or not tensor.shape)
         }
         self._buffers = {
-            tensor.origin: Buffer(tensor.name, align(tensor.bytes, _ALIGNMENT), first, last + 1, _ALIGNMENT)
+            tensor.origin: Buffer(tensor.name, round_up(tensor.bytes, _ALIGNMENT), first, last + 1, _ALIGNMENT)
             for tensor, (first, last) in _lifetimes(model.graphs[0]).items()
             if tensor.is_numeric and tensor.data is None and not tensor.variable and tensor not in unsized
         }

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mcuplan.estimates.inventory import take_inventory
 from mcuplan.estimates.operations import Operations
 from mcuplan.estimates.sizes import Sizes
+from mcuplan.integers import round_up
 from mcuplan.layer import Constant, Layer, Read
-from mcuplan.memory.sizes import align
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.targets import TARGETS
@@ -72,4 +72,4 @@ def _constants(layers: Sequence[Layer]) -> Iterator[int]:
         arrays += [each.tensor.value for each in layer.values if isinstance(each, Read) and each.tensor.is_constant]
         new = {(array.dtype.name, array.tobytes()) for array in arrays} - stored
         stored |= new
-        yield sum(align(len(content), 4) for _, content in new)
+        yield sum(round_up(len(content), 4) for _, content in new)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mcuplan.estimates.kernels import count_kernels
 from mcuplan.estimates.operations import Operations
+from mcuplan.integers import round_up
 from mcuplan.layer import Argument, Code, Constant, Context, Field, Layer, Read, Scratch, Struct, Write
-from mcuplan.memory.sizes import align
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.schedule.slices import pieces_of
@@ -127,4 +127,4 @@ def _table_bytes(layout: Layout, options: Options) -> int:
         if any(span.start for span in spans):
             columns += [[span.start for span in spans], [len(span) for span in spans]]
     widths = [1 if largest < 2**8 else 2 if largest < 2**16 else 4 for largest in (max(c, default=0) for c in columns)]
-    return len(pieces) * align(sum(widths), max(widths))
+    return len(pieces) * round_up(sum(widths), max(widths))

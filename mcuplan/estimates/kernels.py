@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from mcuplan.assembler import Function
 from mcuplan.codegen.definitions import Definition, Definitions
 from mcuplan.estimates.operations import Counted, OperationCounter, Operations
+from mcuplan.integers import round_up
 from mcuplan.layer import Argument, Code, Context, FirstRow, RowCount, Struct
 from mcuplan.names import Namespace
 from mcuplan.schedule.slices import pieces_of
@@ -27,7 +28,7 @@ class _CountedDefinitions(Definitions):
         definition = super().define(code, layer)
         if (name := definition.name) not in self._counted:
             if isinstance(function := code.parameters.get("function"), Function) and code == function.code:
-                self._counted[name] = Counted(Operations(bytes=function.bytes + -function.bytes % 4), set())
+                self._counted[name] = Counted(Operations(bytes=round_up(function.bytes, 4)), set())
             else:
                 self._counted[name] = self._counter.count(name, definition.text, self._arguments.get(code, {}))
         return definition

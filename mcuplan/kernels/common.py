@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan.graph import Array, Tensor
+from mcuplan.integers import ceil_div
 from mcuplan.layer import Constant, Layer, Read, RingRows, Struct, Write
 from mcuplan.problems import Contraction, Geometry
 
@@ -45,10 +46,6 @@ def as_ordinary(problem: Contraction) -> Contraction:
     return problem
 
 
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
 def padded(array: Array, *multiples: int) -> Array:
     """The array with zeros appended, so that the size of each leading axis is a multiple of the given tile size."""
     widths = [(0, -size % multiple) for size, multiple in zip(array.shape, multiples, strict=False)]
@@ -63,12 +60,12 @@ def records(*parts: Array) -> Array:
 
 def grain(geometry: Geometry, pixels: int) -> int:
     """The fewest output rows that hold this many pixels."""
-    return min(-(-pixels // geometry.x.output), geometry.y.output)
+    return min(ceil_div(pixels, geometry.x.output), geometry.y.output)
 
 
 def elementwise_grain(output: Tensor) -> int:
     """The fewest rows that hold so many elements that the cost of a call hardly counts."""
-    return min(-(-32 * output.rows // output.count), output.rows)
+    return min(ceil_div(32 * output.rows, output.count), output.rows)
 
 
 def shape_name(geometry: Geometry) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from mcuplan.chip import Chip
 from mcuplan.graph import OMITTED, Tensor
+from mcuplan.integers import round_up
 from mcuplan.kernels.offers import offered
 from mcuplan.layer import (
     Argument,
@@ -112,7 +113,7 @@ def _value(argument: Argument, outer: Surroundings) -> Value:
 
 def _stride(constant: Constant) -> int:
     """The elements from one block's data to the next one's, which starts at a whole word too."""
-    return (constant.bytes + -constant.bytes % 4) // constant.data.itemsize
+    return (round_up(constant.bytes, 4)) // constant.data.itemsize
 
 
 def _joined(blocks: Sequence[Layer], name: str, joined_name: str) -> Constant:

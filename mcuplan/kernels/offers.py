@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from mcuplan.chip import Chip
-from mcuplan.kernels.common import round_up
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.kernel import kernels_for
 from mcuplan.kernels.nibbles import packed_candidates
 from mcuplan.layer import Copy, Layer, Lowered, Problem, Refusal
@@ -71,9 +71,9 @@ def _cut(problem: Problem, whole: Layer, chip: Chip, longest_call: float) -> lis
     channels, parts = problem.divisible_channels, [whole]
     width = channels
     while width > CHANNEL_MULTIPLE and (row := parts[0].cost.cycles(1)) > longest_call:
-        count = -(-channels // max(1, int(width * longest_call / row)))
+        count = ceil_div(channels, max(1, int(width * longest_call / row)))
         width = min(
-            round_up(-(-channels // count), CHANNEL_MULTIPLE), round_up(width, CHANNEL_MULTIPLE) - CHANNEL_MULTIPLE
+            round_up(ceil_div(channels, count), CHANNEL_MULTIPLE), round_up(width, CHANNEL_MULTIPLE) - CHANNEL_MULTIPLE
         )
         ranges = (range(first, min(first + width, channels)) for first in range(0, channels, width))
         narrower = [layer for each in ranges if (layer := offered(problem.of_channels(each), chip))]

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcuplan.integers import round_up
 from mcuplan.memory.bounds import shared_bytes
 from mcuplan.memory.placement import Placement, Placer
-from mcuplan.memory.sizes import align
 from mcuplan.memory.traffic import delays
 
 _ATTEMPTS = 6
@@ -76,7 +76,7 @@ class Assigner:
             span, size = placer.spans[index], placer.sizes[index]
             options = []
             for pool, alignment in placer.choices[index].items():
-                load = loads[pool, span] + align(size, alignment)
+                load = loads[pool, span] + round_up(size, alignment)
                 for other, step, shared in self._overlaps[index]:
                     load[step - span.start] -= shared * (pools[other] == pool)
                 peak = int(load.max()) - -size % alignment  # The topmost buffer needs no padding.

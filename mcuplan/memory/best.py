@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from mcuplan.integers import round_up
 from mcuplan.memory import greedy
 from mcuplan.memory.assignment import Assigner
 from mcuplan.memory.hill_climb import hill_climb
 from mcuplan.memory.online import BumpHeap, FirstFitHeap, replay
 from mcuplan.memory.placement import Placement, Placer
-from mcuplan.memory.sizes import align
 from mcuplan.memory.skyline import skyline
 from mcuplan.memory.sweep import sweep
 from mcuplan.options import Effort
@@ -76,6 +76,6 @@ def _longest_first(placer: Placer) -> Placement:
     heights = np.zeros(len(placer.buffers), np.int64)
     offsets = [0] * len(placer.buffers)
     for index in sorted(placer.indices, key=rank):
-        offsets[index] = align(int(heights[placer.spans[index]].max()), placer.choices[index][0])
+        offsets[index] = round_up(int(heights[placer.spans[index]].max()), placer.choices[index][0])
         heights[placer.spans[index]] = offsets[index] + placer.sizes[index]
     return placer.placement([0] * len(offsets), offsets)

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
+from mcuplan.integers import round_up
 from mcuplan.memory.problem import Overlap, Problem
-from mcuplan.memory.sizes import align
 
 
 def shared_bytes(overlap: Overlap, grain: int = 1) -> int:
     """The most bytes that the pair can have in common, if sizes and offsets are multiples of `grain`."""
-    filled, drained = align(overlap.filled.size, grain), align(overlap.drained.size, grain)
-    from_below = min(filled - align(overlap.below, grain), drained)
-    from_above = min(drained - align(overlap.above, grain), filled)
+    filled, drained = round_up(overlap.filled.size, grain), round_up(overlap.drained.size, grain)
+    from_below = min(filled - round_up(overlap.below, grain), drained)
+    from_above = min(drained - round_up(overlap.above, grain), filled)
     return max(from_below, from_above, 0)
 
 
@@ -44,8 +44,8 @@ def _changes(problem: Problem, grain: int) -> Counter[int]:
     """By how much the live bytes grow or shrink at each step."""
     changes: Counter[int] = Counter()
     for buffer in problem.buffers:
-        changes[buffer.lower] += align(buffer.size, grain)
-        changes[buffer.upper] -= align(buffer.size, grain)
+        changes[buffer.lower] += round_up(buffer.size, grain)
+        changes[buffer.upper] -= round_up(buffer.size, grain)
     for overlap in problem.overlaps:
         changes[overlap.filled.lower] -= shared_bytes(overlap, grain)
         changes[overlap.filled.lower + 1] += shared_bytes(overlap, grain)

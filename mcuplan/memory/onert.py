@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from mcuplan.errors import UsageError
+from mcuplan.integers import round_up
 from mcuplan.memory.online import BumpHeap, FirstFitHeap
 from mcuplan.memory.planners import solve
 from mcuplan.memory.problem import Buffer, Problem
-from mcuplan.memory.sizes import align
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _OnlinePlanner(_Planner):
         return dict(self._blocks)
 
     def _padded(self, index: Hashable) -> int:
-        return align(self._claims[index].size, self._claims[index].alignment)
+        return round_up(self._claims[index].size, self._claims[index].alignment)
 
 
 class BumpPlanner(_OnlinePlanner):

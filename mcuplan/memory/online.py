@@ -4,8 +4,8 @@ import heapq
 import math
 from bisect import bisect_left
 
+from mcuplan.integers import round_up
 from mcuplan.memory.placement import Placement, Placer
-from mcuplan.memory.sizes import align
 
 
 class BumpHeap:
@@ -15,7 +15,7 @@ class BumpHeap:
         self._top = 0
 
     def find(self, size: int, alignment: int) -> int:
-        return align(self._top, alignment)
+        return round_up(self._top, alignment)
 
     def take(self, offset: int, size: int) -> None:
         self._top = offset + size
@@ -31,7 +31,7 @@ class FirstFitHeap:
         self._gaps: list[tuple[int, float]] = [(0, math.inf)]
 
     def find(self, size: int, alignment: int) -> int:
-        starts = ((align(start, alignment), end) for start, end in self._gaps if start + size <= end)
+        starts = ((round_up(start, alignment), end) for start, end in self._gaps if start + size <= end)
         return next(start for start, end in starts if start + size <= end)
 
     def take(self, offset: int, size: int) -> None:
@@ -55,7 +55,7 @@ def replay(placer: Placer, heap_type: type[BumpHeap | FirstFitHeap]) -> Placemen
     claims: list[tuple[int, int, int]] = []  # The `upper`, index and padded size of each live buffer, as a heapq.
 
     def padded(index: int, alignment: int) -> int:
-        return align(placer.sizes[index], alignment)  # Slivers of padding would clog the list of gaps.
+        return round_up(placer.sizes[index], alignment)  # Slivers of padding would clog the list of gaps.
 
     def offset_in(index: int, pool: int, alignment: int) -> int:
         return heaps[pool].find(padded(index, alignment), alignment)

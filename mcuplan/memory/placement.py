@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from mcuplan.integers import round_up
 from mcuplan.memory.bounds import lower_bound
 from mcuplan.memory.problem import Problem
-from mcuplan.memory.sizes import align
 
 Forbidden = list[tuple[int, int]]
 """Pairs (low, high), one for each conflict that is placed already. A buffer may not start strictly between the two."""
@@ -23,7 +23,7 @@ def lowest_gap(forbidden: Forbidden, alignment: int) -> int:
         if offset <= start:
             break
         if offset < end:
-            offset = align(end, alignment)
+            offset = round_up(end, alignment)
     return offset
 
 
@@ -33,12 +33,12 @@ def smallest_gap(forbidden: Forbidden, alignment: int) -> int:
     for start, end in sorted(forbidden):
         if offset <= start:
             gaps.append((start - offset, offset))
-        offset = max(offset, align(end, alignment))
+        offset = max(offset, round_up(end, alignment))
     return min(gaps)[1] if gaps else offset
 
 
 def on_top(forbidden: Forbidden, alignment: int) -> int:
-    return align(max((end for _, end in forbidden), default=0), alignment)
+    return round_up(max((end for _, end in forbidden), default=0), alignment)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Byte counts, as people write them and as alignment rounds them."""
+"""Byte counts, as people write them."""
 
 import re
 from fractions import Fraction
@@ -28,7 +28,3 @@ def without_zero_fraction(number: str) -> str:
     """Spreadsheets write 4096 as "4096.0" or "4096,00". But "16.000" stays, since it may mean sixteen thousand."""
     match = re.fullmatch(r"(?![1-9][0-9]{0,2}[.,]000$)([0-9]+)[.,]0+", number)
     return match[1] if match else number
-
-
-def align(offset: int, alignment: int) -> int:
-    return offset + -offset % alignment

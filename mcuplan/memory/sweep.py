@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mcuplan.integers import round_up
 from mcuplan.memory.placement import Placement, Placer
-from mcuplan.memory.sizes import align
 from mcuplan.options import Effort
 
 States = NDArray[np.float64]
@@ -68,8 +68,8 @@ def _stacking_order(placer: Placer, order: Sequence[int], beam: int) -> list[int
     members: list[int] = []
     for index, live in _arrivals(placer, order):
         states = _restricted(states, [member in live for member in members])
-        up_to = [align(placer.clearance(other, index), alignments[index]) for other in live]
-        up_from = [align(placer.clearance(index, other), alignments[other]) for other in live]
+        up_to = [round_up(placer.clearance(other, index), alignments[index]) for other in live]
+        up_from = [round_up(placer.clearance(index, other), alignments[other]) for other in live]
         states = _extended(states, np.array([0, -np.inf, *up_to]), np.array([-np.inf, placer.sizes[index], *up_from]))
         members = [*live, index]
         lasting = [placer.buffers[member].upper > placer.buffers[index].lower + 1 for member in members]

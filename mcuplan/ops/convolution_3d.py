@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from mcuplan.graph import OMITTED, Shape
+from mcuplan.integers import ceil_div
 from mcuplan.layer import (
     Argument,
     Code,
@@ -78,7 +79,7 @@ class Convolution3d(Fused):
         for size, taps, stride, dilation in sizes:
             extent = (taps - 1) * dilation + 1
             positions = size if self.padding is Padding.SAME else max(size - extent + 1, 0)
-            output = -(-positions // stride)
+            output = ceil_div(positions, stride)
             overhang = max((output - 1) * stride + extent - size, 0)
             axes.append(Axis(size, output, taps, stride, dilation, overhang // 2))
         return axes

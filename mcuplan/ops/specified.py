@@ -10,6 +10,7 @@ from mcuplan.custom_spec import OPTION_TYPES, CustomSpec, Expression, Size
 from mcuplan.errors import UsageError, naming
 from mcuplan.flexbuffer import decoded_options
 from mcuplan.graph import Quantization, Shape, Tensor
+from mcuplan.integers import ceil_div
 from mcuplan.layer import Argument, Code, Context, Layer, Read, Scratch, Write
 from mcuplan.ops.custom import Custom
 
@@ -99,7 +100,7 @@ class Specified(Custom):
             **{f"output_{i}": Write(tensor) for i, tensor in enumerate(self.outputs)},
         }
         if self.state_bytes:
-            words = -(-self.state_bytes // _ALIGNMENT)
+            words = ceil_div(self.state_bytes, _ALIGNMENT)
             arguments["state"] = Write(Tensor(f"{self.name} state", "int64", (words,), variable=True))
         if self.scratch_bytes:
             arguments["scratch"] = Scratch(self.scratch_bytes, alignment=_ALIGNMENT)

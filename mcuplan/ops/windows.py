@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from mcuplan.graph import Operator, Shape
+from mcuplan.integers import ceil_div
 from mcuplan.ops.registry import supported_only_if, valid_only_if
 from mcuplan.problems import Axis, Geometry
 
@@ -59,7 +60,7 @@ class Windowed(Operator):
     def slide(self, size: int, taps: int, stride: int, dilation: int = 1, extra: Pair = (0, 0)) -> Axis:
         padded, extent = size + sum(extra), (taps - 1) * dilation + 1
         positions = padded if self.padding is Padding.SAME else max(padded - extent + 1, 0)
-        output = -(-positions // stride)
+        output = ceil_div(positions, stride)
         overhang = max((output - 1) * stride + extent - padded, 0)
         return Axis(size, output, taps, stride, dilation if taps > 1 else 1, extra[0] + overhang // 2)
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from mcuplan.integers import round_up
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.buddy import SMALLEST_BLOCK, plan_buddy_heap
 from mcuplan.memory.planners import solve
 from mcuplan.memory.problem import Buffer, Place, Pool, Problem
-from mcuplan.memory.sizes import align
 from mcuplan.names import KEYWORDS, Namespace, identifier
 from mcuplan.options import Options
 from mcuplan.planning.signatures import edge_tensors
@@ -68,7 +68,7 @@ def lay_out(schedule: Schedule, pools: Sequence[Pool], options: Options) -> Layo
     in_heap: dict[Buffer, Address] = {}
     if options.memory_manager == "buddy":
         heap, offsets = plan_buddy_heap(borrowed)
-        start = align(regions["arena"].size, SMALLEST_BLOCK)
+        start = round_up(regions["arena"].size, SMALLEST_BLOCK)
         regions["arena"] = replace(regions["arena"], size=start + heap)
         in_heap = {buffer: Address(regions["arena"], start + offsets[buffer]) for buffer in borrowed}
     elif options.memory_manager == "simple":
@@ -91,7 +91,7 @@ def _address(place: Place, regions: Mapping[str, Region]) -> Address:
 def _offsets(buffers: Sequence[Buffer]) -> Iterator[tuple[Buffer, int]]:
     end = 0
     for buffer in buffers:
-        yield buffer, (start := align(end, buffer.alignment))
+        yield buffer, (start := round_up(end, buffer.alignment))
         end = start + buffer.size
 
 

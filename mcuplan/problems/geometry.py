@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcuplan.graph import Tensor
+from mcuplan.integers import ceil_div
 from mcuplan.layer import Code, RingRows, Struct, Window
 
 
@@ -35,7 +36,7 @@ class Axis:
     def unpadded(self) -> range:
         """The outputs whose taps all lie inside the input."""
         stop = (self.input + self.padding - self.extent) // self.stride + 1
-        return range(-(-self.padding // self.stride), min(stop, self.output))
+        return range(ceil_div(self.padding, self.stride), min(stop, self.output))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcuplan.graph import Array
+from mcuplan.integers import ceil_div
 from mcuplan.layer import Layer, Read, Window, Write
 from mcuplan.schedule.storage import Program, Storage
 
@@ -52,5 +53,5 @@ def _cursor(operand: Read | Write, layer: Layer, program: Program) -> Cursor:
 
 def narrowest_band(layer: Layer, calls: int = MOST_CALLS) -> int:
     """The fewest rows for one call: a multiple of the layer's grain, and enough to finish in that many calls."""
-    grains = -(-layer.rows // (calls * layer.grain))
+    grains = ceil_div(layer.rows, calls * layer.grain)
     return max(1, min(layer.rows, grains * layer.grain))

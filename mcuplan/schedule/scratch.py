@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mcuplan.integers import round_up
 from mcuplan.layer import Layer
 
 
@@ -25,7 +26,7 @@ def lay_out_scratch(layers: Sequence[Layer]) -> ScratchLayout:
             end = size if carried else base
             for i, scratch in enumerate(layer.scratches):
                 if scratch.carried == carried:
-                    own[i] = end + -end % scratch.alignment
+                    own[i] = round_up(end, scratch.alignment)
                     end = own[i] + scratch.bytes
             size = max(size, end)
         base = size if carried else base

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.integers import round_up
 from mcuplan.layer import Layer
 from mcuplan.memory.problem import Buffer, Overlap, Place
 from mcuplan.schedule.chains import Segment
@@ -112,7 +113,7 @@ def _calls(program: Program, segment: Segment, buffers: Mapping[Storage, Buffer]
         for layer, (done, rings) in enumerate(zip(progress, periods, strict=True), segment.start):
             if round < len(done) and done[round - 1] < done[round]:
                 first, stop = done[round - 1 : round + 1]
-                wraps = {row for rows in rings for row in range(first + -first % rows, stop, rows)}
+                wraps = {row for rows in rings for row in range(round_up(first, rows), stop, rows)}
                 yield from (Call(layer, a, b - a) for a, b in itertools.pairwise(sorted({first, stop, *wraps})))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.layer import Code, Layer
@@ -31,7 +32,7 @@ class CompactDepthwise(CompactKernel):
         geometry, has_dsp = self.geometry, self.chip.has(Feature.DSP)
         taps = geometry.y.taps * geometry.x.taps
         per_pixel = 70 + 20 * geometry.y.taps + 9 * taps
-        per_pixel += -(-geometry.output_channels // 4) * (30 + taps * (18 if has_dsp else 30))
+        per_pixel += ceil_div(geometry.output_channels, 4) * (30 + taps * (18 if has_dsp else 30))
         code = Code(
             "compact/depthwise.depthwise",
             name="depthwise_compact",

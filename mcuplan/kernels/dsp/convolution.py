@@ -6,6 +6,7 @@ from functools import cached_property
 
 from mcuplan.assembler import Function
 from mcuplan.assembler.encoding import LONGEST_OFFSET
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.caching import with_weights_in_ram
 from mcuplan.kernels.common import grain, shape_name
 from mcuplan.kernels.dsp.filters import FilterKernel, narrowed
@@ -152,7 +153,7 @@ class DspConvolution(FilterKernel):
     def _gathering(self) -> Cost:
         """What the C of `convolve` in the template takes, apart from the products."""
         geometry, x = self.geometry, self.geometry.x
-        words = self.spans_per_row * -(-self.span.bytes // 4)
+        words = self.spans_per_row * ceil_div(self.span.bytes, 4)
         last_left = x.input - x.extent - (4 - min(4, self.span.bytes)) / geometry.input_channels
         inside = sum(0 <= pixel * x.stride - x.padding <= last_left for pixel in range(min(x.output, 4096)))
         border = min(x.output, 4096) - inside

@@ -13,6 +13,7 @@ import numpy as np
 from mcuplan.assembler import Assembler, Function, Register, Slot, after, at, shifted
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import channel_weights, records
 from mcuplan.kernels.dsp.outputs import Requantizer, store
 from mcuplan.kernels.kernel import Kernel, only_if, register
@@ -42,7 +43,7 @@ class _Shape:
 
     @property
     def steps(self) -> int:
-        return -(-self.depth // 8)
+        return ceil_div(self.depth, 8)
 
 
 @register

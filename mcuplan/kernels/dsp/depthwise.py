@@ -9,6 +9,7 @@ import numpy as np
 
 from mcuplan.assembler.encoding import LONGEST_OFFSET, LONGEST_STEP
 from mcuplan.graph import Array
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.caching import with_weights_in_ram
 from mcuplan.kernels.common import as_ordinary, padded, records, shape_name
 from mcuplan.kernels.dsp.outputs import Requantizer
@@ -93,10 +94,10 @@ class DspDepthwiseStrips(DepthwiseKernel):
 
     def candidates(self) -> Iterator[Layer]:
         geometry, width = self.geometry, self.geometry.x.output
-        count = -(-width // self.most_pixels)
+        count = ceil_div(width, self.most_pixels)
         multiplier = geometry.output_channels // geometry.input_channels
         stretches, functions = [], []
-        for strip, stretch in groupby(self._strips(-(-width // count)), lambda pair: pair[0]):
+        for strip, stretch in groupby(self._strips(ceil_div(width, count)), lambda pair: pair[0]):
             (_, input, output), *others = stretch
             functions.append(function := strip_function(strip, self.chip))
             input_step = (
@@ -104,7 +105,7 @@ class DspDepthwiseStrips(DepthwiseKernel):
             )
             output_step = strip.pixels * geometry.output_channels
             stretches.append(Stretch(function.code, 1 + len(others), input, input_step, output, output_step))
-        words = 3 + geometry.y.taps * -(-geometry.x.taps // 4) + (geometry.x.taps % 4 == 0)
+        words = 3 + geometry.y.taps * ceil_div(geometry.x.taps, 4) + (geometry.x.taps % 4 == 0)
         code = Code(
             "dsp/depthwise.by_strips",
             name=f"depthwise_{shape_name(geometry)}",

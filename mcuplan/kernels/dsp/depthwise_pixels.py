@@ -8,6 +8,7 @@ import numpy as np
 from mcuplan.assembler import Assembler, Function, Register, at, shifted
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import records, shape_name
 from mcuplan.kernels.dsp.depthwise import DepthwiseKernel
 from mcuplan.kernels.dsp.outputs import Requantizer
@@ -50,7 +51,7 @@ class DspDepthwisePixels(DepthwiseKernel):
         function = _pixel_function(self.taps, channels, Requantizer.of(self.fused), self.chip)
         name = f"depthwise_{shape_name(geometry)}"
         code = Code("dsp/depthwise.by_pixels", name=name, geometry=geometry, pixel=function.code)
-        packing = Packing(-(-channels // 4) * 4 * (16 + self.taps), self._packed)
+        packing = Packing(ceil_div(channels, 4) * 4 * (16 + self.taps), self._packed)
         cycles = geometry.x.output * (function.cycles + 6 + 3 * self.taps)
         yield from self.layers(code, packing, geometry.x.output, cycles, function.bytes + 90 + 8 * self.taps)
 
@@ -80,7 +81,7 @@ def _pixel_function(taps: int, channels: int, requantizer: Requantizer, chip: Ch
         asm.release(output)
     channel, sums = asm.take_one("the first of the four channels"), asm.take(4, "their sums")
     asm.constant(channel, channels - 4)
-    with asm.loop(-(-channels // 4)) as loop:
+    with asm.loop(ceil_div(channels, 4)) as loop:
         with (
             asm.borrow(2, "weights") as words,
             asm.borrow(4, "inputs and their factors") as (first, second, lower, factor),

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from mcuplan.assembler import Assembler, Block, Function, Register, Slot, after, at, shifted
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.dsp.tile import Tile
 
 _PARAMETERS = "const void *input", "const int32_t *weights", "int8_t *output"
@@ -27,7 +28,7 @@ class Matrix:
 
     @property
     def bytes(self) -> int:
-        return self.tile.weight_bytes(-(-self.channels // 2)) + 12 * (1 if self.shares_factors else self.channels)
+        return self.tile.weight_bytes(ceil_div(self.channels, 2)) + 12 * (1 if self.shares_factors else self.channels)
 
     @property
     def name(self) -> str:
@@ -64,7 +65,7 @@ def multiply(matrix: Matrix, chip: Chip) -> Function:
     asm.release(output)
 
     def compute(channels: int) -> None:
-        sums = tile.accumulate(asm, input, weights, -(-channels // 2), (input, input_end))
+        sums = tile.accumulate(asm, input, weights, ceil_div(channels, 2), (input, input_end))
         asm.comment(f"Requantise and store. Meanwhile {input} points to the output.")
         asm.op("ldr", input, next_output)
         tile.requantize(asm, sums, shared or weights, input, channels, matrix.pitch)

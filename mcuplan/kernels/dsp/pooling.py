@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.windows import WindowedKernel
@@ -38,7 +39,7 @@ class DspPooling(WindowedKernel[Pooling]):
         taps, bounds = geometry.y.taps * geometry.x.taps, {"low": int(problem.low), "high": int(problem.high)}
         name = f"{problem.reduction}_{shape_name(geometry)}"
         per_word = taps * (4.5 if self.chip.has(Feature.UNALIGNED) else 11) + (4 if problem.is_maximum else 18)
-        per_pixel = 10 + 3 * taps + -(-geometry.input_channels // 4) * per_word
+        per_pixel = 10 + 3 * taps + ceil_div(geometry.input_channels, 4) * per_word
         per_row = geometry.batch * (self.row_table_cycles() + geometry.x.output * per_pixel)
         yield Layer(
             Code(f"dsp/pooling.{problem.reduction}", name=name, geometry=geometry, **bounds),

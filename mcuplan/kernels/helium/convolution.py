@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from mcuplan.assembler.vectors import VECTOR_BYTES
 from mcuplan.chip import Chip
-from mcuplan.kernels.common import as_ordinary, grain, round_up, shape_name
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import as_ordinary, grain, shape_name
 from mcuplan.kernels.helium.floats import with_plain_c
 from mcuplan.kernels.helium.products import Multiplier
 from mcuplan.kernels.helium.strips import Strip, copier, filler

@@ -24,7 +24,8 @@ from mcuplan.assembler import Function, Register
 from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import channel_weights, records, round_up, shape_name
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import channel_weights, records, shape_name
 from mcuplan.kernels.helium.sums import IntegerSums
 from mcuplan.kernels.helium.sweep import LANES, Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import only_if, register

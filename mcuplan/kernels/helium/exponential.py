@@ -7,6 +7,7 @@ from functools import cache
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.helium.float_maps import with_plain_c
 from mcuplan.kernels.helium.floats import LANES
 from mcuplan.kernels.helium.maps import MapLoop, float_bits
@@ -61,7 +62,7 @@ class HeliumFloatSoftmax(Kernel[VectorMap]):
 @cache
 def _softmax(depth: int, beta: float, chip: Chip) -> tuple[Function, float]:
     """Also returns the cycles for each vector."""
-    asm, passes = VectorAssembler(chip), -(-depth // LANES)
+    asm, passes = VectorAssembler(chip), ceil_div(depth, LANES)
     declarations = "const float *input", "float *output", "int32_t vectors", "int32_t depth"
     input, output, vectors, count = map(asm.parameter, declarations)
     top, total = asm.take(2, "the largest input, and the sum of the exponentials in each lane", "q")

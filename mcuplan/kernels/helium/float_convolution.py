@@ -15,7 +15,8 @@ from mcuplan.assembler.operands import LR
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import padded, round_up
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import padded
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.products import Multiplier

@@ -8,6 +8,7 @@ import numpy as np
 from mcuplan.assembler import Function, after, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.helium.floats import LANES, Bounds, clamp_floats
 from mcuplan.kernels.helium.maps import float_bits
@@ -71,7 +72,7 @@ def _window(is_maximum: bool, channels: int, taps: tuple[int, int], bounds: Boun
     total, values = asm.take(2, "four totals, and four inputs", "q")
     asm.constant(left, channels)
     asm.op("lsl", offset, offset, 2)
-    with asm.loop(-(-channels // LANES)) as each_vector:
+    with asm.loop(ceil_div(channels, LANES)) as each_vector:
         asm.op("vctp.32", left)
         asm.broadcast(total, 32, float_bits(LOWEST if is_maximum else 0))
         asm.op("mov", next_row, rows)

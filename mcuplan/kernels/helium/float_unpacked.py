@@ -9,7 +9,8 @@ from functools import cache
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
-from mcuplan.kernels.common import grain, round_up
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import grain
 from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Read, RowCount

@@ -6,7 +6,8 @@ import numpy as np
 
 from mcuplan.assembler.vectors import VECTOR_BYTES
 from mcuplan.graph import Array
-from mcuplan.kernels.common import padded, records, round_up
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.matrix import Matrix
 from mcuplan.kernels.helium.products import Multiplier

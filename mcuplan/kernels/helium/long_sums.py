@@ -14,7 +14,8 @@ from mcuplan.assembler import after, shifted
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import padded, records, round_up
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.dot_products import is_odd
 from mcuplan.kernels.helium.products import Multiplier

@@ -8,6 +8,7 @@ import numpy as np
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.helium.sigmoid import SigmoidTable
 from mcuplan.kernels.helium.sums import largest_sums
 from mcuplan.kernels.kernel import only_if, register
@@ -73,7 +74,7 @@ class HeliumLstm(Lstm):
         type = self.problem.output.type
         function, cycles = _update(self.cell, self.block_units, type, self.has_wide_sums, self.chip)
         code = Code("helium/recurrent.update", name="update_units", function=function.code, type=type)
-        per_unit = cycles * -(-self.block_units // LANES) / self.block_units
+        per_unit = cycles * ceil_div(self.block_units, LANES) / self.block_units
         return code, Cost(per_call=function.cycles, per_row=per_unit, code_bytes=function.bytes + 512)
 
 

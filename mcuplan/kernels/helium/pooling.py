@@ -9,6 +9,7 @@ import numpy as np
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.helium.sweep import LANES, Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import Kernel, only_if, register
@@ -150,7 +151,7 @@ class GlobalMean(Kernel[Pooling]):
             Code("helium/sweep.global_mean", name=name, add=add.code, divide=divide.code, **shape),
             {**arguments, "totals": Scratch(4 * channels, carried=True), "first_row": FirstRow(), "rows": RowCount()},
             rows=height,
-            grain=-(-4 // width),
+            grain=ceil_div(4, width),
             ordered=True,
             cost=Cost(
                 once=divide.cycles + 2 * channels,

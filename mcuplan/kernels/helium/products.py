@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mcuplan.assembler import Function
+from mcuplan.integers import ceil_div
 from mcuplan.layer import Code
 
 
@@ -22,7 +23,7 @@ class Multiplier(NamedTuple):
         total = self.function.cycles + 6 * (len(self.tile_cycles) - 1)
         for size, (once, each_block) in self.tile_cycles.items():
             tiles, pixels = divmod(pixels, size)
-            total += tiles * (once + -(-channels // self.block) * each_block)
+            total += tiles * (once + ceil_div(channels, self.block) * each_block)
         return total
 
     def passes(self, pixels: int) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.helium.maps import load_type, store_type
 from mcuplan.kernels.helium.rescaled import Ending, hold_constants, rescaled_run
 from mcuplan.kernels.kernel import only_if, register
@@ -131,7 +132,7 @@ class _PixelSums:
     def block(self, channels: int) -> float:
         """Sums the next channels over all pixels, and returns the cycles for one pixel."""
         asm, load = self.asm, load_type(self.type, LANES)
-        with asm.borrow(-(-channels // LANES), "the totals of a block", "q") as totals:
+        with asm.borrow(ceil_div(channels, LANES), "the totals of a block", "q") as totals:
             if channels % LANES:
                 with asm.borrow(1, "the channels in the last vector") as (count,):
                     asm.constant(count, channels % LANES)

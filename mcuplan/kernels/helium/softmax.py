@@ -8,7 +8,7 @@ import numpy as np
 from mcuplan.assembler import Address, Function, Register, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
-from mcuplan.kernels.common import round_up
+from mcuplan.integers import round_up
 from mcuplan.kernels.helium.maps import load_type, store_type
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.plain.vectors import vector_layer

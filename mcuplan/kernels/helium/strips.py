@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mcuplan.assembler import Function, Register, after, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div, round_up
 
 LONGEST_UNROLLED = 128
 """Bytes of a pixel. Longer ones are copied in a loop."""
@@ -40,8 +41,8 @@ class Copier(NamedTuple):
     cycles_per_pass: float
     columns_per_pass: int
 
-    def cycles(self, columns: float) -> float:
-        return self.function.cycles + -(-columns // self.columns_per_pass) * self.cycles_per_pass
+    def cycles(self, columns: int) -> float:
+        return self.function.cycles + ceil_div(columns, self.columns_per_pass) * self.cycles_per_pass
 
 
 @cache
@@ -113,7 +114,7 @@ def _copy_long_pixels(
     asm: VectorAssembler, strip: Strip, vector: Register, source: Register, target: Register, columns: Register
 ) -> float:
     """Returns the cycles for one."""
-    moved = strip.pixel_bytes + -strip.pixel_bytes % VECTOR_BYTES
+    moved = round_up(strip.pixel_bytes, VECTOR_BYTES)
     left = asm.take_one("the columns left")
     asm.op("mov", left, columns)
     with asm.loop(times=0) as loop:

@@ -13,6 +13,7 @@ from mcuplan.assembler import Function, after, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import OMITTED, Array
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 from mcuplan.kernels.requantization.vector import scale_by
@@ -115,7 +116,7 @@ def _append(memory: int, type: str, factor: Factor, zero_point: int, usual_count
     asm.with_scalar("vmul.i32", places, places, memory * size)
     asm.with_scalar("vsub.i32", places, places, size)
     _hold_factor(asm, factor, zero_point)
-    with asm.repeated(count, -(-usual_count // LANES), LANES), asm.interleaved():
+    with asm.repeated(count, ceil_div(usual_count, LANES), LANES), asm.interleaved():
         asm.step("vldrw.32", values, features, VECTOR_BYTES)
         scale_by(asm, values, *factor)
         for bits in (32, 16)[: 3 - size]:
@@ -167,7 +168,7 @@ def _finish(factor: Factor, zero_point: int, usual_count: int, chip: Chip) -> Fu
     *pointers, output, count = map(asm.parameter, declarations)
     values, biases = operands = asm.take(2, "four totals, and their biases", "q")
     _hold_factor(asm, factor, zero_point)
-    with asm.repeated(count, -(-usual_count // LANES), LANES), asm.interleaved():
+    with asm.repeated(count, ceil_div(usual_count, LANES), LANES), asm.interleaved():
         for vector, pointer in zip(operands, pointers, strict=True):
             asm.step("vldrw.32", vector, pointer, VECTOR_BYTES)
         asm.op("vadd.i32", values, values, biases)

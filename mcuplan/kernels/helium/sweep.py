@@ -17,6 +17,7 @@ from mcuplan.assembler.operands import LR
 from mcuplan.assembler.vectors import Cursor, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.windows import Windowed, WindowedKernel
 from mcuplan.layer import Code, Constant, Cost, Layer
@@ -215,7 +216,7 @@ class SweepKernel(WindowedKernel[Windowed]):
         """`code` is the function's, if that is more than its assembly."""
         geometry = self.geometry
         # Each tile reads the weights of its group of channels again.
-        groups, tiles = geometry.input_channels // LANES, -(-geometry.x.output // self.tile_pixels)
+        groups, tiles = geometry.input_channels // LANES, ceil_div(geometry.x.output, self.tile_pixels)
         waits = groups * self.chip.flash_waits(weights.bytes / groups, tiles) if weights else 0
         per_row = function.cycles + self.row_table_cycles() + waits
         rows = Code(

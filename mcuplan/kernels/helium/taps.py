@@ -11,7 +11,8 @@ from mcuplan.assembler import Function, Register, after
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import padded, records, round_up
+from mcuplan.integers import ceil_div, round_up
+from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.floats import LANES, Bounds, clamp_floats
 from mcuplan.kernels.requantization.vector import VectorRequantization
 
@@ -50,7 +51,7 @@ class Taps:
 
     def packed(self, biases: Array, weights: Array, tables: Array | None = None) -> Array:
         """`weights` are int8, or words, as [channel, input]. `tables` are [table, channel]."""
-        blocks = -(-self.channels // self.block)
+        blocks = ceil_div(self.channels, self.block)
         parts: list[Array] = [padded(biases, self.block).reshape(blocks, -1)]
         parts.append(padded(weights, self.block).reshape(blocks, self.block, -1).swapaxes(1, 2))
         if tables is not None:
@@ -69,7 +70,7 @@ def one_pixel(taps: Taps, chip: Chip) -> Function:
     if taps.weight_zero_point:
         asm.hold(taps.weight_zero_point, "that of the weights")
     asm.constant(left, taps.channels)
-    with asm.loop(-(-taps.channels // taps.block)) as blocks:
+    with asm.loop(ceil_div(taps.channels, taps.block)) as blocks:
         for total in sums:
             asm.step("vldrw.32", total, weights, VECTOR_BYTES)
         _add_taps(asm, taps, table, weights, sums)

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from mcuplan.graph import OMITTED, Array
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.layer import PLAIN_C, Argument, Code, Constant, Cost, FirstRow, Layer, Read, RowCount, Struct
@@ -77,7 +78,7 @@ class PlainContraction(Kernel[Contraction]):
         step = inputs * (prices.load + 1) + LANES * (prices.load + prices.product(partial)) + prices.loop
         spanning = 40 + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
         pixel = spanning + 25 * tap_rows + 18 * runs + taps * problem.depth * step
-        passes = -(-channels // LANES)
+        passes = ceil_div(channels, LANES)
         total = geometry.pixels * (passes * pixel + channels * self._output_cycles)
         total += passes * self.chip.flash_waits(problem.weights.nbytes / passes, geometry.pixels)
         return Cost(per_call=geometry.batch * (40 + 50 * passes), per_row=total / geometry.y.output, code_bytes=1000)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcuplan.chip import Chip
 from mcuplan.graph import Array, Tensor
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.common import call_outline
 from mcuplan.kernels.inner import InnerCall, Surroundings, Value, candidates_for, inner_call
 from mcuplan.layer import Argument, Layer, Read
@@ -16,12 +17,12 @@ from mcuplan.problems import Contraction, Dequantization
 def block_size(count: int, most: int, *, must_divide: bool = False) -> int:
     """Weighs the cost of each block's calls against what is wasted on filling up the last."""
     sizes = [size for size in range(1, min(count, most) + 1) if not (must_divide and count % size)]
-    return min(sizes, key=lambda size: -(-count // size) * (size + most / 24))
+    return min(sizes, key=lambda size: ceil_div(count, size) * (size + most / 24))
 
 
 def in_blocks(count: int, size: int) -> Array:
     """Indices [block, size]. The last block is filled up by repeating the last index."""
-    return np.minimum(np.arange(count + -count % size), count - 1).reshape(-1, size)
+    return np.minimum(np.arange(round_up(count, size)), count - 1).reshape(-1, size)
 
 
 class BlockedProduct:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcuplan.chip import Chip
 from mcuplan.graph import Tensor
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, in_blocks
@@ -47,7 +48,7 @@ class SharedWeights(Kernel[SharedProduct]):
             has_one_record=has_one_record,
             has_bias=has_bias,
         )
-        per_row = -(-channels // size) * (product.cycles + 20) + channels * (
+        per_row = ceil_div(channels, size) * (product.cycles + 20) + channels * (
             3 + prices_of(self.chip).output(problem.stage)
         )
         yield Layer(

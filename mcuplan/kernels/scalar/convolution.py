@@ -10,7 +10,8 @@ import numpy as np
 
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import as_ordinary, padded, round_up
+from mcuplan.integers import ceil_div, round_up
+from mcuplan.kernels.common import as_ordinary, padded
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.scalar import thumb
 from mcuplan.kernels.scalar.cores import Prices, largest_divisor
@@ -100,14 +101,14 @@ class ScalarConvolution(SweepKernel[Contraction]):
         # Each tap takes a halfword for each pixel. At an edge, two runs are also copied and padded first.
         tap_bytes, copy_bytes = 2 * round_up(pixels, 2), 2 * self.is_padded
         if round_up(spans * span, 2) * tap_bytes + copy_bytes * span <= SCRATCH_LIMIT:
-            return Gathering(span, spans_per_row, span, (0,), 1, -(-spans * span // 2), channels)
+            return Gathering(span, spans_per_row, span, (0,), 1, ceil_div(spans * span, 2), channels)
         group = min(channels, 64 if pixels <= 4 else 32)
         most_taps = (SCRATCH_LIMIT - 4 * pixels * group) // (tap_bytes + copy_bytes) // 2 * 2
-        pieces = -(-span // most_taps)
-        run = -(-span // pieces)
+        pieces = ceil_div(span, most_taps)
+        run = ceil_div(span, pieces)
         starts = tuple(min(piece * run, span - run) for piece in range(pieces))
         runs = largest_divisor(spans * pieces, most_taps // run)
-        return Gathering(span, spans_per_row, run, starts, spans * pieces // runs, -(-runs * run // 2), group)
+        return Gathering(span, spans_per_row, run, starts, spans * pieces // runs, ceil_div(runs * run, 2), group)
 
     @cached_property
     def tile_channels(self) -> int:
@@ -153,7 +154,7 @@ class ScalarConvolution(SweepKernel[Contraction]):
             return pixels * (taps * (prices.load + prices.multiply_add / 2) + (4 + 3 * self.is_padded) * prices.load)
 
         runs = geometry.y.taps * gathering.spans_per_row * len(gathering.run_starts)
-        gathers = -(-geometry.output_channels // gathering.group)
+        gathers = ceil_div(geometry.output_channels, gathering.group)
         cycles = multiplier.cycles + gathers * runs * packing(self.core.cycles, gathering.run)
         written_out = gathering.run if gathering.run <= 16 else 8 + gathering.run % 8
         return Tile(code, pixels, cycles, multiplier.code_bytes + 50 + packing(self.core.bytes, written_out))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import as_ordinary, channel_weights
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.scalar.cores import Prices, largest_divisor
@@ -33,7 +34,7 @@ class ScalarDepthwise(SweepKernel[Contraction]):
         problem, geometry, core = self.problem, self.geometry, self.core
         count, height, taps = geometry.output_channels, geometry.y.taps, geometry.x.taps
         multiplier = count // geometry.input_channels
-        pixels = -(-geometry.x.output // -(-geometry.x.output // core.depthwise_pixels))
+        pixels = ceil_div(geometry.x.output, ceil_div(geometry.x.output, core.depthwise_pixels))
         # A tile of one pixel takes several channels instead.
         channels = largest_divisor(count, core.dense_channels // 2) if pixels == multiplier == 1 else 1
         is_unrolled = max(height, taps) <= 3 and self.chip.target.instruction_set is not InstructionSet.PORTABLE

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from mcuplan.assembler import Assembler, Block, Function, Register, Slot, at, shifted
 from mcuplan.chip import Chip
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.scalar.lanes import Products
 from mcuplan.kernels.scalar.thumb_outputs import store_thumb1, store_thumb2
@@ -165,7 +166,7 @@ class _Loops:
                         asm.op("add", sums[pixel], word)
                         asm.op("add", sums[other[0]], sums[other[0]], shifted(word, "lsr", 16))
 
-        step_bytes = 2 * -(-len(words) // at_once) + 8 + 4 * len(words) + 6 * (products.pixels // 2)
+        step_bytes = 2 * ceil_div(len(words), at_once) + 8 + 4 * len(words) + 6 * (products.pixels // 2)
         self._steps(step, _THUMB2_LOOP_BYTES // step_bytes, end)
         asm.release(*loaded, *others)
         return sums

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcuplan.graph import Array
-from mcuplan.kernels.common import padded, round_up
+from mcuplan.integers import ceil_div, round_up
+from mcuplan.kernels.common import padded
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.tiled.base import TiledKernel, code_name
@@ -40,7 +41,7 @@ class TiledFilter:
 
     @property
     def weight_bytes(self) -> int:
-        return -(-self.channels // self.tile.channels) * self.weight_count * np.dtype(self.weight_type).itemsize
+        return ceil_div(self.channels, self.tile.channels) * self.weight_count * np.dtype(self.weight_type).itemsize
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class TiledConvolution(TiledKernel):
     def narrowed(self, shape: Shape) -> Shape:
         """The shape with the fewest channels that needs no more tiles: 10 channels in tiles of 8 become tiles of 5."""
         channels = self.geometry.output_channels
-        return shape[0], -(-channels // -(-channels // shape[1]))
+        return shape[0], ceil_div(channels, ceil_div(channels, shape[1]))
 
     def fits(self, tile: Tile) -> bool:
         pixels = self.geometry.y.output * self.geometry.x.output
@@ -141,7 +142,7 @@ class TiledConvolution(TiledKernel):
         narrow = self._narrow_pixels(tile)
         narrow_tiles = next(count for count in range(tile.pixels) if (width - count * narrow) % tile.pixels == 0)
         tiles = narrow_tiles + (width - narrow_tiles * narrow) // tile.pixels
-        channel_tiles = -(-self.geometry.output_channels // tile.channels)
+        channel_tiles = ceil_div(self.geometry.output_channels, tile.channels)
         return (width + tiles) * channel_tiles * (tile.channels + 0.6), narrow_tiles
 
     def _layers(self, tile: Tile) -> Iterator[Layer]:
@@ -173,7 +174,7 @@ class TiledConvolution(TiledKernel):
                 ),
                 self._images(tiling, reads_by_rows) | self._filter(tiling, products),
                 rows=geometry.y.output,
-                grain=-(-tile.pixels // geometry.x.output),
+                grain=ceil_div(tile.pixels, geometry.x.output),
                 batch=geometry.batch,
                 multiplies=self.problem.multiplies,
                 cost=self._cost(tiling, products, rest),
@@ -205,7 +206,7 @@ class TiledConvolution(TiledKernel):
     def _cost(self, tiling: Tiling, products: Products, rest: Products | None) -> Cost:
         geometry, tile, prices = self.geometry, tiling.filter.tile, prices_of(self.chip)
         channels, weight_bytes = geometry.output_channels, tiling.filter.weight_bytes
-        calls = -(-channels // tile.channels)
+        calls = ceil_div(channels, tile.channels)
         reading = self.chip.flash_waits(weight_bytes + self.outputs.table_bytes, geometry.pixels) / geometry.pixels
         whole = (30 + calls * (products.cycles + 10) + reading) / tile.pixels
         excess = 30 + calls * (rest.cycles + 10) + reading - tiling.narrow_pixels * whole if rest else 0

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from mcuplan.chip import Chip
-from mcuplan.kernels.common import padded, round_up
+from mcuplan.integers import round_up
+from mcuplan.kernels.common import padded
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.tiled import dsp, fpu, thumb1
 from mcuplan.kernels.tiled.convolution import TiledConvolution

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.tiled.outputs import Finish, Outputs
@@ -50,7 +51,7 @@ class TiledMatrices(Kernel[Contraction]):
         assert right
         outputs = Outputs(replace(problem, weight_zero_point=0))  # The kernel itself takes out both zero points.
         columns, (_, widest) = geometry.output_channels, shapes_in_c(outputs.sum_type, self.chip)[-1]
-        tiles = -(-columns // widest)
+        tiles = ceil_div(columns, widest)
         product = Product(
             types=(problem.input.type, right.type),
             zero_points=(0 if right.type == "float32" else problem.input.zero_point, problem.weight_zero_point),
@@ -60,7 +61,7 @@ class TiledMatrices(Kernel[Contraction]):
             columns=columns,
             left_steps=matrices.input_steps if matrices else (depth, 1),
             right_steps=matrices.weight_steps if matrices else (depth, 1),
-            tile_columns=-(-columns // tiles),
+            tile_columns=ceil_div(columns, tiles),
             unrolled=min(depth, 2 if widest > 4 else 4),
             finish=outputs.finish,
         )

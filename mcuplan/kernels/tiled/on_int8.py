@@ -16,6 +16,7 @@ import numpy as np
 from mcuplan.assembler import Assembler, Register, Slot, at
 from mcuplan.assembler.encoding import LONGEST_OFFSET
 from mcuplan.graph import Array, Quantization
+from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import grain, padded
 from mcuplan.kernels.dsp.filters import FilterKernel, narrowed
 from mcuplan.kernels.dsp.multiply import Matrix, multiply
@@ -96,7 +97,7 @@ class OnInt8Product(FilterKernel):
     @cached_property
     def totals(self) -> int:
         """The inputs that are appended to a window, and that add up to minus its total."""
-        return 2 * -(-self.outputs.weights.shape[1] // (2 * INPUTS_PER_TOTAL)) if self.outputs.weight_offset else 0
+        return 2 * ceil_div(self.outputs.weights.shape[1], 2 * INPUTS_PER_TOTAL) if self.outputs.weight_offset else 0
 
     @cached_property
     def weights(self) -> Array:
