@@ -11,34 +11,6 @@ from mcuplan.layer import Constant, Layer, Read, RingRows, Struct, Write
 from mcuplan.problems import Contraction, Geometry
 
 
-def channel_weights(problem: Contraction) -> Array:
-    """The weights as int64 [output channel, tap]; taps run over y, x and then, unless depthwise, the input channel."""
-    weights = np.moveaxis(problem.weights, -1, 0) if problem.is_depthwise else problem.weights
-    return weights.reshape(problem.geometry.output_channels, -1).astype(np.int64)
-
-
-def folded_bias(problem: Contraction, offset: int = 0) -> Array:
-    """The int32 bias for a kernel that sums weight * (stored input + offset) and pads with the zero point.
-
-    It wraps, as the sum may, so the result is right whenever the true one fits.
-    """
-    folded = problem.bias - (problem.input.zero_point + offset) * channel_weights(problem).sum(axis=1)
-    return np.asarray(folded).astype(np.int32)
-
-
-def sum_bounds(problem: Contraction) -> Array:
-    """For each output channel, an int64 that the size of its sum, bias included, cannot exceed."""
-    weights = channel_weights(problem)
-    positive = weights.clip(min=0).sum(axis=1)
-    negative = weights.sum(axis=1) - positive
-    least, most = -128 - problem.input.zero_point, 127 - problem.input.zero_point
-    lowest, highest = (
-        problem.bias + positive * least + negative * most,
-        problem.bias + positive * most + negative * least,
-    )
-    return np.asarray(np.maximum(-lowest, highest))
-
-
 def as_ordinary(problem: Contraction) -> Contraction:
     """A depthwise filter of one input channel as the ordinary convolution that it is; any other filter unchanged."""
     if problem.is_depthwise and problem.geometry.input_channels == 1:

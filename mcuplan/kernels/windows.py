@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from mcuplan.graph import Tensor
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.layer import Argument, Constant, FirstRow, Read, RingRows, RowCount, Window
 from mcuplan.problems import Contraction, Geometry, Pooling
@@ -17,6 +18,17 @@ MOST_POINTERS = 96
 """The longest table of row pointers, which lies on the stack."""
 
 Windowed = TypeVar("Windowed", Contraction, Pooling)
+
+
+def ring_arguments(problem: Contraction | Pooling, window: Window) -> dict[str, Argument]:
+    """The arguments of `signature` in rows.c.j2."""
+    images: dict[str, Argument] = {"ring": Read(problem.input, window), "output": problem.write}
+    return images | {"first_row": FirstRow(), "rows": RowCount(), "ring_rows": RingRows(problem.input)}
+
+
+def padding_row(input: Tensor, length: int, fill: float) -> Constant:
+    """Its length is rounded up to a power of two, so that most layers share one."""
+    return Constant("padding", np.full(1 << (length - 1).bit_length(), fill, input.dtype))
 
 
 class WindowedKernel(Kernel[Windowed]):
@@ -36,19 +48,16 @@ class WindowedKernel(Kernel[Windowed]):
         return (x.padding + x.output * x.stride + x.extent) * self.geometry.input_channels < 2**30
 
     def window_arguments(self, fill: float | None, segments: int = 1) -> dict[str, Argument]:
-        """The arguments of `signature` in rows.c.j2. Padding holds `fill`; with None, a row of padding is NULL.
+        """The `ring_arguments`, and a row of padding that holds `fill`. With None, such a row is NULL.
 
         Each row of the output image is `segments` of the layer's rows.
         """
         problem, geometry, whole = self.problem, self.geometry, self.geometry.window()
         window = Window(whole.rows, whole.first.repeat(segments), whole.stop.repeat(segments))
-        arguments: dict[str, Argument] = {"ring": Read(problem.input, window), "output": problem.write}
-        arguments |= {"first_row": FirstRow(), "rows": RowCount(), "ring_rows": RingRows(problem.input)}
+        arguments = ring_arguments(problem, window)
         if fill is not None:
             length = (geometry.x.input if geometry.y.is_padded else 1) * geometry.input_channels
-            # Rounding the length up to a power of two lets most layers share one such row.
-            row = np.full(1 << (length - 1).bit_length(), fill, problem.input.dtype)
-            arguments["padding"] = Constant("padding", row)
+            arguments["padding"] = padding_row(problem.input, length, fill)
         return arguments
 
     def row_table_cycles(self) -> int:

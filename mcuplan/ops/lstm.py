@@ -172,5 +172,4 @@ class Lstm(Operator):
 
 def factor(tensor: Tensor, real: float) -> Factor:
     """The tensor is the one to blame if the factor is too large."""
-    scaling = Scaling.of(tensor, real)
-    return Factor(scaling.multiplier, scaling.shift)
+    return Scaling.of(tensor, real).factor

@@ -13,9 +13,9 @@ from mcuplan.ops.registry import concerns, register, supported_only_if, valid_on
 from mcuplan.ops.scalings import has_one_scale
 from mcuplan.ops.windows import Windowed, simplified
 from mcuplan.problems import Pooling
-from mcuplan.problems.pooling import Reduction
+from mcuplan.problems.pooling import Statistic
 
-REDUCTIONS: dict[str, Reduction] = {
+REDUCTIONS: dict[str, Statistic] = {
     "AVERAGE_POOL_2D": "mean",
     "MAX_POOL_2D": "maximum",
     "L2_POOL_2D": "root_mean_square",

@@ -6,7 +6,6 @@ from mcuplan.problems.elementwise import ElementwiseMap, Formula
 from mcuplan.problems.geometry import Axis, Geometry
 from mcuplan.problems.pooling import Pooling
 from mcuplan.problems.recurrence import (
-    Factor,
     FloatCell,
     GruSequence,
     IntegerCell,
@@ -16,7 +15,7 @@ from mcuplan.problems.recurrence import (
     product_with,
     product_with_tensors,
 )
-from mcuplan.problems.requantization import Requantization
+from mcuplan.problems.requantization import Factor, Requantization
 from mcuplan.problems.stages import Clamp, Dequantization, DoubleRequantization, OutputStage, RawSums
 from mcuplan.problems.vectors import Reduction, VectorMap
 

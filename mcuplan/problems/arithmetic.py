@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mcuplan.graph import Array, Tensor
-from mcuplan.problems.recurrence import Factor
-from mcuplan.problems.requantization import Requantization, scaled
+from mcuplan.problems.requantization import Factor, Requantization, scaled
 
 Bounds = tuple[int, int]
 
@@ -22,8 +21,8 @@ class Arithmetic:
 class Sum(Arithmetic):
     """int8 ADD or SUB. Each (input - its zero point) << 20 is scaled, rounding twice, and their sum is requantised."""
 
-    scalings: tuple[tuple[int, int], tuple[int, int]]
-    """The (multiplier, shift) of each input."""
+    factors: tuple[Factor, Factor]
+    """What scales each input."""
     requantization: Requantization
     signs: tuple[int, int] = 1, 1
     """What each input is multiplied by once it has been scaled. SUB has (1, -1)."""
@@ -32,14 +31,13 @@ class Sum(Arithmetic):
         """For each input, what each stored value from -128 up adds to the sum."""
         return [
             sign * scaled((np.arange(-128, 128, dtype=np.int64) - tensor.zero_point) << 20, multiplier, -shift)
-            for tensor, (multiplier, shift), sign in zip(self.inputs, self.scalings, self.signs, strict=True)
+            for tensor, (multiplier, shift), sign in zip(self.inputs, self.factors, self.signs, strict=True)
         ]
 
     def gains(self) -> list[float]:
         """For each input, by how many steps the output moves when that input moves by one."""
-        output = int(self.requantization.multipliers[0]) * 2.0 ** (int(self.requantization.shifts[0]) - 31)
-        pairs = zip(self.scalings, self.signs, strict=True)
-        return [sign * multiplier * 2.0 ** (20 + shift - 31) * output for (multiplier, shift), sign in pairs]
+        output = 2**20 * self.requantization.factor.real
+        return [sign * factor.real * output for factor, sign in zip(self.factors, self.signs, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +82,6 @@ class Rescaled(Arithmetic):
     requantization: Requantization
     positive: Factor | None = None
     """For "prelu": where the first term is not negative, it is scaled by this and the second is ignored."""
-
-    @property
-    def factor(self) -> Factor:
-        return Factor(int(self.requantization.multipliers[0]), int(self.requantization.shifts[0]))
 
     @property
     def bounds(self) -> Bounds:

@@ -111,22 +111,40 @@ class Contraction(Problem):
         return weights.reshape(len(weights), -1)
 
     @property
+    def centred_weights(self) -> Array:
+        """`weights_by_channel` less their zero point, as int64. Only for integer weights."""
+        return self.weights_by_channel.astype(np.int64) - self.weight_zero_point
+
+    @property
+    def folded_bias(self) -> Array:
+        """The int64 bias for a kernel that multiplies the inputs as they are stored, and pads with their zero point."""
+        return np.asarray(self.bias - self.input.zero_point * self.centred_weights.sum(axis=1))
+
+    @property
     def sum_type(self) -> str:
         return "int32" if isinstance(self.stage, Dequantization) else self.bias.dtype.name
 
     @cached_property
-    def largest_sum(self) -> int:
+    def largest_sums(self) -> Array:
+        """For each channel of a constant integer filter, the int64 size that no input can take its sum beyond."""
+        weights, limits = self.centred_weights, np.iinfo(self.input.dtype)
+        low, high = limits.min - self.input.zero_point, limits.max - self.input.zero_point
+        positive, negative = weights.clip(min=0).sum(axis=1), weights.clip(max=0).sum(axis=1)
+        ends = self.bias + positive * high + negative * low, self.bias + positive * low + negative * high
+        return np.asarray(np.abs(ends).max(axis=0))
+
+    @cached_property
+    def product_bound(self) -> int:
         """A size that no integer sum exceeds until its bias is added, with or without the input's zero point."""
         if self.weight_tensor is not None:
             largest_total = self.weights.size // self.geometry.output_channels << self.weights.itemsize * 8
         else:
-            sizes = np.abs(self.weights_by_channel.astype(np.int64) - self.weight_zero_point)
-            largest_total = int(sizes.sum(axis=1).max())
+            largest_total = int(np.abs(self.centred_weights).sum(axis=1).max())
         return largest_total * (int(np.iinfo(self.input.dtype).max) + 1 + abs(self.input.zero_point))
 
     @property
     def products_fit_int32(self) -> bool:
-        return self.largest_sum < 2**31
+        return self.product_bound < 2**31
 
     @property
     def multiplies(self) -> int:

@@ -57,6 +57,19 @@ class Geometry:
         return self.y.is_identity and self.x.is_identity
 
     @property
+    def is_one_vector(self) -> bool:
+        """Whether each image is a single pixel under a 1x1 filter, as in a dense layer with one row."""
+        return self.is_pointwise and self.y.output == self.x.output == 1
+
+    @property
+    def is_padded(self) -> bool:
+        return self.y.is_padded or self.x.is_padded
+
+    @property
+    def taps(self) -> int:
+        return self.y.taps * self.x.taps
+
+    @property
     def pixels(self) -> int:
         """Of the output, over the whole batch."""
         return self.batch * self.y.output * self.x.output

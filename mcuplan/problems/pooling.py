@@ -7,7 +7,7 @@ from mcuplan.graph import Tensor
 from mcuplan.layer import Problem, Write
 from mcuplan.problems.geometry import Geometry
 
-Reduction = Literal["mean", "maximum", "root_mean_square"]
+Statistic = Literal["mean", "maximum", "root_mean_square"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Pooling(Problem):
     input: Tensor
     output: Tensor
     geometry: Geometry
-    reduction: Reduction
+    reduction: Statistic
     low: float
     high: float
 

@@ -4,7 +4,6 @@ Those are products with one vector. Their input and output tensors only stand fo
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from mcuplan.graph import OMITTED, Array, Tensor
 from mcuplan.layer import Problem
 from mcuplan.problems.contraction import Contraction
 from mcuplan.problems.geometry import Axis, Geometry
+from mcuplan.problems.requantization import Factor
 from mcuplan.problems.stages import Clamp, OutputStage, RawSums
 
 
@@ -33,13 +33,6 @@ def product_with_tensors(vector: Tensor, weights: Tensor, bias: Tensor = OMITTED
         weight_tensor=None if weights.is_constant else weights,
         bias_tensor=None if bias.is_constant else bias,
     )
-
-
-class Factor(NamedTuple):
-    """multiplier * 2**(shift - 31), applied as in `Requantization`."""
-
-    multiplier: int
-    shift: int
 
 
 @dataclass(frozen=True)

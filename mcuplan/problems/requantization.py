@@ -1,11 +1,22 @@
 """How an integer sum becomes a stored value."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mcuplan.graph import Array
+
+
+class Factor(NamedTuple):
+    """multiplier * 2**(shift - 31), applied as in `Requantization`."""
+
+    multiplier: int
+    shift: int
+
+    @property
+    def real(self) -> float:
+        return self.multiplier * 2.0 ** (self.shift - 31)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +36,16 @@ class Requantization:
     low: int
     high: int
     rounds_once: bool = False
+
+    @property
+    def factor(self) -> Factor:
+        """That of the first channel, for operators that have only one."""
+        return Factor(int(self.multipliers[0]), int(self.shifts[0]))
+
+    @property
+    def right_shifts(self) -> Array:
+        """As int64. With a multiplier of 0 any shift gives 0, so such a channel gets 1, which every kernel can do."""
+        return np.where(self.multipliers == 0, 1, -self.shifts.astype(np.int64))
 
     def of_channels(self, channels: slice | Array) -> Self:
         return replace(self, multipliers=self.multipliers[channels], shifts=self.shifts[channels])

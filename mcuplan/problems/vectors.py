@@ -8,7 +8,6 @@ from functools import cached_property
 from mcuplan.graph import Array, Tensor
 from mcuplan.layer import Problem
 from mcuplan.problems.elementwise import Formula
-from mcuplan.problems.recurrence import Factor
 from mcuplan.problems.requantization import Requantization
 
 
@@ -35,11 +34,6 @@ class Reduction(Problem):
         runs = itertools.groupby(sizes or [("k", 1)], key=lambda pair: pair[0])
         roles, counts = zip(*((role, math.prod(size for _, size in run)) for role, run in runs), strict=True)
         return "".join(roles), counts
-
-    @property
-    def factor(self) -> Factor:
-        assert self.requantization
-        return Factor(int(self.requantization.multipliers[0]), int(self.requantization.shifts[0]))
 
     @property
     def is_carried(self) -> bool:

@@ -5,7 +5,7 @@ from functools import cache
 
 from mcuplan.assembler import Assembler, Function, shifted
 from mcuplan.chip import Chip
-from mcuplan.kernels.common import channel_weights, padded
+from mcuplan.kernels.common import padded
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import register
 from mcuplan.layer import Code, Layer, Scratch
@@ -21,7 +21,7 @@ class CompactConvolution(CompactKernel):
 
     def candidates(self) -> Iterator[Layer]:
         geometry, has_dsp = self.geometry, self.chip.has(Feature.DSP)
-        weights = padded(channel_weights(self.problem), 4, 4)
+        weights = padded(self.problem.centred_weights, 4, 4)
         channels, depth = weights.shape
         # [four channels, word, channel, byte]. SXTB16 takes bytes 0 and 2 of a word, so neighbours go there.
         words = weights.reshape(channels // 4, 4, depth // 4, 4).swapaxes(1, 2)[..., [0, 2, 1, 3]]

@@ -26,11 +26,11 @@ class CompactDepthwise(CompactKernel):
     @only_if
     def taps_are_few(self) -> bool:
         """The filter has at most 32 taps, since each has two pointers on the stack."""
-        return self.geometry.y.taps * self.geometry.x.taps <= MOST_TAPS
+        return self.geometry.taps <= MOST_TAPS
 
     def candidates(self) -> Iterator[Layer]:
         geometry, has_dsp = self.geometry, self.chip.has(Feature.DSP)
-        taps = geometry.y.taps * geometry.x.taps
+        taps = geometry.taps
         per_pixel = 70 + 20 * geometry.y.taps + 9 * taps
         per_pixel += ceil_div(geometry.output_channels, 4) * (30 + taps * (18 if has_dsp else 30))
         code = Code(

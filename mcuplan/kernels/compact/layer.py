@@ -1,12 +1,10 @@
 """What the compact kernels share: their arguments, and a requantisation that takes 8 bytes for a channel, or 4."""
 
-from functools import cached_property
-
 import numpy as np
 
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import as_ordinary, sum_bounds
+from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.windows import WindowedKernel
 from mcuplan.layer import Argument, Code, Constant, Cost, FirstRow, Layer, Read, RowCount, Struct
@@ -30,21 +28,16 @@ class CompactKernel(WindowedKernel[Contraction]):
     def is_tuned(self) -> bool:
         return False
 
-    @cached_property
-    def right_shifts(self) -> Array:
-        requantization = self.problem.requantization
-        return np.where(requantization.multipliers == 0, 1, -requantization.shifts.astype(np.int64))
-
     @only_if
     def scales_down(self) -> bool:
         """Every channel's sum is scaled by less than 1/2."""
-        return bool((self.right_shifts > 0).all())
+        return bool((self.problem.requantization.right_shifts > 0).all())
 
     @only_if
     def bias_leaves_room(self) -> bool:
         """Every bias fits 27 bits, and every sum 30."""
         fits = np.abs(self.problem.bias.astype(np.int64)).max() < 2 ** (31 - SHIFT_BITS)
-        return bool(fits and sum_bounds(self.problem).max() < 2**29)
+        return bool(fits and self.problem.largest_sums.max() < 2**29)
 
     @property
     def rounds_once(self) -> bool:
@@ -59,7 +52,7 @@ class CompactKernel(WindowedKernel[Contraction]):
         problem, geometry, requantization = self.problem, self.geometry, self.problem.requantization
         is_per_tensor = not np.ptp(requantization.multipliers)
         multipliers = requantization.multipliers[:1] if is_per_tensor else requantization.multipliers
-        channels = np.append(problem.bias.astype(np.int64) << SHIFT_BITS | self.right_shifts, multipliers)
+        channels = np.append(problem.bias.astype(np.int64) << SHIFT_BITS | requantization.right_shifts, multipliers)
         fields = {
             "pitch": problem.pixel_pitch,
             "input_zero_point": problem.input.zero_point,

@@ -15,8 +15,7 @@ class DspDense(FilterKernel):
     widens_input = False
 
     def applies(self) -> bool:
-        geometry = self.geometry
-        return super().applies() and geometry.is_pointwise and geometry.y.output == geometry.x.output == 1
+        return super().applies() and self.geometry.is_one_vector
 
     @only_if
     def can_load_words(self) -> bool:

@@ -14,7 +14,7 @@ from mcuplan.assembler import Assembler, Function, Register, Slot, after, at, sh
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import ceil_div
-from mcuplan.kernels.common import channel_weights, records
+from mcuplan.kernels.common import records
 from mcuplan.kernels.dsp.outputs import Requantizer, store
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.nibbles import is_int4
@@ -54,9 +54,8 @@ class DspDenseInt4(Kernel[Contraction]):
     defers = True
 
     def applies(self) -> bool:
-        problem, geometry = self.problem, self.problem.geometry
-        is_one_row = geometry.is_pointwise and geometry.y.output == geometry.x.output == 1
-        return problem.is_int8 and is_one_row and not problem.is_depthwise and is_int4(problem)
+        problem = self.problem
+        return problem.is_int8 and problem.geometry.is_one_vector and not problem.is_depthwise and is_int4(problem)
 
     @only_if
     def can_load_words(self) -> bool:
@@ -89,7 +88,7 @@ class DspDenseInt4(Kernel[Contraction]):
 
     def _packed(self, shape: _Shape, fused: FusedFactors) -> Array:
         """For each tile its biases, its words step by step, and its factors; or those first, if they are shared."""
-        weights = np.insert(channel_weights(self.problem), [shape.first_step] * (8 - shape.first_step), 0, axis=1)
+        weights = np.insert(self.problem.centred_weights, [shape.first_step] * (8 - shape.first_step), 0, axis=1)
         nibbles = (weights + 8).reshape(shape.channels, -1, 8)[..., _INPUT_ORDER]
         words = (nibbles << 4 * np.arange(8)).sum(axis=2)
         parts = [fused.factors[0]] if shape.is_per_tensor else []

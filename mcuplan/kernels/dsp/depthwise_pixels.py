@@ -30,10 +30,6 @@ class DspDepthwisePixels(DepthwiseKernel):
         is_narrow = self.geometry.x.output < 3 or self.geometry.x.dilation > 1 or self.geometry.input_channels > 1000
         return super().applies() and is_narrow
 
-    @property
-    def taps(self) -> int:
-        return self.geometry.y.taps * self.geometry.x.taps
-
     @only_if
     def can_load_words(self) -> bool:
         """There are at least 4 channels and no depth multiplier, and words may be loaded from any address."""
@@ -43,17 +39,17 @@ class DspDepthwisePixels(DepthwiseKernel):
     @only_if
     def taps_are_few(self) -> bool:
         """The filter has at most 64 taps."""
-        return self.taps <= MOST_TAPS
+        return self.geometry.taps <= MOST_TAPS
 
     def candidates(self) -> Iterator[Layer]:
         assert self.fused
         geometry, channels = self.geometry, self.geometry.output_channels
-        function = _pixel_function(self.taps, channels, Requantizer.of(self.fused), self.chip)
+        function = _pixel_function(geometry.taps, channels, Requantizer.of(self.fused), self.chip)
         name = f"depthwise_{shape_name(geometry)}"
         code = Code("dsp/depthwise.by_pixels", name=name, geometry=geometry, pixel=function.code)
-        packing = Packing(ceil_div(channels, 4) * 4 * (16 + self.taps), self._packed)
-        cycles = geometry.x.output * (function.cycles + 6 + 3 * self.taps)
-        yield from self.layers(code, packing, geometry.x.output, cycles, function.bytes + 90 + 8 * self.taps)
+        packing = Packing(ceil_div(channels, 4) * 4 * (16 + geometry.taps), self._packed)
+        cycles = geometry.x.output * (function.cycles + 6 + 3 * geometry.taps)
+        yield from self.layers(code, packing, geometry.x.output, cycles, function.bytes + 90 + 8 * geometry.taps)
 
     def _packed(self) -> Array:
         """A record for each four channels, from the last ones down. The first four may overlap the next."""

@@ -1,27 +1,15 @@
 """int8 ADD, SUB and MUL, on the four values of a word at a time."""
 
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
 
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.fused import LONGEST_SHIFT
+from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 from mcuplan.kernels.runs import Run, RunKernel
 from mcuplan.layer import Code
 from mcuplan.problems import Product, Sum
 from mcuplan.targets import Feature
-
-_VALUES = np.arange(-128, 128, dtype=np.int64)
-
-
-class _Plane(NamedTuple):
-    """output = ((left * slopes[0] >> 8) + (right * slopes[1] >> 8) + offset) >> shift"""
-
-    slopes: tuple[int, ...]
-    offset: int
-    shift: int
 
 
 @register
@@ -34,24 +22,15 @@ class DspAdd(RunKernel[Sum]):
     @only_if
     def is_a_weighted_sum(self) -> bool:
         """One weighted sum gives exactly the reference's output for all 65,536 pairs of inputs."""
-        return self.plane is not None
+        return self.weighted_sum is not None
 
     @cached_property
-    def plane(self) -> _Plane | None:
-        requantization = self.arithmetic.requantization
-        expected = requantization.stored(np.add.outer(*self.arithmetic.terms()))
-        gains = self.arithmetic.gains()
-        shift = int(np.log2(2**31 / (256 * sum(map(abs, gains)) + 256)))
-        slopes = tuple(round(gain * 2 ** (shift + 8)) for gain in gains)
-        # Each pair of inputs bounds the offset from both sides, except on the side where its output is clamped.
-        missing = (expected << shift) - np.add.outer(*(slope * _VALUES >> 8 for slope in slopes))
-        from_below, from_above = missing[expected > requantization.low], missing[expected < requantization.high]
-        if from_below.size and from_above.size and from_below.max() < from_above.min() + (1 << shift):
-            return _Plane(slopes, int(from_below.max()), shift)
-        return None
+    def weighted_sum(self) -> WeightedSum | None:
+        """SMLAW keeps only the upper 32 bits of its product, so each loses 8 bits of fraction."""
+        return fit(self.arithmetic, longest_shift(self.arithmetic), dropped_bits=8)
 
     def run(self, multiple: int) -> Run:
-        assert self.plane
+        assert self.weighted_sum
         stage = OutputFormat.of(self.arithmetic.requantization)
         code = Code(
             "dsp/elementwise.add",
@@ -59,7 +38,7 @@ class DspAdd(RunKernel[Sum]):
             has_rest=multiple % 4 > 0,
             singles=self.singles,
             stage=stage,
-            **self.plane._asdict(),
+            **self.weighted_sum._asdict(),
         )
         return _run(code, 5.5 if any(self.singles) else 7.5, stage, multiple)
 
@@ -73,7 +52,7 @@ class DspMultiply(RunKernel[Product]):
 
     @property
     def shift(self) -> int:
-        return -int(self.arithmetic.requantization.shifts[0])
+        return -self.arithmetic.requantization.factor.shift
 
     @only_if
     def scales_down(self) -> bool:
@@ -91,7 +70,7 @@ class DspMultiply(RunKernel[Product]):
             stage=stage,
             shift=self.shift,
             zero_points=tuple(tensor.zero_point for tensor in self.arithmetic.inputs),
-            multiplier=int(requantization.multipliers[0]),
+            multiplier=requantization.factor.multiplier,
             offset=(2 * stage.zero_point + 1) << (self.shift - 1),
         )
         return _run(code, 8.5 if any(self.singles) else 9.5, stage, multiple)

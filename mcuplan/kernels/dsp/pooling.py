@@ -32,11 +32,11 @@ class DspPooling(WindowedKernel[Pooling]):
     @only_if
     def taps_are_few(self) -> bool:
         """The window has at most 32 taps."""
-        return self.geometry.y.taps * self.geometry.x.taps <= MOST_TAPS
+        return self.geometry.taps <= MOST_TAPS
 
     def candidates(self) -> Iterator[Layer]:
         problem, geometry = self.problem, self.geometry
-        taps, bounds = geometry.y.taps * geometry.x.taps, {"low": int(problem.low), "high": int(problem.high)}
+        taps, bounds = geometry.taps, {"low": int(problem.low), "high": int(problem.high)}
         name = f"{problem.reduction}_{shape_name(geometry)}"
         per_word = taps * (4.5 if self.chip.has(Feature.UNALIGNED) else 11) + (4 if problem.is_maximum else 18)
         per_pixel = 10 + 3 * taps + ceil_div(geometry.input_channels, 4) * per_word

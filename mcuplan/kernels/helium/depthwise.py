@@ -25,7 +25,7 @@ from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import round_up
-from mcuplan.kernels.common import channel_weights, records, shape_name
+from mcuplan.kernels.common import records, shape_name
 from mcuplan.kernels.helium.sums import IntegerSums
 from mcuplan.kernels.helium.sweep import LANES, Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import only_if, register
@@ -82,7 +82,7 @@ class Depthwise(SweepKernel[Contraction], IntegerSums):
     @only_if
     def totals_do_not_saturate(self) -> bool:
         """The sums stay 2^15 for each tap short of the int32 limits."""
-        return bool(self.largest_sums.max() + self.geometry.y.taps * self.geometry.x.taps * 2**15 < 2**31)
+        return bool(self.problem.largest_sums.max() + self.geometry.taps * 2**15 < 2**31)
 
     def candidates(self) -> Iterator[Layer]:
         problem, geometry, (y, x) = self.problem, self.geometry, (self.geometry.y, self.geometry.x)
@@ -110,9 +110,9 @@ class Depthwise(SweepKernel[Contraction], IntegerSums):
     def _packed(self, filter: Filter) -> Array:
         assert self.tables
         groups, signs = filter.row.groups, np.array(filter.all_signs)
-        weights = (channel_weights(self.problem) * np.where(signs < 0, -1, 1)).astype(np.int8)
+        weights = (self.problem.weights_by_channel * np.where(signs < 0, -1, 1)).astype(np.int8)
         by_parity = groups.reshape(len(groups), -1, LANES // 2, 2).swapaxes(2, 3)
-        starts = self.starting_sums.astype(np.int64)[by_parity]
+        starts = self.problem.folded_bias[by_parity]
         if filter.row.type == "int8":
             starts -= np.count_nonzero(signs == 0) * PRODUCT_OFFSET
             starts[:, :, 0] += starts[:, :, 1] << 16

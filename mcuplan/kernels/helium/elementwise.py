@@ -1,10 +1,9 @@
 """int8 ADD, SUB and MUL, four elements at a time."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,14 +12,14 @@ from mcuplan.assembler.vectors import VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.vector import VectorRequantization, VectorTables, clamp, shift_factors
+from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 from mcuplan.kernels.runs import Run, RunKernel
 from mcuplan.layer import Constant
-from mcuplan.problems import Product, Sum
+from mcuplan.problems import Factor, Product, Sum
 from mcuplan.targets import Feature
 
-HALF = 2**30, 0
-"""The scaling of the input of an ADD that has the larger scale. It needs no rounding."""
-STORED = np.arange(-128, 128, dtype=np.int64)
+HALF = Factor(2**30, 0)
+"""The factor of the input of an ADD that has the larger scale. It needs no rounding."""
 
 
 class _Loop:
@@ -137,7 +136,7 @@ class Add(_Requantized[Sum]):
     @property
     def coarse(self) -> int:
         """Which input has the larger scale."""
-        return int(self.arithmetic.scalings[1] == HALF)
+        return int(self.arithmetic.factors[1] == HALF)
 
     def applies(self) -> bool:
         return super().applies() and self.arithmetic.signs == (1, 1)
@@ -145,12 +144,12 @@ class Add(_Requantized[Sum]):
     @only_if
     def one_input_is_halved(self) -> bool:
         """One input is scaled by exactly a half, and the other by no more."""
-        scalings = self.arithmetic.scalings
-        return scalings[self.coarse] == HALF and scalings[1 - self.coarse][1] <= 0
+        factors = self.arithmetic.factors
+        return factors[self.coarse] == HALF and factors[1 - self.coarse].shift <= 0
 
     def run(self, multiple: int) -> Run:
         coarse, fine = self.arithmetic.inputs[self.coarse], self.arithmetic.inputs[1 - self.coarse]
-        multiplier, shift = self.arithmetic.scalings[1 - self.coarse]
+        multiplier, shift = self.arithmetic.factors[1 - self.coarse]
         form, numbers = self.requantization
         scaling = -fine.zero_point << 20, multiplier, int(shift < 0), int(shift_factors(np.array(-shift)))
         return _with_numbers(_add(form, self.coarse, self.chip), *scaling, -coarse.zero_point << 19, *numbers)
@@ -180,50 +179,27 @@ def _add(form: VectorRequantization, coarse_index: int, chip: Chip) -> Run:
     return loop.finish("add_int8", summary, combine)
 
 
-class Line(NamedTuple):
-    """output = (left * slopes[0] + right * slopes[1] + offset) >> shift, and then clamped."""
-
-    slopes: tuple[int, int]
-    offset: int
-    shift: int
-
-
 @register
 class LinearAdd(RunKernel[Sum]):
-    """Takes two multiplications where the reference takes seven."""
-
     name = "Helium linear add"
     computes = Sum
     takes_single_values = False
     needs = (Feature.HELIUM,)
 
     @cached_property
-    def line(self) -> Line | None:
-        problem, stage = self.arithmetic, self.arithmetic.requantization
-        expected = stage.stored(np.add.outer(*problem.terms()))
-        gains = problem.gains()
-        shift = min(int(np.log2(2**31 / (256 * sum(map(abs, gains)) + 256))), 22)
-        is_above_low, is_below_high = expected > stage.low, expected < stage.high
-        if shift <= 16 or not (is_above_low.any() and is_below_high.any()):
-            return None
-        for nudges in itertools.product((0, 1, -1), repeat=2):
-            left, right = (round(gain * 2**shift) + nudge for gain, nudge in zip(gains, nudges, strict=True))
-            missing = (expected << shift) - np.add.outer(left * STORED, right * STORED)
-            if (offset := int(missing[is_above_low].max())) < missing[is_below_high].min() + (1 << shift):
-                return Line((left, right), offset, shift)
-        return None
+    def weighted_sum(self) -> WeightedSum | None:
+        shift = min(longest_shift(self.arithmetic), 22)
+        return fit(self.arithmetic, shift, nudges=(0, 1, -1)) if shift > 16 else None
 
     @only_if
-    def a_line_fits(self) -> bool:
-        """A plain weighted sum gives the reference's output for all 65,536 pairs of inputs."""
-        return self.line is not None
+    def is_a_weighted_sum(self) -> bool:
+        """One weighted sum gives exactly the reference's output for all 65,536 pairs of inputs."""
+        return self.weighted_sum is not None
 
     def run(self, multiple: int) -> Run:
-        assert self.line
-        stage = self.arithmetic.requantization
-        return _with_numbers(
-            _linear_add(self.line.shift, stage.low, stage.high, self.chip), *self.line.slopes, self.line.offset
-        )
+        assert self.weighted_sum
+        (slopes, offset, shift), stage = self.weighted_sum, self.arithmetic.requantization
+        return _with_numbers(_linear_add(shift, stage.low, stage.high, self.chip), *slopes, offset)
 
 
 @cache

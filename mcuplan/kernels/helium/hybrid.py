@@ -13,7 +13,7 @@ from mcuplan.assembler import Function, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Tensor
-from mcuplan.kernels.common import channel_weights, padded
+from mcuplan.kernels.common import padded
 from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.integer_convolution import IntegerConvolution
 from mcuplan.kernels.kernel import register
@@ -53,7 +53,7 @@ class HybridConvolution(IntegerConvolution):
         conversion = Conversion(*shape, stage.is_asymmetric, stage.is_stepwise, bounds_of(self.hybrid))
         function, pixel_cycles = _convert(conversion, self.chip)
         tables = [stage.weight_scales, self.hybrid.bias]
-        tables += [channel_weights(self.problem).sum(axis=1).astype(np.int32).view(np.float32)] * stage.is_asymmetric
+        tables += [self.problem.centred_weights.sum(axis=1).astype(np.int32).view(np.float32)] * stage.is_asymmetric
         words = np.stack([np.asarray(table, np.float32).view(np.int32) for table in tables], axis=1)
         records = padded(words, LANES).reshape(-1, LANES, len(tables)).swapaxes(1, 2).ravel()
         more: dict[str, Argument] = {"records": Constant("records", records), "range": self.hybrid.read_range}
@@ -61,7 +61,7 @@ class HybridConvolution(IntegerConvolution):
             assert isinstance(layer.arguments, Mapping) and isinstance(layer.kernel, Code)
             arguments = {**layer.arguments, "output": self.hybrid.write}
             padding_bytes = 0
-            if stage.is_asymmetric and (geometry.y.is_padded or geometry.x.is_padded):
+            if stage.is_asymmetric and geometry.is_padded:
                 # Padding holds the zero point, which is only known at run time.
                 padding_bytes = geometry.x.input * geometry.input_channels if geometry.y.is_padded else 1
                 arguments["padding"] = Scratch(padding_bytes)

@@ -66,7 +66,7 @@ class IntegerConvolution(Convolution, IntegerSums):
             weight_zero_point=problem.weight_zero_point,
         )
         weights, words = problem.weights.view(np.int8).reshape(-1, self.depth), tables.words if tables else None
-        return taps, Packing(taps.packed_bytes, lambda: taps.packed(self.starting_sums, weights, words))
+        return taps, Packing(taps.packed_bytes, lambda: taps.packed(problem.folded_bias, weights, words))
 
     def _packed(self, matrix: Matrix) -> Array:
         """The layout that `Matrix` describes."""
@@ -80,7 +80,9 @@ class IntegerConvolution(Convolution, IntegerSums):
         for first, lanes in matrix.steps:
             vectors.append(weights[..., first : first + lanes] * (np.arange(first, first + lanes) >= covered))
             covered = first + lanes
-        words = np.stack([self.starting_sums, *(self.tables.words if self.tables and not matrix.is_per_tensor else ())])
+        words = np.stack(
+            [problem.folded_bias, *(self.tables.words if self.tables and not matrix.is_per_tensor else ())]
+        )
         by_fours = padded(words.T, block)[order].reshape(len(order), -1, 4, len(words)).swapaxes(2, 3)
         header = np.array([problem.weight_zero_point] * (matrix.sign == "u"), np.int32)
         return np.concatenate([header, records(*vectors, by_fours).ravel()])

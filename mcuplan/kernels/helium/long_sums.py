@@ -36,14 +36,14 @@ class LongSums(Convolution, IntegerSums):
     def applies(self) -> bool:
         problem = self.problem
         is_16x8 = super().applies() and problem.sum_type == "int64" and not problem.is_depthwise
-        return is_16x8 and problem.output.type == "int16" and bool(self.largest_sums.max() >= 2**31)
+        return is_16x8 and problem.output.type == "int16" and bool(self.problem.largest_sums.max() >= 2**31)
 
     @only_if
     def sums_fit(self) -> bool:
         """A sum beyond 32 bits is scaled to beyond 16, and to within 32."""
-        stage, is_long = self.problem.requantization, self.largest_sums >= 2**31
+        stage, is_long = self.problem.requantization, self.problem.largest_sums >= 2**31
         factors = (stage.multipliers * 2.0 ** (stage.shifts - 31))[is_long]
-        return bool(np.all((factors >= 2**-15) & (factors * self.largest_sums[is_long] < 2**31)))
+        return bool(np.all((factors >= 2**-15) & (factors * self.problem.largest_sums[is_long] < 2**31)))
 
     def multiplier(self, pixels: Pixels) -> tuple[Multiplier, Constant, Mapping[str, int]]:
         assert self.tables

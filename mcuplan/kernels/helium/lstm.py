@@ -10,13 +10,11 @@ from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, st
 from mcuplan.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.helium.sigmoid import SigmoidTable
-from mcuplan.kernels.helium.sums import largest_sums
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.recurrent.lstm import MOST_UNITS, Lstm
 from mcuplan.kernels.requantization.vector import clamp, scale_by
 from mcuplan.layer import Code, Cost
-from mcuplan.problems import Contraction, LstmSteps
-from mcuplan.problems.recurrence import Factor, IntegerCell, product_with
+from mcuplan.problems import Contraction, Factor, IntegerCell, LstmSteps, product_with
 from mcuplan.targets import Feature
 
 LANES = 4
@@ -62,7 +60,7 @@ class HeliumLstm(Lstm):
         """Where the reference's sums have 64 bits, no input can take one beyond 32, and they are scaled down."""
         if not self.has_wide_sums:
             return True
-        largest = max(largest_sums(each).max() for each in (self.original.of_input, self.original.of_hidden))
+        largest = max(each.largest_sums.max() for each in (self.original.of_input, self.original.of_hidden))
         return largest < 2**31 and all(factor.shift <= 0 for factor in (*self.cell.of_input, *self.cell.of_hidden))
 
     @only_if

@@ -48,7 +48,7 @@ class WindowedPool(SweepKernel[Pooling]):
     @only_if
     def sum_has_16_bits(self) -> bool:
         """An average is over at most 256 values."""
-        return self.problem.is_maximum or self.geometry.y.taps * self.geometry.x.taps <= 256
+        return self.problem.is_maximum or self.geometry.taps <= 256
 
     def candidates(self) -> Iterator[Layer]:
         problem, y, x, channels = self.problem, self.geometry.y, self.geometry.x, self.geometry.input_channels

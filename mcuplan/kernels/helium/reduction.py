@@ -55,7 +55,7 @@ class HeliumSum(ScaledSumKernel):
             problem.input.zero_point * pixels,
         )
         finish = rescaled_run(
-            "requantize", ("int32", type), ((Term(offset), False),), problem.factor, None, stage, chip
+            "requantize", ("int32", type), ((Term(offset), False),), problem.requantization.factor, None, stage, chip
         )
         finishing = finish.cycles_per_call + finish.cycles_per_element * channels
         facts = {"name": f"sum_{pixels}x{channels}", "type": type, "shape": (pixels, channels)}
@@ -73,7 +73,9 @@ class HeliumSum(ScaledSumKernel):
             per_row = self.images // self.rows * (vector_cycles + finish.cycles_per_element + per_call / BATCH / 2)
             cost = Cost(per_call=per_call, per_row=per_row, code_bytes=add.bytes + finish.code_bytes + 70)
         else:
-            add, pixel_cycles = _add_pixels(type, channels, _Results(-offset, problem.factor, stage), chip)
+            add, pixel_cycles = _add_pixels(
+                type, channels, _Results(-offset, problem.requantization.factor, stage), chip
+            )
             code = Code("helium/reduction.images", **facts, add=add.code)
             per_row = self.images // self.rows * (add.cycles + pixels * pixel_cycles + 8)
             cost = Cost(per_call=15, per_row=per_row, code_bytes=add.bytes + 40)

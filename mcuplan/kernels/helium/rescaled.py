@@ -27,7 +27,9 @@ class HeliumRescaled(RunKernel[Rescaled]):
     def run(self, multiple: int) -> Run:
         form, stage = self.arithmetic, OutputFormat.of(self.arithmetic.requantization)
         inputs = tuple(zip(form.terms, self.singles, strict=True))
-        return rescaled_run(form.operation, self.types, inputs, form.factor, form.positive, stage, self.chip)
+        return rescaled_run(
+            form.operation, self.types, inputs, form.requantization.factor, form.positive, stage, self.chip
+        )
 
 
 class Ending:

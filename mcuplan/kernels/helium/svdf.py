@@ -19,7 +19,7 @@ from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_bloc
 from mcuplan.kernels.requantization.vector import scale_by
 from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Read, Write
 from mcuplan.problems import SvdfFactors, SvdfStep
-from mcuplan.problems.recurrence import Factor
+from mcuplan.problems.requantization import Factor
 from mcuplan.targets import Feature
 
 LANES = 4

@@ -17,7 +17,7 @@ from mcuplan.problems import Contraction, Dequantization, DoubleRequantization, 
 LANES = 4
 """The output channels that are summed together."""
 
-Scaling = Literal["none", "twice", "once", "wide", "double", "hybrid", "hybrid_stepwise"]
+Method = Literal["none", "twice", "once", "wide", "double", "hybrid", "hybrid_stepwise"]
 """How a sum is scaled. `finish` in templates/kernels/weighted.c.j2 has one case for each."""
 
 
@@ -30,7 +30,7 @@ class Arithmetic:
     bias: str
     sum: str
     output: str
-    scaling: Scaling
+    method: Method
     clamps: bool
 
 
@@ -108,7 +108,7 @@ class PlainContraction(Kernel[Contraction]):
         return 35 + prices_of(self.chip).output(self.problem.stage)
 
     @cached_property
-    def _scaling(self) -> tuple[Scaling, Array | None]:
+    def _method(self) -> tuple[Method, Array | None]:
         """With the factors of each channel."""
         match stage := self.problem.stage:
             case Requantization(multipliers, shifts):
@@ -125,10 +125,10 @@ class PlainContraction(Kernel[Contraction]):
         problem = self.problem
         bias = problem.bias_tensor.type if problem.bias_tensor else problem.bias.dtype.name
         types = problem.input.type, problem.weights.dtype.name, bias, problem.sum_type, problem.output.type
-        return Arithmetic(*types, self._scaling[0], clamps=not isinstance(problem.stage, RawSums))
+        return Arithmetic(*types, self._method[0], clamps=not isinstance(problem.stage, RawSums))
 
     def _stage_and_rows(self) -> dict[str, Argument]:
-        problem, stage, (_, factors) = self.problem, self.problem.stage, self._scaling
+        problem, stage, (_, factors) = self.problem, self.problem.stage, self._method
         arguments: dict[str, Argument] = {}
         fields: dict[str, float] = {"factor_step": 0}
         if factors is not None:

@@ -53,7 +53,7 @@ class Lstm(Kernel[LstmSteps]):
         """With the input and with the hidden state. int64 sums are narrowed to int32 where all of them fit that."""
         both = self.problem.of_input, self.problem.of_hidden
         if both[0].sum_type != "int64" or any(
-            np.abs(each.bias / 2**31).max() + each.largest_sum / 2**31 >= 1 for each in both
+            np.abs(each.bias / 2**31).max() + each.product_bound / 2**31 >= 1 for each in both
         ):
             return both
         of_input, of_hidden = (

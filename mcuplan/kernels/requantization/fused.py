@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.graph import Array
-from mcuplan.kernels.common import folded_bias, sum_bounds
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.problems import Contraction, Requantization
 
@@ -37,10 +36,10 @@ class FusedFactors:
 
 def fuse(problem: Contraction, headroom: int) -> FusedFactors | None:
     """None if some channel cannot be exact with its sum shifted left by `headroom` bits."""
-    stage, bias = OutputFormat.of(problem.requantization), folded_bias(problem).astype(np.int64)
-    factors, is_exact = rearranged(problem.requantization, sum_bounds(problem), headroom)
+    stage, bias = OutputFormat.of(problem.requantization), problem.folded_bias
+    factors, is_exact = rearranged(problem.requantization, problem.largest_sums, headroom)
     if not is_exact.all():
-        reaches = sum_bounds(replace(problem, bias=np.zeros_like(problem.bias)))
+        reaches = replace(problem, bias=np.zeros_like(problem.bias)).largest_sums
         for channel in np.flatnonzero(~is_exact).tolist():
             centre, reach = int(problem.bias[channel]), int(reaches[channel])
             line = _Search(problem, channel, headroom, centre - reach, centre + reach).line()
@@ -55,7 +54,7 @@ def rearranged(requantization: Requantization, bounds: Array, headroom: int) -> 
     """The factors that follow from the reference's own formula, and for each channel whether they are exact
     for sums up to its size in `bounds`."""
     stage, multipliers = OutputFormat.of(requantization), requantization.multipliers.astype(np.int64)
-    right_shifts = np.where(multipliers == 0, 1, -requantization.shifts.astype(np.int64))
+    right_shifts = requantization.right_shifts
     rounds_twice = (right_shifts > 0) & (not stage.rounds_once)
     shifts = right_shifts + headroom - 1
     half = 1 << (shifts - 1).clip(min=0)

@@ -134,7 +134,7 @@ class VectorTables(NamedTuple):
         """None where one channel has no right shift, and another's is so long that negative halves need correcting."""
         stage, bits = OutputFormat.of(requantization), 8 * dtype.itemsize
         multipliers = requantization.multipliers.astype(np.int64)
-        shifts = np.where(multipliers == 0, -1, requantization.shifts)
+        shifts = -requantization.right_shifts
         # A single rounding is that of the right shift, so there must be one. A left shift makes up for it.
         right = (-shifts).clip(min=int(stage.rounds_once))
         subtracts_sign = stage.corrects_sign and bool(right.max() > largest_nudged_shift(bits))

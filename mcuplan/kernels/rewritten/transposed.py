@@ -18,7 +18,8 @@ from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest
-from mcuplan.layer import Argument, Code, Cost, FirstRow, Layer, Read, RingRows, RowCount, Scratch, Window
+from mcuplan.kernels.windows import ring_arguments
+from mcuplan.layer import Code, Cost, Layer, Scratch, Window
 from mcuplan.problems import Axis, Contraction
 
 MOST_FILTERS = 16
@@ -122,8 +123,7 @@ class TransposedByPhases(Kernel[Contraction]):
     def _row_by_row(self, layers: Sequence[Sequence[Layer]], ys: Sequence[Phases]) -> Layer:
         """`layers` are [phase along y, filter along x]."""
         problem, geometry = self.problem, self.problem.geometry
-        arguments: dict[str, Argument] = {"ring": Read(problem.input, self._window(ys)), "output": problem.write}
-        arguments |= {"first_row": FirstRow(), "rows": RowCount(), "ring_rows": RingRows(problem.input)}
+        arguments = ring_arguments(problem, self._window(ys))
         every = [layer for row in layers for layer in row]
         if scratches := [scratch for layer in every for scratch in layer.scratches]:
             size, alignment = max(each.bytes for each in scratches), max(each.alignment for each in scratches)

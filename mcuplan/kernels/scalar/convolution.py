@@ -15,7 +15,6 @@ from mcuplan.kernels.common import as_ordinary, padded
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.scalar import thumb
 from mcuplan.kernels.scalar.cores import Prices, largest_divisor
-from mcuplan.kernels.scalar.dense import is_one_row
 from mcuplan.kernels.scalar.lanes import LIFT, Products
 from mcuplan.kernels.scalar.outputs import Requantizer, channel_records
 from mcuplan.kernels.scalar.sweep import SweepKernel, Tile
@@ -68,7 +67,7 @@ class ScalarConvolution(SweepKernel[Contraction]):
         super().__init__(as_ordinary(problem) if problem.is_int8 else problem, chip)
 
     def applies(self) -> bool:
-        return self.problem.is_int8 and not self.problem.is_depthwise and not is_one_row(self.problem)
+        return self.problem.is_int8 and not self.problem.is_depthwise and not self.problem.geometry.is_one_vector
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -88,10 +87,6 @@ class ScalarConvolution(SweepKernel[Contraction]):
     def is_thumb(self) -> bool:
         return self.chip.target.instruction_set in (InstructionSet.THUMB1, InstructionSet.THUMB2)
 
-    @property
-    def is_padded(self) -> bool:
-        return self.geometry.y.is_padded or self.geometry.x.is_padded
-
     @cached_property
     def gathering(self) -> Gathering:
         x, channels, pixels = self.geometry.x, self.geometry.output_channels, self.sizes[0]
@@ -99,7 +94,7 @@ class ScalarConvolution(SweepKernel[Contraction]):
         span = x.taps * self.geometry.input_channels // spans_per_row
         spans = self.geometry.y.taps * spans_per_row
         # Each tap takes a halfword for each pixel. At an edge, two runs are also copied and padded first.
-        tap_bytes, copy_bytes = 2 * round_up(pixels, 2), 2 * self.is_padded
+        tap_bytes, copy_bytes = 2 * round_up(pixels, 2), 2 * self.geometry.is_padded
         if round_up(spans * span, 2) * tap_bytes + copy_bytes * span <= SCRATCH_LIMIT:
             return Gathering(span, spans_per_row, span, (0,), 1, ceil_div(spans * span, 2), channels)
         group = min(channels, 64 if pixels <= 4 else 32)
@@ -126,7 +121,7 @@ class ScalarConvolution(SweepKernel[Contraction]):
             bands = {
                 1: [tiles[size].at(first * x.stride - x.padding) for size, first in zip(sizes, firsts, strict=False)]
             }
-        scratch = 4 * Products(sizes[0], 1, gathering.steps).words + self.is_padded * 2 * gathering.run
+        scratch = 4 * Products(sizes[0], 1, gathering.steps).words + self.geometry.is_padded * 2 * gathering.run
         scratch += (gathering.slices > 1) * 4 * sizes[0] * gathering.group
         packing = Packing(self.geometry.output_channels * gathering.slices * 2 * gathering.steps, self._packed)
         constants = {"weights": Constant("weights", packing), "channels": Constant("channels", records)}
@@ -147,11 +142,13 @@ class ScalarConvolution(SweepKernel[Contraction]):
             height=geometry.y.taps,
             depth=geometry.input_channels,
             channels=geometry.output_channels,
-            padding=self.problem.input.zero_point if self.is_padded else None,
+            padding=self.problem.input.zero_point if self.geometry.is_padded else None,
         )
 
         def packing(prices: Prices, taps: int) -> float:
-            return pixels * (taps * (prices.load + prices.multiply_add / 2) + (4 + 3 * self.is_padded) * prices.load)
+            return pixels * (
+                taps * (prices.load + prices.multiply_add / 2) + (4 + 3 * self.geometry.is_padded) * prices.load
+            )
 
         runs = geometry.y.taps * gathering.spans_per_row * len(gathering.run_starts)
         gathers = ceil_div(geometry.output_channels, gathering.group)

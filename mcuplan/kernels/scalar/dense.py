@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcuplan.kernels.common import as_ordinary, channel_weights
+from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.scalar.cores import Prices, ScalarKernel
 from mcuplan.kernels.scalar.outputs import channel_records
@@ -13,22 +13,19 @@ from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 
 
-def is_one_row(problem: Contraction) -> bool:
-    geometry = problem.geometry
-    return geometry.is_pointwise and geometry.y.output == geometry.x.output == 1
-
-
 @register
 class ScalarDense(ScalarKernel[Contraction]):
     name = "scalar dense"
     solves = Contraction
 
     def applies(self) -> bool:
-        return self.problem.is_int8 and not as_ordinary(self.problem).is_depthwise and is_one_row(self.problem)
+        return (
+            self.problem.is_int8 and not as_ordinary(self.problem).is_depthwise and self.problem.geometry.is_one_vector
+        )
 
     def candidates(self) -> Iterator[Layer]:
         problem, core, batch = as_ordinary(self.problem), self.core, self.problem.geometry.batch
-        weights, width = channel_weights(problem), core.dense_channels
+        weights, width = problem.centred_weights, core.dense_channels
         count, depth = weights.shape
         packed = np.concatenate([weights[first : first + width].T.ravel() for first in range(0, count, width)])
         # Thumb-1 has no signed load with a constant offset.

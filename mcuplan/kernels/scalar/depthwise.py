@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mcuplan.integers import ceil_div
-from mcuplan.kernels.common import as_ordinary, channel_weights
+from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.scalar.cores import Prices, largest_divisor
 from mcuplan.kernels.scalar.outputs import channel_records
@@ -65,6 +65,6 @@ class ScalarDepthwise(SweepKernel[Contraction]):
                 code, len(columns), count / channels * price(core.cycles, height), 40 + price(core.bytes, copies)
             )
 
-        weights = channel_weights(problem).reshape(-1, channels, height, taps).swapaxes(1, 2).astype(np.int8)
+        weights = problem.centred_weights.reshape(-1, channels, height, taps).swapaxes(1, 2).astype(np.int8)
         operands = {"weights": Constant("weights", weights.ravel()), "channels": Constant("channels", records)}
         yield self.sweep("depthwise", {1: padded_tiles(geometry.x, pixels, tile)}, operands)

@@ -9,7 +9,6 @@ import numpy as np
 
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
-from mcuplan.kernels.common import folded_bias, sum_bounds
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, rearranged
 from mcuplan.problems import Contraction, Requantization
@@ -27,7 +26,7 @@ class Requantizer:
 
 def requantizer_for(requantization: Requantization, bounds: Array, chip: Chip) -> tuple[Requantizer, Array]:
     """The quickest for sums of at most these sizes, and its [channel, (multiplier, right shift)]."""
-    right_shifts = np.where(requantization.multipliers == 0, 1, -requantization.shifts)
+    right_shifts = requantization.right_shifts
     _, is_exact = rearranged(requantization, bounds, LEAST_HEADROOM)
     is_fused = bool((is_exact & (right_shifts > 0) & (requantization.multipliers >= 0)).all())
     has_long_multiply = chip.target.instruction_set is not InstructionSet.THUMB1
@@ -37,6 +36,6 @@ def requantizer_for(requantization: Requantization, bounds: Array, chip: Chip) -
 
 def channel_records(problem: Contraction, chip: Chip, excess: int = 0) -> tuple[Requantizer, Array]:
     """The requantiser and its [channel, (bias, multiplier, right shift)], for sums that are too large by `excess`."""
-    requantizer, factors = requantizer_for(problem.requantization, sum_bounds(problem), chip)
-    bias = (folded_bias(problem).astype(np.int64) - excess) * requantizer.gain
+    requantizer, factors = requantizer_for(problem.requantization, problem.largest_sums, chip)
+    bias = (problem.folded_bias - excess) * requantizer.gain
     return requantizer, np.column_stack([bias, factors]).astype(np.int32)

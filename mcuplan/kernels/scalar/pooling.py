@@ -28,7 +28,7 @@ class ScalarPooling(SweepKernel[Pooling]):
     @only_if
     def reciprocal_is_exact(self) -> bool:
         """A mean is of at most 360 values, for which a 24-bit reciprocal divides exactly."""
-        return self.problem.is_maximum or self.geometry.y.taps * self.geometry.x.taps <= LARGEST_MEAN
+        return self.problem.is_maximum or self.geometry.taps <= LARGEST_MEAN
 
     def candidates(self) -> Iterator[Layer]:
         problem, geometry, core = self.problem, self.geometry, self.core

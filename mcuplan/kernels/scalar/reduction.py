@@ -24,7 +24,7 @@ class ScalarSum(ScaledSumKernel, ScalarKernel[Reduction]):
         block = largest_divisor(channels, 4)
         unroll = largest_divisor(pixels // self.rows if problem.is_carried else pixels, 8) if channels == 1 else 1
         low, high = Term(problem.input.zero_point).bounds(problem.input)
-        scale = scale_for(problem.factor, (low * pixels, high * pixels), chip)
+        scale = scale_for(problem.requantization.factor, (low * pixels, high * pixels), chip)
         code = Code(
             "scalar/reduction.sum_pixels",
             name=f"sum_{pixels}x{channels}",

@@ -60,7 +60,7 @@ class ScalarRescaled(RunKernel[Rescaled]):
             info = np.iinfo(tensor.dtype)
             low, high = ((int(end) - term.zero_point) << term.headroom for end in (info.min, info.max))
             scales.append(scale_for(term.factor, (low, high), self.chip) if term.gain is None else None)
-        result = scale_for(form.factor, form.bounds, self.chip)
+        result = scale_for(form.requantization.factor, form.bounds, self.chip)
         positive = form.positive and scale_for(form.positive, (0, form.terms[0].bounds(form.inputs[0])[1]), self.chip)
         code = Code(
             "scalar/rescaled.rescaled",

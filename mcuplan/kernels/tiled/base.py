@@ -8,7 +8,8 @@ from mcuplan.chip import Chip
 from mcuplan.kernels.common import as_ordinary, shape_name
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.kernels.tiled.outputs import Outputs
-from mcuplan.layer import Argument, Constant, FirstRow, Read, RingRows, RowCount
+from mcuplan.kernels.windows import padding_row, ring_arguments
+from mcuplan.layer import Argument, Constant
 from mcuplan.problems import Contraction
 
 
@@ -19,7 +20,6 @@ class TiledKernel(Kernel[Contraction]):
     def __init__(self, problem: Contraction, chip: Chip) -> None:
         super().__init__(as_ordinary(problem), chip)
         self.geometry = problem.geometry
-        self.is_padded = self.geometry.y.is_padded or self.geometry.x.is_padded
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -33,7 +33,7 @@ class TiledKernel(Kernel[Contraction]):
     @only_if
     def padding_adds_nothing(self) -> bool:
         """The weights of a padded layer are finite."""
-        return not self.is_padded or bool(np.isfinite(self.problem.weights).all())
+        return not self.geometry.is_padded or bool(np.isfinite(self.problem.weights).all())
 
     @only_if
     def totals_are_exact(self) -> bool:
@@ -41,14 +41,10 @@ class TiledKernel(Kernel[Contraction]):
         return not self.outputs.zero_point_varies or self.outputs.weights.shape[1] < 2**17
 
     def window_arguments(self) -> dict[str, Argument]:
-        problem = self.problem
-        images: dict[str, Argument] = {"ring": Read(problem.input, problem.window), "output": problem.write}
-        return images | {"first_row": FirstRow(), "rows": RowCount(), "ring_rows": RingRows(problem.input)}
+        return ring_arguments(self.problem, self.problem.window)
 
     def padding(self, length: int) -> Constant:
-        """Its length is rounded up to a power of two, so that most layers share one."""
-        input = self.problem.input
-        return Constant("padding", np.full(1 << (length - 1).bit_length(), input.zero_point, input.dtype))
+        return padding_row(self.problem.input, length, self.problem.input.zero_point)
 
 
 def code_name(problem: Contraction) -> str:

@@ -103,7 +103,7 @@ class TiledConvolution(TiledKernel):
         return self._runs <= MOST_POINTERS
 
     def candidates(self) -> Iterator[Layer]:
-        must_gather = self.is_padded and self.outputs.zero_point_varies
+        must_gather = self.geometry.is_padded and self.outputs.zero_point_varies
         may_pay = self.gathering_may_pay() and self.geometry.pixels > 1
         for is_gathered in [True] if must_gather else [False, True] if may_pay else [False]:
             tiles = [self._tile(self.narrowed(shape), is_gathered) for shape in self.shapes()]
@@ -189,7 +189,7 @@ class TiledConvolution(TiledKernel):
             return self.window_arguments() | (
                 {} if tiling.gathers_on_stack else {"windows": Scratch(_window_bytes(tile))}
             )
-        return self.window_arguments() | ({"padding": self.padding(tile.length)} if self.is_padded else {})
+        return self.window_arguments() | ({"padding": self.padding(tile.length)} if self.geometry.is_padded else {})
 
     def _filter(self, tiling: Tiling, products: Products) -> dict[str, Argument]:
         outputs, tile = self.outputs, tiling.filter.tile

@@ -49,7 +49,7 @@ class TiledDepthwise(TiledKernel):
     @only_if
     def table_fits_the_stack(self) -> bool:
         """The window has at most 96 taps."""
-        return self._taps <= MOST_POINTERS
+        return self.geometry.taps <= MOST_POINTERS
 
     def candidates(self) -> Iterator[Layer]:
         geometry, outputs, lanes = self.geometry, self.outputs, self._lanes()
@@ -58,7 +58,7 @@ class TiledDepthwise(TiledKernel):
         weights = outputs.weights.astype(lanes.weight_type)[firsts[:, np.newaxis] + np.arange(lanes.count)]
         weights += outputs.weight_offset
         arguments = self.window_arguments()
-        if self.is_padded:
+        if self.geometry.is_padded:
             arguments["padding"] = Scratch(channels) if outputs.zero_point_varies else self.padding(channels)
         arguments["weights"] = Constant("weights", weights.swapaxes(1, 2).ravel())
         if outputs.has_starts:
@@ -72,10 +72,6 @@ class TiledDepthwise(TiledKernel):
             cost=self._cost(lanes, len(firsts), weights.nbytes + outputs.table_bytes),
         )
 
-    @property
-    def _taps(self) -> int:
-        return self.geometry.y.taps * self.geometry.x.taps
-
     def _lanes(self) -> Lanes:
         geometry, outputs, chip = self.geometry, self.outputs, self.chip
         is_cramped = chip.target.instruction_set is InstructionSet.THUMB1 or outputs.sum_type == "int64"
@@ -83,7 +79,7 @@ class TiledDepthwise(TiledKernel):
         loads_words = (
             chip.has(Feature.DSP) and chip.has(Feature.UNALIGNED) and (count, outputs.sum_type) == (4, "int32")
         )
-        unrolled = max(taps for taps in range(1, MOST_UNROLLED_TAPS + 1) if self._taps % taps == 0)
+        unrolled = max(taps for taps in range(1, MOST_UNROLLED_TAPS + 1) if self.geometry.taps % taps == 0)
         return Lanes(
             geometry,
             self.problem.input.type,
@@ -100,9 +96,9 @@ class TiledDepthwise(TiledKernel):
         geometry, prices = self.geometry, prices_of(self.chip)
         lane = (1 if lanes.loads_words else 2) * prices.load + prices.product(self.outputs.sum_type)
         tap = prices.load + 1 + lanes.count * lane + prices.loop / lanes.unrolled_taps
-        group = self._taps * tap + lanes.count * (prices.load + prices.output(self.problem.stage)) + prices.loop
+        group = self.geometry.taps * tap + lanes.count * (prices.load + prices.output(self.problem.stage)) + prices.loop
         slid = geometry.batch * len(geometry.y.unpadded) * len(geometry.x.unpadded[1:])
-        finding = (geometry.pixels - slid) * (15 * geometry.y.taps + 8 * self._taps)
+        finding = (geometry.pixels - slid) * (15 * geometry.y.taps + 8 * self.geometry.taps)
         total = (
             geometry.pixels * (20 + groups * group) + finding + self.chip.flash_waits(constant_bytes, geometry.pixels)
         )

@@ -111,18 +111,19 @@ class OnInt8Product(FilterKernel):
         problem, can_pair = self.problem, (256 * self.weights[1::2] + self.weights[::2]).min() >= -(2**15)
         if not isinstance(stage := problem.stage, Requantization):
             # Hybrid sums are stored as they are, so these factors are placeholders. Only the headroom counts.
-            headroom = PAIRED_HEADROOM if can_pair and problem.largest_sum < 2**23 else LEAST_HEADROOM
+            headroom = PAIRED_HEADROOM if can_pair and problem.product_bound < 2**23 else LEAST_HEADROOM
             nothing = np.zeros((len(problem.bias), 3), np.int64)
             return FusedFactors(OutputFormat(0, -128, 127, rounds_once=True), headroom, nothing[:, 0], nothing)
         signed = replace(
             problem,
-            input=replace(problem.input, quantization=Quantization((1.0,), (problem.input.zero_point - 128,))),
-            weights=problem.weights.astype(np.int16) - problem.weight_zero_point,
+            input=replace(
+                problem.input, type="int8", quantization=Quantization((1.0,), (problem.input.zero_point - 128,))
+            ),
             stage=replace(stage, zero_point=stage.zero_point - 128, low=stage.low - 128, high=stage.high - 128),
         )
         fused = (fuse(signed, PAIRED_HEADROOM) if can_pair else None) or fuse(signed, LEAST_HEADROOM)
         # That bias is for int8 inputs, which are 128 less than these.
-        return fused and replace(fused, bias=fused.bias - 128 * signed.weights.sum(axis=(1, 2, 3), dtype=np.int64))
+        return fused and replace(fused, bias=fused.bias - 128 * problem.centred_weights.sum(axis=1))
 
     def candidates(self) -> Iterator[Layer]:
         width = self.geometry.x.output

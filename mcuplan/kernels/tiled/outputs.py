@@ -56,16 +56,12 @@ class Outputs:
         return (weights ^ 128).view(np.int8) if weights.dtype == np.uint8 else weights
 
     @cached_property
-    def _weight_totals(self) -> Array:
-        return np.asarray(self.weights.sum(axis=1, dtype=np.int64) + self.weight_offset * self.weights.shape[1])
-
-    @cached_property
     def bias(self) -> Array:
         """The bias, less what the input's zero point adds to the sum. An int32 one wraps, as the sum does."""
         problem = self._problem
         if problem.bias.dtype == np.float32:
             return problem.bias
-        return np.asarray(problem.bias - problem.input.zero_point * self._weight_totals).astype(problem.bias.dtype)
+        return problem.folded_bias.astype(problem.bias.dtype)
 
     @cached_property
     def finish(self) -> Finish:
@@ -106,7 +102,8 @@ class Outputs:
         if isinstance(stage, DoubleRequantization):
             return "double", np.stack([bias.astype(np.float64), stage.factors], axis=1)
         if isinstance(stage, Dequantization):
-            columns = [bias, stage.weight_scales, *[self._weight_totals] * stage.is_asymmetric]
+            totals = [self._problem.centred_weights.sum(axis=1)] if stage.is_asymmetric else []
+            columns = [bias, stage.weight_scales, *totals]
             return "hybrid_stepwise" if stage.is_stepwise else "hybrid", np.stack(columns, axis=1).astype(np.float32)
         return ("copy", np.zeros((len(bias), 0), np.int32)) if self.has_starts else ("add", bias[:, np.newaxis])
 
