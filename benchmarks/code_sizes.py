@@ -81,7 +81,7 @@ def samples(plan: Plan) -> tuple[list[Sample], Sample]:
     for symbol, size in symbol_sizes(render(plan), plan.options.target).items():
         measured[symbol.partition(".")[0]] += size  # A specialised function has a suffix, such as ".constprop.0".
     sizes, kernels = Sizes(TARGETS[plan.options.target]), []
-    for definitions in count_kernels(plan.schedule, Context.of(plan.options)):
+    for definitions in count_kernels(plan.schedule, Context(plan.options)):
         operations = sum(definitions.values(), Operations())
         size = sum(measured.pop(name, 0) for name in definitions)
         kernels.append(Sample(sizes.by_kind(operations), size - operations["bytes"]))

@@ -77,6 +77,11 @@ class Options:
         keys = [self.signature] if isinstance(self.signature, str) else self.signature
         return list(dict.fromkeys(keys)) if keys else [None]
 
+    @property
+    def is_sliced(self) -> bool:
+        """Whether the run can stop and go on: after a time slice, or to wait for a row of the input."""
+        return bool(self.max_slice or self.stream_input)
+
     def flags(self) -> list[str]:
         """The command line that gives these options. Files go by their bare names, which are the same anywhere."""
         words = []

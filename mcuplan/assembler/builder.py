@@ -195,10 +195,10 @@ class Assembler:
         """Adds the frame. `name` says what the function computes, and `summary` says it in sentences."""
         frame = Frame(self._registers.touched, self.is_thumb1)
         body, self._lines = self._lines, []
-        for mnemonic, operands in frame.prologue(list(self._parameters.values())[4:]):
+        for mnemonic, operands, _ in frame.prologue(list(self._parameters.values())[4:]):
             self.op(mnemonic, *operands)
         self._lines += body
-        for mnemonic, operands in frame.epilogue(self._slot_bytes):
+        for mnemonic, operands, _ in frame.epilogue(self._slot_bytes):
             self.op(mnemonic, *operands)
         call = 1 + 2 * self._timings.taken_branch + len(self._parameters)
         return Function(

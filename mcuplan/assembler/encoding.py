@@ -9,6 +9,8 @@ LONGEST_OFFSET = 4095
 LONGEST_STEP = 255
 """Of one that also moves its pointer, or whose offset is negative."""
 
+LOADS = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh", "int32": "ldr", "float32": "ldr"}
+"""The instruction that loads one element of each type into a core register."""
 _NARROW_REACH = {"ldr": 124, "str": 124, "ldrh": 62, "strh": 62, "ldrb": 31, "strb": 31}
 _NARROW_ON_LOW = {"adds", "subs", "movs", "lsls", "lsrs", "asrs", "muls", "ands", "orrs", "eors", "bics", "rsbs", "cmp"}
 _NARROW_ON_LOW |= {"sxtb", "sxth", "uxtb", "uxth"}

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from mcuplan.assembler.operands import LR, PC, SP, Operand, Register, at
-
-Statement = tuple[str, Sequence[Operand]]
+from mcuplan.assembler.operands import LR, PC, SP, Register, at
+from mcuplan.assembler.statement import Statement
 
 _LOW_KEPT = [Register("r", number) for number in range(4, 8)]
 
@@ -21,25 +20,25 @@ class Frame:
         self._doubles = max(0, (max(ends, default=0) + 1) // 2 - 8)
 
     def prologue(self, stack_parameters: Sequence[Register]) -> Iterator[Statement]:
-        yield "push", [[*self._pushed, LR]]
-        yield from (("mov", pair) for pair in zip(self._carriers, self._moved, strict=True))
+        yield Statement("push", ([*self._pushed, LR],))
+        yield from (Statement("mov", pair) for pair in zip(self._carriers, self._moved, strict=True))
         if self._moved:
-            yield "push", [self._carriers]
+            yield Statement("push", (self._carriers,))
         if self._doubles:
-            yield "vpush", [self._double_list]
+            yield Statement("vpush", (self._double_list,))
         saved = 4 * (len(self._pushed) + 1 + len(self._moved)) + 8 * self._doubles
         for index, register in enumerate(stack_parameters):
-            yield "ldr", [register, at(SP, saved + 4 * index)]
+            yield Statement("ldr", (register, at(SP, saved + 4 * index)))
 
     def epilogue(self, slot_bytes: int) -> Iterator[Statement]:
         if slot_bytes:
-            yield "add", [SP, slot_bytes]
+            yield Statement("add", (SP, slot_bytes))
         if self._doubles:
-            yield "vpop", [self._double_list]
+            yield Statement("vpop", (self._double_list,))
         if self._moved:
-            yield "pop", [self._carriers]
-        yield from (("mov", pair) for pair in zip(self._moved, self._carriers, strict=True))
-        yield "pop", [[*self._pushed, PC]]
+            yield Statement("pop", (self._carriers,))
+        yield from (Statement("mov", pair) for pair in zip(self._moved, self._carriers, strict=True))
+        yield Statement("pop", ([*self._pushed, PC],))
 
     @property
     def _double_list(self) -> str:

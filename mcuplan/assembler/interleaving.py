@@ -10,21 +10,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from mcuplan.assembler.operands import SP, Address, Operand, Register, Slot, at, text
-from mcuplan.timings import Instruction, Timings
+from mcuplan.assembler.operands import Address, Operand, Register
+from mcuplan.assembler.statement import Statement
+from mcuplan.timings import Timings
 
 _PREDICATE = "vpr"
-
-
-class Statement(NamedTuple):
-    mnemonic: str
-    operands: tuple[Operand, ...]
-    is_predicated: bool = False
-
-    @property
-    def instruction(self) -> Instruction:
-        placed = (at(SP) if isinstance(each, Slot) else each for each in self.operands)
-        return Instruction(self.mnemonic, ", ".join(map(text, placed)))
 
 
 class _Effects(NamedTuple):

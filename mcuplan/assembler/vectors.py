@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
 
 from mcuplan.assembler.builder import Assembler, Block
-from mcuplan.assembler.interleaving import Statement, interleaved
+from mcuplan.assembler.interleaving import interleaved
 from mcuplan.assembler.operands import LR, Address, Operand, Register, after, at, before
+from mcuplan.assembler.statement import Statement
 from mcuplan.chip import Chip
 from mcuplan.integers import ceil_div
 
 VECTOR_BYTES = 16
+LANES = 4
+"""In a vector of words or floats."""
+HALFWORD_LANES = 8
 
 
 def reach(mnemonic: str) -> int:
@@ -28,11 +35,27 @@ def store_of(element_bytes: int, lanes: int) -> str:
     return f"vstr{' bh w'[element_bytes]}.{128 // lanes}"
 
 
-class HalfwordsAt(Address):
-    """For a gather or a scatter whose vector of offsets counts halfwords."""
+def float_bits(value: float) -> int:
+    return int(np.float32(value).view(np.int32))
+
+
+def is_even(register: Register) -> bool:
+    """Only such a core register can take the sum over a vector's lanes."""
+    return register.number % 2 == 0
+
+
+def is_odd(register: Register) -> bool:
+    return not is_even(register)
+
+
+@dataclass(frozen=True)
+class ElementsAt(Address):
+    """For a gather whose vector of offsets counts elements of 2 or 4 bytes."""
+
+    element_bytes: int = 2
 
     def __str__(self) -> str:
-        return f"[{self.base}, {self.offset}, uxtw #1]"
+        return f"[{self.base}, {self.offset}, uxtw #{self.element_bytes // 2}]"
 
 
 class VectorAssembler(Assembler):

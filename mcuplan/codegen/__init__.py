@@ -21,10 +21,10 @@ def render(plan: Plan, known_answer: object = None) -> dict[str, str]:
     """The header and the source, by file name. `known_answer` is the data of the self-test, if there is one."""
     symbols = Namespace([*own_symbols(), *(constant.name for constant in plan.constants.values())])
     entries = describe_entries(plan, symbols)
-    context = Context.of(plan.options)
+    context = Context(plan.options)
     definitions = Definitions(plan.name, symbols, context)
     resolver = Resolver(plan, definitions, symbols)
-    sliced = describe_sliced_run(plan, resolver) if plan.options.max_slice or plan.streamed else None
+    sliced = describe_sliced_run(plan, resolver) if plan.options.is_sliced else None
     runs = [] if sliced else [describe_run(plan, entry.layers, resolver) for entry in entries]
     if any(tensor.dtype.kind in "fc" for tensor in plan.schedule.program.parts):
         definitions.headers.add("math.h")  # For INFINITY and NAN among the constants.

@@ -5,21 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mcuplan.codegen.definitions import Definitions
-from mcuplan.codegen.prototypes import Parameter, read_prototype
-from mcuplan.codegen.tables import buffer_indices
-from mcuplan.codegen.text import Expression, Term, c_type
-from mcuplan.errors import InvalidPlanError, naming
-from mcuplan.graph import Array
-from mcuplan.layer import (
+from mcuplan.arguments import (
     Argument,
     Code,
     Constant,
     Field,
     FirstRow,
-    Flow,
     IsFirstCall,
-    Layer,
     Memory,
     Read,
     RingRows,
@@ -29,6 +21,13 @@ from mcuplan.layer import (
     Window,
     Write,
 )
+from mcuplan.codegen.definitions import Definitions
+from mcuplan.codegen.prototypes import Parameter, read_prototype
+from mcuplan.codegen.tables import buffer_indices
+from mcuplan.codegen.text import Expression, Term, c_type
+from mcuplan.errors import InvalidPlanError, naming
+from mcuplan.graph import Array
+from mcuplan.layer import Flow, Layer
 from mcuplan.memory.problem import Buffer
 from mcuplan.names import Namespace
 from mcuplan.plans import Plan, Region, constant_key

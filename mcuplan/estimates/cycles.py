@@ -61,13 +61,13 @@ def longest_run(layers: Sequence[Layer], by_layer: Sequence[int]) -> int:
 def _cycles_of_one_round(layout: Layout, options: Options) -> Iterator[float]:
     chip, schedule = Chip.of(options), layout.schedule
     shares = list(shares_of_cost(schedule.program, chip))
-    is_sliced = options.max_slice or schedule.program.lowering.streamed
     for step, pieces in zip(schedule.steps, pieces_of(schedule, options), strict=True):
         calls, images = Counter[int](), Counter[int]()
         for piece in pieces:
             calls[piece.layer] += 1
             images[piece.layer] += len(piece.images)
-        each_call = SLICED_CALL_CYCLES if is_sliced else CALL_CYCLES if len(step.layers) > 1 else _PLAIN_CALL_CYCLES
+        unsliced_call = CALL_CYCLES if len(step.layers) > 1 else _PLAIN_CALL_CYCLES
+        each_call = SLICED_CALL_CYCLES if options.is_sliced else unsliced_call
         for index in step.layers:
             layer = on_chip(schedule.program.layers[index], chip)
             # A cost per call is for all images of a batch, and a slice may have only some.

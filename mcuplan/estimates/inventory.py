@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from mcuplan.arguments import Argument, Code, Constant, Field, Read, Scratch, Struct, Write
 from mcuplan.estimates.kernels import count_kernels
 from mcuplan.estimates.operations import Operations
 from mcuplan.integers import round_up
-from mcuplan.layer import Argument, Code, Constant, Context, Field, Layer, Read, Scratch, Struct, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.schedule.slices import pieces_of
@@ -25,20 +26,19 @@ class Inventory(NamedTuple):
 
 def take_inventory(layout: Layout, options: Options) -> Inventory:
     layers = layout.schedule.program.layers
-    is_sliced = bool(options.max_slice or layout.schedule.program.lowering.streamed)
     in_registers = 8 if TARGETS[options.target].instruction_set is InstructionSet.RISCV else 4
     folded = _folded_arguments(layers)
     calls = [
-        _call(layers[index], folded, in_registers) + _repetition(step, index, is_sliced)
+        _call(layers[index], folded, in_registers) + _repetition(step, index, options.is_sliced)
         for step in layout.schedule.steps
         for index in step.layers
     ]
-    return Inventory(list(_kernels(layout.schedule, options)), calls, _interface(layout, options, is_sliced))
+    return Inventory(list(_kernels(layout.schedule, options)), calls, _interface(layout, options))
 
 
 def _kernels(schedule: Schedule, options: Options) -> Iterator[Operations]:
     stored: set[tuple[object, ...]] = set()
-    for layer, definitions in zip(schedule.program.layers, count_kernels(schedule, Context.of(options)), strict=True):
+    for layer, definitions in zip(schedule.program.layers, count_kernels(schedule, Context(options)), strict=True):
         structs = {(each.type, *_numbers(each)) for each in layer.values if isinstance(each, Struct)} - stored
         stored |= structs
         yield sum(definitions.values(), Operations(bytes=sum(4 * len(numbers) for _, *numbers in structs)))
@@ -101,11 +101,11 @@ def _repetition(step: Step, index: int, is_sliced: bool) -> Operations:
     return Operations({"loop over bands": int(calls > 1)})
 
 
-def _interface(layout: Layout, options: Options, is_sliced: bool) -> Operations:
+def _interface(layout: Layout, options: Options) -> Operations:
     operations = Operations(interface=1)
-    if is_sliced:
+    if options.is_sliced:
         operations["sliced interface"] = 1
-        operations["streamed interface"] = int(bool(layout.schedule.program.lowering.streamed))
+        operations["streamed interface"] = int(options.stream_input)
         operations["bytes"] += _table_bytes(layout, options)
     for tensor in layout.schedule.program.parts:
         if tensor.variable:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
+from mcuplan.arguments import Argument, Code, Constant, IsFirstCall, Read, Scratch, Struct, Write
 from mcuplan.assembler import Assembler, Function
 from mcuplan.chip import Chip
-from mcuplan.layer import Argument, Code, Constant, Cost, IsFirstCall, Layer, Read, Scratch, Struct, Write
+from mcuplan.kernels.common import joined_blocks
+from mcuplan.layer import Cost, Layer
 
 
 class Loader(NamedTuple):
@@ -57,7 +57,7 @@ def loading_weights(
         if name == "weights":
             argument, parameter = stored, Parameter(name, "int32", step=stored.bytes // 4 // count)
         elif isinstance(argument, Constant):
-            argument, step = _joined([layer.arguments[name] for layer in blocks])
+            argument, step = joined_blocks(blocks, name)
             parameter = Parameter(name, argument.data.dtype.name, step=step)
         else:
             parameter = _parameter(name, argument, channels)
@@ -79,17 +79,6 @@ def loading_weights(
         multiplies=first.multiplies if first is blocks[-1] else sum(layer.multiplies for layer in blocks),
         cost=replace(cost, code_bytes=first.cost.code_bytes + loader.code_bytes + 70),
     )
-
-
-def _joined(constants: Sequence[Argument]) -> tuple[Constant, int]:
-    """Each block's own data one after the other, and the step between them; or just one, if all are the same."""
-    first, *others = (each for each in constants if isinstance(each, Constant))
-    if all(np.array_equal(first.data, other.data) for other in others):
-        return first, 0
-    step = max(each.data.size for each in (first, *others))
-    step += -step % 4  # Each part must be aligned as a constant of its own would be.
-    parts = [np.pad(each.data.ravel(), (0, step - each.data.size)) for each in (first, *others)]
-    return Constant(first.name, np.concatenate(parts)), step
 
 
 def _parameter(name: str, argument: Argument, channels: int) -> Parameter:

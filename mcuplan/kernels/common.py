@@ -1,13 +1,14 @@
 """What the tuned kernels of every instruction set share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Read, RingRows, Struct, Write
 from mcuplan.graph import Array, Tensor
-from mcuplan.integers import ceil_div
-from mcuplan.layer import Constant, Layer, Read, RingRows, Struct, Write
+from mcuplan.integers import ceil_div, round_up
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction, Geometry
 
 
@@ -28,6 +29,20 @@ def records(*parts: Array) -> Array:
     """Words [record, word] in the order they are read. Parts are [record, ...]: int8 is packed, all else wraps."""
     flat = [np.ascontiguousarray(part).reshape(len(part), -1) for part in parts]
     return np.hstack([part.view("<i4") if part.dtype == np.int8 else part.astype(np.int32) for part in flat])
+
+
+def joined_blocks(blocks: Sequence[Layer], name: str) -> tuple[Constant, int]:
+    """The constant of this name in each block, one after the other, and the elements from one to the next.
+
+    Where all are the same there is just one, and the step is 0.
+    """
+    first, *others = parts = [part for block in blocks if isinstance(part := block.arguments[name], Constant)]
+    if all(np.array_equal(first.data, other.data) for other in others):
+        return first, 0
+    # Each part starts at a whole word, as a constant of its own would.
+    step = round_up(max(part.bytes for part in parts), 4) // first.data.itemsize
+    data = np.concatenate([np.pad(part.data.ravel(), (0, step - part.data.size)) for part in parts])
+    return Constant(first.name, data), step
 
 
 def grain(geometry: Geometry, pixels: int) -> int:

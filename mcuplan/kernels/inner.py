@@ -8,20 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
-from mcuplan.chip import Chip
-from mcuplan.graph import OMITTED, Tensor
-from mcuplan.integers import round_up
-from mcuplan.kernels.offers import offered
-from mcuplan.layer import (
+from mcuplan.arguments import (
     Argument,
     Code,
     Constant,
     FirstRow,
     IsFirstCall,
-    Layer,
-    Packing,
     Read,
     RingRows,
     RowCount,
@@ -29,6 +21,11 @@ from mcuplan.layer import (
     Struct,
     Write,
 )
+from mcuplan.chip import Chip
+from mcuplan.graph import OMITTED, Tensor
+from mcuplan.kernels.common import joined_blocks
+from mcuplan.kernels.offers import offered
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction
 
 
@@ -80,8 +77,9 @@ def inner_call(blocks: Sequence[Layer], prefix: str, outer: Surroundings) -> tup
     for name, argument in layer.arguments.items():
         own = f"{prefix}_{name}"
         if isinstance(argument, Constant):
-            parameters[own], arguments[own] = argument.data.dtype.name, _joined(blocks, name, own)
-            values[name] = Value(own, block_step=_stride(argument) if len(blocks) > 1 else 0)
+            joined, step = joined_blocks(blocks, name)
+            parameters[own], arguments[own] = joined.data.dtype.name, Constant(own, joined.data)
+            values[name] = Value(own, block_step=step)
         elif isinstance(argument, Struct):
             parameters[own], arguments[own], values[name] = argument.type, argument, Value(own)
         else:
@@ -109,18 +107,3 @@ def _value(argument: Argument, outer: Surroundings) -> Value:
             return Value(1)
     assert isinstance(argument, int | float)
     return Value(argument)
-
-
-def _stride(constant: Constant) -> int:
-    """The elements from one block's data to the next one's, which starts at a whole word too."""
-    return (round_up(constant.bytes, 4)) // constant.data.itemsize
-
-
-def _joined(blocks: Sequence[Layer], name: str, joined_name: str) -> Constant:
-    parts = [part for block in blocks if isinstance(part := block.arguments[name], Constant)]
-    stride = _stride(parts[0])
-    packing = Packing(
-        len(parts) * stride * parts[0].data.itemsize,
-        lambda: np.concatenate([np.pad(part.data.ravel(), (0, stride - part.data.size)) for part in parts]),
-    )
-    return Constant(joined_name, packing)

@@ -1,12 +1,12 @@
 """What a kernel is: a way to compute some problems, which either offers candidates or says why it cannot."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any, ClassVar, Generic, TypeVar
 
 from mcuplan.chip import Chip
+from mcuplan.conditions import Condition, Predicate, conditions_of
 from mcuplan.kernels import import_families
 from mcuplan.layer import PLAIN_C, Layer, Problem, Refusal
 from mcuplan.targets import Feature
@@ -14,16 +14,7 @@ from mcuplan.targets import Feature
 P = TypeVar("P", bound=Problem)
 
 
-@dataclass(frozen=True)
-class Condition:
-    holds: Callable[[Any], object]
-
-    @property
-    def sentence(self) -> str:
-        return " ".join((self.holds.__doc__ or "").split())
-
-
-def only_if(holds: Callable[[Any], object]) -> Condition:
+def only_if(holds: Predicate) -> Condition:
     """Decorates a method that must hold. Its docstring states the condition, and is what the reports quote."""
     return Condition(holds)
 
@@ -64,8 +55,7 @@ class Kernel(Generic[P]):
         raise NotImplementedError
 
     def offer(self) -> list[Layer] | Refusal:
-        kind: type = type(self)
-        for condition in _conditions(kind):
+        for condition in conditions_of(type(self), Condition):
             if not condition.holds(self):
                 return Refusal(self.name, condition.sentence)
         return [replace(layer, kernel_name=layer.kernel_name or self.name) for layer in self.candidates()]
@@ -89,10 +79,3 @@ def kernels_for(problem: Problem, chip: Chip) -> Iterator[Kernel[Any]]:
             kernel = kind(problem, chip)
             if kernel.applies():
                 yield kernel
-
-
-@cache
-def _conditions(kind: type) -> list[Condition]:
-    """Base classes first, then as written. Checking stops at the first that fails, so each may rely on those before."""
-    members = {name: member for base in reversed(kind.__mro__) for name, member in vars(base).items()}
-    return [member for member in members.values() if isinstance(member, Condition)]

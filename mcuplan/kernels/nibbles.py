@@ -11,11 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.kernels.caching import Loader, loading_weights
 from mcuplan.kernels.common import call_outline, padded
-from mcuplan.layer import PLAIN_C, Code, Constant, Layer, Problem
+from mcuplan.layer import PLAIN_C, Layer, Problem
 from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 from mcuplan.timings import Flash

@@ -1,8 +1,9 @@
 """What the tuned kernels for a quantised SUM or MEAN share."""
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Argument, Code, Cost, FirstRow, Layer, Read, RowCount, Scratch, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Reduction
 
 

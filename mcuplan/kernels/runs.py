@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
+from mcuplan.arguments import Argument, Code, Constant, Read, RowCount, Write
 from mcuplan.kernels.common import elementwise_grain
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Read, RowCount, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import ElementwiseMap
 from mcuplan.problems.arithmetic import Arithmetic
 from mcuplan.problems.elementwise import Loops

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Window
 from mcuplan.graph import Tensor
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Argument, Constant, FirstRow, Read, RingRows, RowCount, Window
 from mcuplan.problems import Contraction, Geometry, Pooling
 from mcuplan.targets import InstructionSet
 

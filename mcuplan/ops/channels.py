@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Read, Struct, Write
 from mcuplan.graph import Shape
-from mcuplan.layer import Code, Constant, Context, Layer, Read, Struct, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mcuplan.arguments import Code, Read, Write
 from mcuplan.graph import Shape
-from mcuplan.layer import Code, Context, Copy, Layer, Lowered, Read, Write
+from mcuplan.layer import Context, Copy, Layer, Lowered
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

@@ -7,8 +7,9 @@ from itertools import accumulate
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Argument, Code, Context, Copy, Layer, Lowered, Read, RowCount, Write
+from mcuplan.layer import Context, Copy, Layer, Lowered
 from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost
 from mcuplan.ops.quantized import Activation, round_away
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from mcuplan.arguments import Read
 from mcuplan.graph import Graph, Operator, Shape, Tensor
-from mcuplan.layer import Context, Copy, Flow, Layer, Lowered, Read
+from mcuplan.layer import Context, Copy, Flow, Layer, Lowered
 from mcuplan.lowering import lower_graph
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 

@@ -5,22 +5,10 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Field, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.graph import OMITTED, Shape
 from mcuplan.integers import ceil_div
-from mcuplan.layer import (
-    Argument,
-    Code,
-    Context,
-    Field,
-    FirstRow,
-    Layer,
-    Read,
-    RingRows,
-    RowCount,
-    Struct,
-    Window,
-    Write,
-)
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.quantized import Fused
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

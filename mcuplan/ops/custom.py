@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Read, Write
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.graph import Operator, Shape, Tensor
-from mcuplan.layer import Code, Constant, Context, Layer, Read, Write
+from mcuplan.layer import Context, Layer
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Code, Field, Read, Scratch, Struct, Write
 from mcuplan.graph import Operator, Shape, Tensor
-from mcuplan.layer import Code, Context, Field, Layer, Read, Scratch, Struct, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.ranking import index_type
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

@@ -12,8 +12,9 @@ from typing import Literal
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, Read, RowCount, Scratch, Write
 from mcuplan.graph import Array, Operator, Shape
-from mcuplan.layer import Argument, Code, Constant, Context, Cost, Layer, Read, RowCount, Scratch, Write
+from mcuplan.layer import Context, Cost, Layer
 from mcuplan.measured import measured_cost
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

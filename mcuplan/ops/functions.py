@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Constant
 from mcuplan.graph import Array
-from mcuplan.layer import Constant
 from mcuplan.ops import integer_math
 from mcuplan.ops.elementwise import Elementwise, Rescaling
 from mcuplan.ops.registry import register, supported_only_if

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, Read, Struct, Write
 from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Argument, Code, Constant, Context, Layer, Lowered, Read, Struct, Write
+from mcuplan.layer import Context, Layer, Lowered
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost, fixed_run
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.graph import Tensor
-from mcuplan.layer import Argument, Code, Cost, Layer, Read, RowCount, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction, Dequantization
 from mcuplan.targets import Feature, Target
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.graph import Operator
-from mcuplan.layer import Argument, Code, Context, Layer, Read, RowCount, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.elementwise import SameType
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.quantized import Activation, Fused

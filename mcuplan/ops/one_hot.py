@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Argument, Code, Context, Layer, Read, RowCount, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import INDEX_TYPES, TYPES, Movement, axis_of, integers
 from mcuplan.ops.registry import register, valid_only_if

@@ -7,22 +7,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.graph import OMITTED, Array, Shape, Tensor, constant
-from mcuplan.layer import (
-    Argument,
-    Code,
-    Context,
-    Copy,
-    FirstRow,
-    Layer,
-    Lowered,
-    Read,
-    RingRows,
-    RowCount,
-    Struct,
-    Window,
-    Write,
-)
+from mcuplan.layer import Context, Copy, Layer, Lowered
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.shapes import fill

@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, Scratch, Write
 from mcuplan.graph import Operator, Shape
-from mcuplan.layer import Argument, Code, Context, Layer, Read, Scratch, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.graph import Array, Operator, Shape, Tensor
-from mcuplan.layer import Argument, Code, Context, Layer, Read, RowCount, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.arithmetic import NUMBERS
 from mcuplan.ops.elementwise import Rescaling, SameType
 from mcuplan.ops.estimates import plain_cost

@@ -1,14 +1,14 @@
 """Which class compiles which operator, in which types and within which limits."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from mcuplan.conditions import Condition, Predicate
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError
 from mcuplan.graph import Operator
 
 Class = TypeVar("Class", bound=type[Operator])
-Predicate = Callable[[Any], object]
 
 
 @dataclass(frozen=True)
@@ -37,17 +37,12 @@ def register(*kinds: str, types: Iterable[str], custom: bool = False) -> Callabl
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A predicate on an operator. Its docstring is both the error and the line in the operator table."""
+class Limit(Condition):
+    """A condition on an operator. Its docstring is both the error and the line in the operator table."""
 
-    holds: Predicate
     error: type[Error]
     types: tuple[str, ...] | None = None
     """The variants that can break it, if not all can. The operator table leaves it out for the others."""
-
-    @property
-    def sentence(self) -> str:
-        return " ".join((self.holds.__doc__ or "").split())
 
 
 def valid_only_if(holds: Predicate) -> Limit:
@@ -63,12 +58,3 @@ def supported_only_if(holds: Predicate) -> Limit:
 def concerns(*types: str) -> Callable[[Limit], Limit]:
     """Decorates a limit that only some types can break, in a class that also serves operators without them."""
     return lambda limit: replace(limit, types=types)
-
-
-def limits_of(cls: type[Operator]) -> Iterator[Limit]:
-    """A class's limits in the order in which they are checked: those of base classes first, and then as written.
-
-    Checking stops at the first that fails, so each limit may rely on those before it.
-    """
-    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
-    return (member for member in members.values() if isinstance(member, Limit))

@@ -5,22 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.graph import Array, Shape
-from mcuplan.layer import (
-    Argument,
-    Code,
-    Constant,
-    Context,
-    Cost,
-    FirstRow,
-    Layer,
-    Read,
-    RingRows,
-    RowCount,
-    Struct,
-    Window,
-    Write,
-)
+from mcuplan.layer import Context, Cost, Layer
 from mcuplan.measured import measured_cost
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

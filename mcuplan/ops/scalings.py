@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from mcuplan.arguments import Code, Struct
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.graph import Array, Tensor
-from mcuplan.layer import Code, Struct
 from mcuplan.ops import integer_math
 from mcuplan.ops.quantized import Activation, clamp_range, fixed_point
 from mcuplan.problems import Factor, Requantization

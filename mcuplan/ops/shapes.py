@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.errors import InvalidModelError
 from mcuplan.graph import Array, Operator, Shape, Tensor, constant
-from mcuplan.layer import Argument, Code, Context, Layer, Read, RowCount, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import INDEX_TYPES, SMALL_CONSTANT, TYPES, Movement, copying_cost, depends_on_data, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if

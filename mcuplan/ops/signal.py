@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Read, Write
 from mcuplan.graph import Array, Operator, Shape
-from mcuplan.layer import Code, Constant, Context, Layer, Read, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 

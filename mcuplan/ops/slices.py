@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from mcuplan.arguments import Argument, Code, Read, Struct, Write
 from mcuplan.errors import InvalidModelError
 from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Argument, Code, Context, Copy, Layer, Lowered, Read, Struct, Write
+from mcuplan.layer import Context, Copy, Layer, Lowered
 from mcuplan.ops.movement import INDEX_TYPES, TYPES, Movement, copying_cost, depends_on_data, integers
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.strided import Strided, View

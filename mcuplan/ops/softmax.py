@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Constant
 from mcuplan.graph import Array, Operator
-from mcuplan.layer import Argument, Constant, Context
+from mcuplan.layer import Context
 from mcuplan.ops import integer_math
 from mcuplan.ops.elementwise import SameType
 from mcuplan.ops.quantized import fixed_point

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from mcuplan import limits
+from mcuplan.arguments import Argument, Code, Read, Scratch, Write
 from mcuplan.custom_spec import OPTION_TYPES, CustomSpec, Expression, Size
 from mcuplan.errors import UsageError, naming
 from mcuplan.flexbuffer import decoded_options
 from mcuplan.graph import Quantization, Shape, Tensor
 from mcuplan.integers import ceil_div
-from mcuplan.layer import Argument, Code, Context, Layer, Read, Scratch, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.custom import Custom
 
 _ALIGNMENT = 8

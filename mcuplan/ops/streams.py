@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mcuplan import limits
+from mcuplan.arguments import Code, Read, Write
 from mcuplan.graph import Operator, Quantization, Shape, Tensor
-from mcuplan.layer import Code, Context, Layer, Read, Write
+from mcuplan.layer import Context, Layer
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types

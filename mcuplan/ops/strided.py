@@ -9,22 +9,9 @@ from typing import Literal
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import (
-    Argument,
-    Code,
-    Context,
-    Copy,
-    FirstRow,
-    Layer,
-    Lowered,
-    Read,
-    RingRows,
-    RowCount,
-    Struct,
-    Window,
-    Write,
-)
+from mcuplan.layer import Context, Copy, Layer, Lowered
 from mcuplan.ops.movement import Movement, copying_cost, fixed_run
 
 

@@ -11,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan import limits
+from mcuplan.conditions import conditions_of
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError, naming
 from mcuplan.graph import Graph, Operator, Shape, Tensor
 from mcuplan.ops.control import ControlFlow
 from mcuplan.ops.custom import Custom
-from mcuplan.ops.registry import OPERATORS, limits_of
+from mcuplan.ops.registry import OPERATORS, Limit
 from mcuplan.ops.spare_options import unhonoured_option
 from mcuplan.passes.support import RefusedOperatorsError
 from mcuplan.reader.custom import built_in
@@ -103,7 +104,7 @@ def _check(operator: Operator) -> None:
     definition = OPERATORS.get(operator.kind)
     if definition and operator.variant not in definition.types:
         raise UnsupportedModelError(f"{operator.variant} is not supported, only {', '.join(definition.types)}")
-    for limit in limits_of(type(operator)):
+    for limit in conditions_of(type(operator), Limit):
         if not limit.holds(operator):
             verdict = "invalid" if limit.error is InvalidModelError else "not supported"
             raise limit.error(f"{verdict}, as it breaks this rule: {limit.sentence}")

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.arguments import Code, Read, Write
 from mcuplan.graph import Graph, Operator, Tensor
-from mcuplan.layer import Code, Context, Copy, Layer, Lowered, Read, Write
+from mcuplan.layer import Context, Copy, Layer, Lowered
 from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.reshape import Reshaping

@@ -48,7 +48,7 @@ class Search:
         limit = None if self._options.ram_limit is None else parse_size(self._options.ram_limit)
         is_frugal = self._options.optimize == "ram"
         if limit is None and not is_frugal:
-            return self._layout(self._variants.whole, self._default)
+            return self._layout(self._variants.without_chains, self._default)
         for layout in self._nearly_smallest() if limit is None or is_frugal else self._fastest_first(limit):
             if limit is None or layout.ram_bytes <= limit:
                 return layout
@@ -63,7 +63,7 @@ class Search:
     @functools.cached_property
     def _default(self) -> Cut:
         """Starts from the lowest peak without chains, and takes more RAM only where that saves enough time."""
-        cuts = self._variants.whole
+        cuts = self._variants.without_chains
         best = cuts.within(cuts.lowest_peak)
         fastest = cuts.within(limits.ARENA_BYTES + cuts.lowest_peak)
         highest = min(fastest.peak, int(best.peak * (best.price / max(1, fastest.price)) ** _WORTH_OF_TIME))
@@ -72,18 +72,18 @@ class Search:
 
     def _fastest_first(self, limit: int) -> Iterator[Layout]:
         """The default plan stands unless more RAM makes a difference worth having."""
-        whole = self._variants.whole
+        unchained = self._variants.without_chains
         if self._default.peak <= limit:
             worth_having = _WORTH_HAVING * self._default.price
-            faster = itertools.takewhile(lambda cut: cut.price < worth_having, whole.frontier(limit))
-            yield from self._laid_out(whole, [*itertools.islice(faster, _TRIES["high"]), self._default])
-        streamed = self._variants.streamed[0]
-        yield from self._laid_out(streamed, streamed.frontier(limit))
+            faster = itertools.takewhile(lambda cut: cut.price < worth_having, unchained.frontier(limit))
+            yield from self._laid_out(unchained, [*itertools.islice(faster, _TRIES["high"]), self._default])
+        chained = self._variants.with_chains[0]
+        yield from self._laid_out(chained, chained.frontier(limit))
 
     def _nearly_smallest(self) -> Iterator[Layout]:
         """A slightly larger plan, if the smallest is too slow for the few bytes that it saves. Mostly there is none."""
-        whole, cuts = self._variants.whole, self._variants.streamed[0]
-        acceptable = _SLOWEST * whole.within(limits.ARENA_BYTES + whole.lowest_peak).price
+        unchained, cuts = self._variants.without_chains, self._variants.with_chains[0]
+        acceptable = _SLOWEST * unchained.within(limits.ARENA_BYTES + unchained.lowest_peak).price
         tightest = cuts.within(cuts.lowest_peak)
         if tightest.price > acceptable:
             most = int(_LARGEST * tightest.peak)
@@ -94,13 +94,13 @@ class Search:
 
     def _smallest(self) -> Layout:
         """The cut with the lowest peak. Where gaps between its buffers spoil it, others get a try."""
-        cuts, *others = self._variants.streamed
+        cuts, *others = self._variants.with_chains
         best = self._layout(cuts, cuts.within(cuts.lowest_peak))
         if sum(best.solution.sizes.values()) <= best.solution.lower_bound:
             return best
         trials = itertools.chain(
             ((cuts, cuts.within(cuts.lowest_peak, crowding=crowding)) for crowding in _CROWDING),
-            ((other, other.within(other.lowest_peak)) for other in (*others, self._variants.whole)),
+            ((other, other.within(other.lowest_peak)) for other in (*others, self._variants.without_chains)),
             ((cuts, cut) for cut in cuts.frontier(best.ram_bytes - 1)),
         )
         tried = {_outline(cuts, cuts.within(cuts.lowest_peak))}

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from mcuplan.arguments import Read, Window, Write
 from mcuplan.graph import Array, Tensor
-from mcuplan.layer import Problem, Read, Window, Write
+from mcuplan.layer import Problem
 from mcuplan.problems.geometry import Geometry
 from mcuplan.problems.requantization import Requantization
 from mcuplan.problems.stages import Dequantization, OutputStage

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from mcuplan.arguments import Argument, Constant
 from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Argument, Constant, Problem
+from mcuplan.layer import Problem
 from mcuplan.problems.arithmetic import Arithmetic, Table
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Code, RingRows, Struct, Window
 from mcuplan.graph import Tensor
 from mcuplan.integers import ceil_div
-from mcuplan.layer import Code, RingRows, Struct, Window
 
 
 @dataclass(frozen=True)

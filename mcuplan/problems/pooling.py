@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mcuplan.arguments import Write
 from mcuplan.graph import Tensor
-from mcuplan.layer import Problem, Write
+from mcuplan.layer import Problem
 from mcuplan.problems.geometry import Geometry
 
 Statistic = Literal["mean", "maximum", "root_mean_square"]

@@ -1,7 +1,8 @@
 """The table of supported operators, drawn from the code that compiles them."""
 
+from mcuplan.conditions import conditions_of
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.ops.registry import OPERATORS, Definition, limits_of
+from mcuplan.ops.registry import OPERATORS, Definition, Limit
 
 
 def operator_table() -> list[tuple[str, str, list[str]]]:
@@ -12,7 +13,7 @@ def operator_table() -> list[tuple[str, str, list[str]]]:
 def _limits(definition: Definition) -> list[str]:
     return [
         limit.sentence
-        for limit in limits_of(definition.cls)
+        for limit in conditions_of(definition.cls, Limit)
         if limit.error is UnsupportedModelError and set(limit.types or definition.types) & set(definition.types)
     ]
 

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from mcuplan.arguments import Read, Window, Write
 from mcuplan.errors import InvalidPlanError
 from mcuplan.graph import Tensor
-from mcuplan.layer import Copy, Layer, Read, Window, Write
+from mcuplan.layer import Copy, Layer
 from mcuplan.memory.problem import Buffer, Place
 from mcuplan.schedule.steps import Call, Schedule
 from mcuplan.schedule.storage import Excerpt, Program

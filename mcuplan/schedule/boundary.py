@@ -4,10 +4,11 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from mcuplan.arguments import Code, FirstRow, Memory, RowCount, Write
 from mcuplan.errors import UnsupportedModelError, UsageError, naming
 from mcuplan.graph import Graph, Operator, Signature, Tensor
 from mcuplan.kernels.offers import with_candidates
-from mcuplan.layer import Code, Context, Copy, Cost, FirstRow, Flow, Layer, Memory, RowCount, Write
+from mcuplan.layer import Context, Copy, Cost, Flow, Layer
 from mcuplan.lowering import lower_graph
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
@@ -53,7 +54,7 @@ def lower_arrangements(graph: Graph, signature: Signature, options: Options, poo
     if len({to for _, to in feedback}) < len(feedback):
         raise UsageError("--feedback names one input twice")
     fed_back = {graph.inputs[to]: replace(graph.inputs[to], variable=True) for _, to in feedback}
-    context = Context.of(options)
+    context = Context(options)
 
     @functools.cache
     def lowered(operator: Operator) -> list[Layer | Copy]:

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, Write
 from mcuplan.graph import Tensor, constant
-from mcuplan.layer import Argument, Code, Copy, Flow, Layer, Read, Write
+from mcuplan.layer import Copy, Flow, Layer
 from mcuplan.ops.movement import copying_cost
 from mcuplan.schedule.boundary import Lowering
 

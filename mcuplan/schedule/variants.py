@@ -31,7 +31,7 @@ class Variants:
         self.reuses_bytes = options.memory_manager != "test"
 
     @functools.cached_property
-    def _without_chains(self) -> Sequence[Cuts]:
+    def _forms(self) -> Sequence[Cuts]:
         """Each form with partial views and without, since a slice that is a view keeps all of its source alive."""
         found, refusals = [], []
         for lowering in (each for each in self._lowerings if not each.is_for_chains):
@@ -45,20 +45,20 @@ class Variants:
         return found
 
     @functools.cached_property
-    def whole(self) -> Cuts:
+    def without_chains(self) -> Cuts:
         """The variant that is smallest without chains."""
-        return min(self._without_chains, key=lambda cuts: cuts.lowest_peak)
+        return min(self._forms, key=lambda cuts: cuts.lowest_peak)
 
     @functools.cached_property
-    def streamed(self) -> Sequence[Cuts]:
+    def with_chains(self) -> Sequence[Cuts]:
         """The variants that were tried with chains, the smallest first."""
         if not self.reuses_bytes:
-            return [self.whole]
-        share = _CHAINS[self._options.effort] // max(1, len(self.whole.program.layers))
+            return [self.without_chains]
+        share = _CHAINS[self._options.effort] // max(1, len(self.without_chains.program.layers))
         longest = max(_SHORTEST_LIMIT, min(share, LONGEST_CHAIN))
         # The file's order tends to keep chains together, even where another is smaller for whole tensors.
-        programs = dict.fromkeys(cuts.offered for cuts in (self._without_chains[0], self.whole))
-        found = [self._cuts(program, longest, self.whole.lowest_peak) for program in programs]
+        programs = dict.fromkeys(cuts.offered for cuts in (self._forms[0], self.without_chains))
+        found = [self._cuts(program, longest, self.without_chains.lowest_peak) for program in programs]
         # Each further order costs as much time again, which only a graph of moderate size can afford.
         for lowering in (each for each in self._lowerings if each.is_for_chains and share >= LONGEST_CHAIN // 2):
             best, program = min(found, key=lambda cuts: cuts.lowest_peak), self._program(lowering, True)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.arguments import Code, Constant, Read, RowCount, Scratch, Write
 from mcuplan.codegen import render
 from mcuplan.errors import InvalidPlanError
-from mcuplan.layer import Code, Constant, Layer, Read, RowCount, Scratch, Write
+from mcuplan.layer import Layer
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.interface.test_generated_c import MEMORY

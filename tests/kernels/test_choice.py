@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import mcuplan
+from mcuplan.arguments import Code, Read, RowCount, Scratch, Write
 from mcuplan.kernels import import_families, kernel
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Code, Cost, Layer, Read, RowCount, Scratch, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Pooling
 from mcuplan.targets import TARGETS
 from tests.builder import Builder

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.arguments import Scratch
 from mcuplan.kernels.offers import with_candidates
-from mcuplan.layer import Cost, Layer, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.planning import check_layout
 from mcuplan.plans import Address
 from mcuplan.schedule import boundary, chains, storage

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import cache
 
+from mcuplan.arguments import Code, Scratch
 from mcuplan.assembler import Assembler, Function, shifted
 from mcuplan.chip import Chip
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Code, Layer, Scratch
+from mcuplan.layer import Layer
 from mcuplan.targets import Feature
 
 

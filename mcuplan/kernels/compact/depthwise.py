@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Code
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Code, Layer
+from mcuplan.layer import Layer
 from mcuplan.targets import Feature
 
 MOST_TAPS = 32

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Argument, Code, Constant, Cost, FirstRow, Layer, Read, RowCount, Struct
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 

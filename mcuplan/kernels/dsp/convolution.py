@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from mcuplan.assembler import Function
+from mcuplan.arguments import Argument, Code, Read, RowCount, Scratch
+from mcuplan.assembler import Assembler, Function
 from mcuplan.assembler.encoding import LONGEST_OFFSET
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.caching import with_weights_in_ram
@@ -12,7 +13,7 @@ from mcuplan.kernels.common import grain, shape_name
 from mcuplan.kernels.dsp.filters import FilterKernel, narrowed
 from mcuplan.kernels.dsp.multiply import Matrix, multiply, multiply_group, widen
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Argument, Code, Cost, Layer, Read, RowCount, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.targets import Feature
 
 GROUPS = (2, 3, 4, 6)
@@ -44,8 +45,7 @@ class DspConvolution(FilterKernel):
         geometry, flash = self.geometry, self.chip.flash
         pixels = min(geometry.y.output * geometry.x.output, 1 + (LONGEST_OFFSET - 6) // self.problem.pixel_pitch)
         if pixels == 1:
-            modes = (False, True)[: 1 + self.may_load_singly]
-            yield from (self._layer(self.matrix(1, 6, loads_singly=each)) for each in modes)
+            yield from (self._layer(self.matrix(1, 6, loads_singly=each)) for each in self.ways_to_load)
             return
         # Three pixels are a little faster than two, but not worth the code for a remainder where two leave none.
         width = geometry.x.output
@@ -63,7 +63,7 @@ class DspConvolution(FilterKernel):
         """Two pixels by four channels load the fewest inputs, but read the weights too often to leave them in flash."""
         matrix = self.matrix(2, 4, loads_singly=True)
         tile = matrix.tile
-        registers = 14 - self.chip.reserves_r9 - 2 - 8
+        registers = Assembler(self.chip).free() - 2 - 8  # Those that the two pointers and the eight sums leave.
         if self.may_load_singly and registers >= max(tile.requantizer.registers, 4 - tile.is_paired):
             yield matrix
 

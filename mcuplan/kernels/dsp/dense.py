@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Read
 from mcuplan.kernels.dsp.filters import FilterKernel
 from mcuplan.kernels.dsp.multiply import multiply
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Cost, Layer, Read
+from mcuplan.layer import Cost, Layer
 from mcuplan.targets import Feature
 
 
@@ -24,7 +25,7 @@ class DspDense(FilterKernel):
 
     def candidates(self) -> Iterator[Layer]:
         problem, batch = self.problem, self.geometry.batch
-        for loads_singly in (False, True)[: 1 + self.may_load_singly]:
+        for loads_singly in self.ways_to_load:
             matrix = self.matrix(pixels=1, channels=6, loads_singly=loads_singly)
             function = multiply(matrix, self.chip)
             cycles = batch * function.cycles + self.chip.flash_waits(matrix.bytes, batch)

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Read
 from mcuplan.assembler import Assembler, Function, Register, Slot, after, at, shifted
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
@@ -19,7 +20,7 @@ from mcuplan.kernels.dsp.outputs import Requantizer, store
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.nibbles import is_int4
 from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
-from mcuplan.layer import Constant, Cost, Layer, Read
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Packing
+from mcuplan.assembler import Assembler
 from mcuplan.assembler.encoding import LONGEST_OFFSET, LONGEST_STEP
 from mcuplan.graph import Array
 from mcuplan.integers import ceil_div
@@ -17,7 +19,7 @@ from mcuplan.kernels.dsp.strip import MOST_UNROLLED_ROWS, Column, Strip, strip_f
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.fused import FusedFactors, fuse
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Code, Constant, Cost, Layer, Packing
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
@@ -82,7 +84,7 @@ class DspDepthwiseStrips(DepthwiseKernel):
     def most_pixels(self) -> int:
         assert self.fused
         x, depth, channels = self.geometry.x, self.geometry.input_channels, self.geometry.output_channels
-        registers = 13 - self.chip.reserves_r9
+        registers = Assembler(self.chip).free() - 1  # One points to the weights.
         # Beside the sums: a row of weights, its input pointer and a value; later the output pointer and the factors.
         others = max(
             (x.taps + 1) // 2 + 2 + (self.geometry.y.taps > MOST_UNROLLED_ROWS),

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mcuplan.arguments import Code, Packing
 from mcuplan.assembler import Assembler, Function, Register, at, shifted
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
@@ -12,13 +13,13 @@ from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import records, shape_name
 from mcuplan.kernels.dsp.depthwise import DepthwiseKernel
 from mcuplan.kernels.dsp.outputs import Requantizer
+from mcuplan.kernels.dsp.strip import UPPER_BYTES
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Code, Layer, Packing
+from mcuplan.layer import Layer
 from mcuplan.targets import Feature
 
 MOST_TAPS = 64
 """Each has a pointer on the stack, and code of its own."""
-_UPPER_BYTES = 0xFF00FF00
 
 
 @register
@@ -127,7 +128,7 @@ def _split(
 ) -> list[tuple[Register, Register]]:
     """The inputs and the weights of the even channels, then of the odd ones. One of each pair is times 256."""
     asm.op("sxtb16", even_values, values)
-    asm.op("and", values, values, _UPPER_BYTES)
-    asm.op("and", even_weights, weights, _UPPER_BYTES)
+    asm.op("and", values, values, UPPER_BYTES)
+    asm.op("and", even_weights, weights, UPPER_BYTES)
     asm.op("sxtb16", weights, weights)
     return [(even_values, even_weights), (values, weights)]

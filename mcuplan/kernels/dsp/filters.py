@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Packing
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.kernels.common import as_ordinary, padded
@@ -14,7 +15,6 @@ from mcuplan.kernels.dsp.tile import PAIRED_HEADROOM, Tile
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Constant, Packing
 from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
@@ -91,6 +91,11 @@ class FilterKernel(WindowedKernel[Contraction]):
     def may_load_singly(self) -> bool:
         """Rows of LDR are more code than LDM, and whether that pays depends on the core and on its flash."""
         return self.chip.target.timings is not None and self.chip.flash.wait_states > 0
+
+    @property
+    def ways_to_load(self) -> list[bool]:
+        """The values of `Tile.loads_singly` that are worth offering."""
+        return [False, True] if self.may_load_singly else [False]
 
     def matrix(self, pixels: int, channels: int, *, loads_singly: bool = False) -> Matrix:
         """With tiles of this size."""

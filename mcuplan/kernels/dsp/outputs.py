@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from mcuplan.assembler import Assembler, Register, after, at, shifted
-from mcuplan.kernels.requantization.fused import FusedFactors
+from mcuplan.kernels.requantization.fused import FusedFactors, tighten_int8
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,7 @@ class Requantizer:
             asm.op("asr", sum, sum, shift)
         if self.low == -128 or self.high == 127:
             asm.op("ssat", sum, 8, sum)
-        for bound, beyond, is_tighter in (self.low, "lt", self.low > -128), (self.high, "gt", self.high < 127):
-            if is_tighter:
-                asm.op("cmp", sum, bound)
-                asm.op("it", beyond)
-                asm.op(f"mov{beyond}", sum, bound)
+        tighten_int8(asm, sum, self.low, self.high)
 
 
 def store(asm: Assembler, value: Register, pointer: Register, offset: int, step: int) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Code
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Code, Cost, Layer
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Pooling
 from mcuplan.targets import Feature
 

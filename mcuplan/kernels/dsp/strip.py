@@ -15,7 +15,8 @@ from mcuplan.chip import Chip
 from mcuplan.kernels.dsp.outputs import Requantizer, store
 
 MOST_UNROLLED_ROWS = 3
-_UPPER_BYTES = 0xFF00FF00
+UPPER_BYTES = 0xFF00FF00
+"""This mask leaves bytes 1 and 3 of a word as two int16, each times 256."""
 
 
 class Column(NamedTuple):
@@ -128,7 +129,7 @@ def _filter_row(
             asm.op("lsls", taps[first // 2 + 1], word, 24 if count == 3 else 8)
             halves[first + 2] = "t" if count == 3 else "b"
         for register in taps[first // 2 :][: 1 + (count == 4)]:
-            asm.op("and", register, register, _UPPER_BYTES)
+            asm.op("and", register, register, UPPER_BYTES)
 
     # Loads that follow each other take one cycle each, so as many as there are registers for go together.
     for is_padding, run in groupby(strip.columns, lambda column: column.offset is None):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from mcuplan.arguments import Argument, Code, Constant, Packing, Read, RowCount, Scratch
 from mcuplan.assembler.vectors import VECTOR_BYTES
 from mcuplan.chip import Chip
 from mcuplan.integers import round_up
@@ -17,7 +18,7 @@ from mcuplan.kernels.helium.products import Multiplier
 from mcuplan.kernels.helium.strips import Strip, copier, filler
 from mcuplan.kernels.helium.taps import Taps, one_pixel
 from mcuplan.kernels.windows import MOST_POINTERS, WindowedKernel
-from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Packing, Read, RowCount, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Axis, Contraction
 from mcuplan.targets import Feature
 

@@ -20,17 +20,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, load_of, store_of
+from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import round_up
 from mcuplan.kernels.common import records, shape_name
 from mcuplan.kernels.helium.sums import IntegerSums
-from mcuplan.kernels.helium.sweep import LANES, Columns, Row, Sweep, SweepKernel
+from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.vector import VectorRequantization
-from mcuplan.layer import Constant, Layer, Packing
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction
 
 PRODUCT_OFFSET = 127 * 128
@@ -89,8 +90,14 @@ class Depthwise(SweepKernel[Contraction], IntegerSums):
         assert self.tables
         channels = geometry.input_channels
         # A time series has no second pixel, so its tile is two vectors of channels, if that wastes little.
-        is_wide = x.output == 1 and channels >= 2 * LANES and round_up(channels, 2 * LANES) <= 1.2 * channels
-        row = Row(y.taps, x, channels, problem.input.type, 2 * LANES if is_wide else LANES, self.tile_pixels)
+        is_wide = (
+            x.output == 1
+            and channels >= 2 * HALFWORD_LANES
+            and round_up(channels, 2 * HALFWORD_LANES) <= 1.2 * channels
+        )
+        row = Row(
+            y.taps, x, channels, problem.input.type, 2 * HALFWORD_LANES if is_wide else HALFWORD_LANES, self.tile_pixels
+        )
         pairs_taps = problem.input.type == "int8" and bool(problem.weights.min() > -128)
         band = (y.taps if y.taps <= 5 else 4 if y.taps >= 12 else 2) if x.taps == 1 else 1
         filter = Filter(
@@ -111,7 +118,7 @@ class Depthwise(SweepKernel[Contraction], IntegerSums):
         assert self.tables
         groups, signs = filter.row.groups, np.array(filter.all_signs)
         weights = (self.problem.weights_by_channel * np.where(signs < 0, -1, 1)).astype(np.int8)
-        by_parity = groups.reshape(len(groups), -1, LANES // 2, 2).swapaxes(2, 3)
+        by_parity = groups.reshape(len(groups), -1, HALFWORD_LANES // 2, 2).swapaxes(2, 3)
         starts = self.problem.folded_bias[by_parity]
         if filter.row.type == "int8":
             starts -= np.count_nonzero(signs == 0) * PRODUCT_OFFSET
@@ -144,7 +151,7 @@ class _FilterSweep(Sweep):
     def __init__(self, filter: Filter, chip: Chip) -> None:
         super().__init__(filter.row, chip, has_weights=True)
         self.filter, self.group_bytes = filter, filter.group_bytes
-        self.vectors = filter.row.group // LANES
+        self.vectors = filter.row.group // HALFWORD_LANES
         self.zero_point = self.asm.hold(filter.zero_point, "the output's zero point")
         if filter.weight_zero_point:
             self.asm.hold(filter.weight_zero_point, "that of the weights")
@@ -198,14 +205,18 @@ class _FilterSweep(Sweep):
         for tap, by_pixel in enumerate(columns):
             for each in totals:
                 if not each.pixel:
-                    asm.step(load_of(1, LANES, sign), weights := self._free.popleft(), self.weights, LANES)
+                    asm.step(
+                        load_of(1, HALFWORD_LANES, sign), weights := self._free.popleft(), self.weights, HALFWORD_LANES
+                    )
                     if self.filter.weight_zero_point:
                         asm.with_scalar("vsub.i16", weights, weights, self.filter.weight_zero_point)
                 if (column := by_pixel[each.pixel]) is None:
                     asm.broadcast(inputs := self._free.popleft(), 16, self.filter.padding)
                 elif not is_loaded:
-                    position = column * row.pixel_bytes + each.vector * LANES * row.element_bytes
-                    cursor.look(load_of(row.element_bytes, LANES, sign), inputs := self._free.popleft(), position)
+                    position = column * row.pixel_bytes + each.vector * HALFWORD_LANES * row.element_bytes
+                    cursor.look(
+                        load_of(row.element_bytes, HALFWORD_LANES, sign), inputs := self._free.popleft(), position
+                    )
                 is_loaded = (
                     each.pixel == 1 and column is not None and tap + 1 < len(columns) and columns[tap + 1][0] == column
                 )
@@ -244,4 +255,4 @@ class _FilterSweep(Sweep):
         for each in totals:
             form.merge(asm, each.even, each.odd)
         form.saturate(asm, outputs := [each.even for each in totals], 16)
-        self.store(store_of(self.row.element_bytes, LANES), outputs, totals[-1].pixel + 1)
+        self.store(store_of(self.row.element_bytes, HALFWORD_LANES), outputs, totals[-1].pixel + 1)

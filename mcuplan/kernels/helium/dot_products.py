@@ -7,7 +7,7 @@ So the pointers live in the odd ones, and a tile of four pixels takes two passes
 from collections.abc import Mapping, Sequence
 
 from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import Cursor, VectorAssembler, load_of
+from mcuplan.assembler.vectors import Cursor, VectorAssembler, is_even, is_odd, load_of
 from mcuplan.chip import Chip
 from mcuplan.kernels.helium.matrix import Matrix
 
@@ -16,10 +16,6 @@ LONGEST_UNROLLED = 16
 
 Sums = Mapping[tuple[int, int], Register]
 """By pixel and channel."""
-
-
-def is_odd(register: Register) -> bool:
-    return register.number % 2 == 1
 
 
 def loop_steps(matrix: Matrix, pixels: int, chip: Chip) -> int:
@@ -46,7 +42,7 @@ class DotProducts:
         asm, pixels = self.asm, len(self.inputs)
         for channels in ([0, 2], [1, 3]) if pixels == 4 else [list(range(self.matrix.block))]:
             places = [(pixel, channel) for pixel in range(pixels) for channel in channels]
-            with asm.borrow(len(places), "dot products", where=lambda each: not is_odd(each)) as registers:
+            with asm.borrow(len(places), "dot products", where=is_even) as registers:
                 sums = dict(zip(places, registers, strict=True))
                 with asm.borrow(4, "weights and inputs", "q") as operands:
                     self._pass(channels, sums, operands)

@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterator
 from functools import cache
 
+from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
 from mcuplan.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.kernels.helium.float_maps import with_plain_c
-from mcuplan.kernels.helium.floats import LANES
-from mcuplan.kernels.helium.maps import MapLoop, float_bits
+from mcuplan.kernels.helium.float_maps import run_with_plain_c
+from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.vectors import vector_layer
 from mcuplan.kernels.runs import Run, RunKernel
 from mcuplan.kernels.scalar.float_sigmoid import LN2_PARTS, SERIES
-from mcuplan.layer import Code, Layer
+from mcuplan.layer import Layer
 from mcuplan.problems import VectorMap
 from mcuplan.problems.arithmetic import FloatSigmoid
 from mcuplan.targets import Feature
@@ -40,7 +40,7 @@ def _sigmoid(is_tanh: bool, chip: Chip) -> Run:
     steps = _Steps(loop.asm)
     summary = f"Computes {name} from exp(-t) = 2^-n * exp(r), with t = {'2 * ' * is_tanh}|x| and an r near 0."
     built = loop.finish(f"{name}_float32", summary, lambda: (steps.tanh if is_tanh else steps.logistic)(loop.load(0)))
-    return with_plain_c("float_sigmoid", built, is_tanh=is_tanh)
+    return run_with_plain_c("float_sigmoid", built, is_tanh=is_tanh)
 
 
 @register

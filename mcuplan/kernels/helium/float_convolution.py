@@ -10,19 +10,19 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import Register, after, at, shifted
 from mcuplan.assembler.operands import LR
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import round_up
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
-from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.products import Multiplier
 from mcuplan.kernels.helium.taps import Taps
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Constant, Packing
 
 UNROLLED_INPUTS = 8
 

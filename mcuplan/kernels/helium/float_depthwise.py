@@ -6,15 +6,16 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, Cursor
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.kernels.common import shape_name
-from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Constant, Layer, Packing
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction
 
 

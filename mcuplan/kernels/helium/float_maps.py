@@ -5,17 +5,19 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register
+from mcuplan.assembler.vectors import float_bits
 from mcuplan.chip import Chip
-from mcuplan.kernels.helium.maps import MapLoop, float_bits
+from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.layer import Code
 from mcuplan.problems.arithmetic import Conversion, FloatArithmetic
 from mcuplan.targets import Feature
 
 
-def with_plain_c(macro: str, built: tuple[Function, Run], **facts: object) -> Run:
+def run_with_plain_c(macro: str, built: tuple[Function, Run], **facts: object) -> Run:
+    """Pairs the assembly with this macro's plain C, which a build without Helium's floats gets in its place."""
     function, run = built
     return replace(run, code=Code(f"helium/maps.{macro}", name=function.name, function=function, **facts))
 
@@ -46,7 +48,7 @@ def _arithmetic(operation: str, bounds: tuple[float, float], singles: tuple[bool
         return result
 
     built = loop.finish(f"{operation}_float32", f"Computes {operation} in four lanes, and clamps the results.", body)
-    return with_plain_c("arithmetic", built, operation=operation, bounds=bounds, singles=singles)
+    return run_with_plain_c("arithmetic", built, operation=operation, bounds=bounds, singles=singles)
 
 
 @register
@@ -93,7 +95,7 @@ def _quantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip)
 
     summary = "Divides by the scale, as a product that is corrected by its remainder. NaN gives the lowest value."
     built = loop.finish(f"quantize_to_{types[-1]}", summary, body)
-    return with_plain_c("quantize", built, type=types[-1], scale=scale, zero_point=zero_point, steps=steps)
+    return run_with_plain_c("quantize", built, type=types[-1], scale=scale, zero_point=zero_point, steps=steps)
 
 
 @cache
@@ -109,4 +111,4 @@ def _dequantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chi
         return x
 
     built = loop.finish(f"dequantize_{types[0]}", "Multiplies each value less its zero point by the scale.", body)
-    return with_plain_c("dequantize", built, scale=scale, zero_point=zero_point)
+    return run_with_plain_c("dequantize", built, scale=scale, zero_point=zero_point)

@@ -5,15 +5,15 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount
 from mcuplan.assembler import Function, after, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
 from mcuplan.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import shape_name
-from mcuplan.kernels.helium.floats import LANES, Bounds, clamp_floats
-from mcuplan.kernels.helium.maps import float_bits
+from mcuplan.kernels.helium.floats import Bounds, clamp_floats
 from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.layer import Argument, Code, Cost, FirstRow, Layer, Read, RowCount
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Pooling
 from mcuplan.targets import Feature
 

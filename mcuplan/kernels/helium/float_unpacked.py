@@ -6,14 +6,15 @@ Those cannot be packed, so the lanes run along the depth, and each channel's fou
 from collections.abc import Iterator
 from functools import cache
 
+from mcuplan.arguments import Argument, Code, Constant, Read, RowCount
 from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.kernels.common import grain
-from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Read, RowCount
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
@@ -76,7 +77,7 @@ def _four_channels(depth: int, pitch: int, bounds: Bounds, chip: Chip) -> tuple[
             for row, total in zip(rows, sums, strict=True):
                 asm.step("vldrw.32", factors, row, VECTOR_BYTES)
                 asm.op("vfma.f32", total, inputs, factors)
-        asm.add(input, input, -4 * (-depth % LANES))
+        asm.add(input, input, 4 * (depth - round_up(depth, LANES)))
         lanes = [[Register("s", LANES * total.number + lane) for lane in range(LANES)] for total in sums]
         for first, second in ((0, 1), (2, 3)):
             for each in lanes:

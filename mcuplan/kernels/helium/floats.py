@@ -7,14 +7,10 @@ plain C that reads the same constants, and the preprocessor chooses.
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import VectorAssembler
-from mcuplan.layer import Code
+from mcuplan.assembler.vectors import VectorAssembler, float_bits
 from mcuplan.problems import Clamp, Contraction, Dequantization
-
-LANES = 4
 
 Bounds = tuple[float, float]
 
@@ -33,7 +29,7 @@ def clamp_floats(asm: VectorAssembler, vectors: Sequence[Register], bounds: Boun
     for is_high, value in enumerate(bounds):
         if math.isfinite(value):
             with asm.borrow(1, "a bound of the outputs", "q") as (bound,):
-                asm.broadcast(bound, 32, int(np.float32(value).view(np.int32)))
+                asm.broadcast(bound, 32, float_bits(value))
                 for vector in vectors:
                     asm.op("vcmp.f32", "gt", *((vector, bound) if is_high else (bound, vector)))
                     asm.op("vpsel", vector, bound, vector)

@@ -3,26 +3,28 @@
 That kernel leaves its int32 sums in the output, and a second pass turns them into floats where they lie.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, RowCount, Scratch
 from mcuplan.assembler import Function, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Tensor
+from mcuplan.integers import round_up
 from mcuplan.kernels.common import padded
-from mcuplan.kernels.helium.floats import LANES, Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.integer_convolution import IntegerConvolution
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Argument, Code, Constant, Layer, RowCount, Scratch
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction, Dequantization, RawSums
 
 
 @dataclass(frozen=True)
-class Conversion:
+class FloatRecords:
     """For each four channels its records hold their scales, their biases and, if asymmetric, their weights' totals."""
 
     channels: int
@@ -50,7 +52,7 @@ class HybridConvolution(IntegerConvolution):
         stage, geometry = self.hybrid.stage, self.geometry
         assert isinstance(stage, Dequantization)
         shape = geometry.output_channels, self.problem.pixel_pitch
-        conversion = Conversion(*shape, stage.is_asymmetric, stage.is_stepwise, bounds_of(self.hybrid))
+        conversion = FloatRecords(*shape, stage.is_asymmetric, stage.is_stepwise, bounds_of(self.hybrid))
         function, pixel_cycles = _convert(conversion, self.chip)
         tables = [stage.weight_scales, self.hybrid.bias]
         tables += [self.problem.centred_weights.sum(axis=1).astype(np.int32).view(np.float32)] * stage.is_asymmetric
@@ -58,7 +60,7 @@ class HybridConvolution(IntegerConvolution):
         records = padded(words, LANES).reshape(-1, LANES, len(tables)).swapaxes(1, 2).ravel()
         more: dict[str, Argument] = {"records": Constant("records", records), "range": self.hybrid.read_range}
         for layer in super().candidates():
-            assert isinstance(layer.arguments, Mapping) and isinstance(layer.kernel, Code)
+            assert isinstance(layer.kernel, Code)
             arguments = {**layer.arguments, "output": self.hybrid.write}
             padding_bytes = 0
             if stage.is_asymmetric and geometry.is_padded:
@@ -84,7 +86,7 @@ class HybridConvolution(IntegerConvolution):
 
 
 @cache
-def _convert(conversion: Conversion, chip: Chip) -> tuple[Function, float]:
+def _convert(conversion: FloatRecords, chip: Chip) -> tuple[Function, float]:
     """Also returns the cycles for each pixel."""
     asm = VectorAssembler(chip)
     declarations = "void *outputs", "int32_t pixels", "const int32_t *records", "const float *range"
@@ -116,7 +118,7 @@ def _convert(conversion: Conversion, chip: Chip) -> tuple[Function, float]:
             asm.op("vadd.f32", values, values, addends)
             clamp_floats(asm, [values], conversion.bounds)
             asm.step("vstrw.32", values, outputs, VECTOR_BYTES)
-        asm.add(outputs, outputs, 4 * (conversion.pitch - conversion.channels - -conversion.channels % LANES))
+        asm.add(outputs, outputs, 4 * (conversion.pitch - round_up(conversion.channels, LANES)))
         asm.op("subs", pixels, pixels, 1)
         asm.repeat(each_pixel, "ne")
     summary = f"Turns the int32 sums of {conversion.channels} channels into floats, where they lie."

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler.vectors import VECTOR_BYTES
 from mcuplan.graph import Array
 from mcuplan.integers import round_up
@@ -15,7 +16,6 @@ from mcuplan.kernels.helium.sums import IntegerSums
 from mcuplan.kernels.helium.taps import Taps
 from mcuplan.kernels.helium.tiles import multiplier
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Constant, Packing
 
 FEWEST_FOR_WIDE_BLOCKS = 24
 """Output channels. A single pixel is multiplied by 8 at a time if it has so many; that code is twice as long."""

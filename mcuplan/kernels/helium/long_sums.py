@@ -10,22 +10,20 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import after, shifted
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, VectorAssembler, is_even, is_odd
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import round_up
 from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
-from mcuplan.kernels.helium.dot_products import is_odd
 from mcuplan.kernels.helium.products import Multiplier
 from mcuplan.kernels.helium.sums import IntegerSums
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.vector import VectorRequantization
-from mcuplan.layer import Constant, Packing
 
 BLOCK = 4
-LANES = 8
 
 
 @register
@@ -48,16 +46,16 @@ class LongSums(Convolution, IntegerSums):
     def multiplier(self, pixels: Pixels) -> tuple[Multiplier, Constant, Mapping[str, int]]:
         assert self.tables
         form, channels = self.tables.form, self.geometry.output_channels
-        size = round_up(channels, BLOCK) * (8 + round_up(self.depth, LANES) + 4 * form.tables)
+        size = round_up(channels, BLOCK) * (8 + round_up(self.depth, HALFWORD_LANES) + 4 * form.tables)
         function = _multiplier(self.depth, pixels.pitch, form, self.problem.requantization.zero_point, self.chip)
         return function, Constant("weights", Packing(size, self._packed)), {}
 
     def _packed(self) -> Array:
         assert self.tables
-        weights = padded(self.problem.weights.swapaxes(1, 2).reshape(-1, self.depth), BLOCK, LANES)
+        weights = padded(self.problem.weights.swapaxes(1, 2).reshape(-1, self.depth), BLOCK, HALFWORD_LANES)
         blocks = len(weights) // BLOCK
         biases = padded(self.problem.bias.astype("<i8"), BLOCK).view("<i4").reshape(blocks, -1)
-        vectors = weights.reshape(blocks, BLOCK, -1, LANES).swapaxes(1, 2)
+        vectors = weights.reshape(blocks, BLOCK, -1, HALFWORD_LANES).swapaxes(1, 2)
         tables = padded(self.tables.words.T, BLOCK).reshape(blocks, BLOCK, -1).swapaxes(1, 2)
         return records(biases, vectors, tables).ravel()
 
@@ -73,7 +71,7 @@ def _multiplier(depth: int, pitch: int, form: VectorRequantization, zero_point: 
     output, weights = asm.take_one("the output"), asm.take_one("the weights")
     highs = asm.take(BLOCK, "the upper words of the sums", where=is_odd)
     lows, left = (
-        asm.take(BLOCK, "their lower words", where=lambda each: not is_odd(each)),
+        asm.take(BLOCK, "their lower words", where=is_even),
         asm.take_one("the channels left"),
     )
     with asm.loop(times=0) as each_pixel:
@@ -84,12 +82,15 @@ def _multiplier(depth: int, pitch: int, form: VectorRequantization, zero_point: 
         with asm.loop(times=0) as each_block:
             for low, high in zip(lows, highs, strict=True):
                 asm.op("ldrd", low, high, after(weights, 8))
-            with asm.borrow(2, "inputs, and weights", "q") as (inputs, factors), asm.repeated(depth, lanes=LANES):
+            with (
+                asm.borrow(2, "inputs, and weights", "q") as (inputs, factors),
+                asm.repeated(depth, lanes=HALFWORD_LANES),
+            ):
                 asm.step("vldrh.16", inputs, input, VECTOR_BYTES)
                 for low, high in zip(lows, highs, strict=True):
-                    asm.step("vldrb.s16", factors, weights, LANES)
+                    asm.step("vldrb.s16", factors, weights, HALFWORD_LANES)
                     asm.op("vmlaldava.s16", low, high, inputs, factors)
-            asm.add(input, input, -2 * round_up(depth, LANES))
+            asm.add(input, input, -2 * round_up(depth, HALFWORD_LANES))
             for low, high in zip(lows, highs, strict=True):
                 asm.op("sqshll", low, high, 32)
             with asm.borrow(1, "the saturated sums", "q") as (sums,):

@@ -6,12 +6,13 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Constant
 from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import VectorAssembler, load_of, store_of
+from mcuplan.assembler.encoding import LOADS
+from mcuplan.assembler.vectors import VectorAssembler, float_bits, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.runs import Run, RunKernel, input_names
-from mcuplan.layer import Constant
 from mcuplan.problems.arithmetic import Table
 from mcuplan.targets import Feature
 
@@ -45,8 +46,7 @@ class MapLoop:
     def single(self, index: int) -> Register:
         """A vector with an input's one value in each 32-bit lane."""
         asm, vector = self.asm, self.asm.take_one("the single value of an input", "q")
-        load = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh"}.get(self._types[index], "ldr")
-        asm.op(load, pointer := self._pointers[index], at(pointer))
+        asm.op(LOADS[self._types[index]], pointer := self._pointers[index], at(pointer))
         asm.op("vdup.32", vector, pointer)
         return vector
 
@@ -68,10 +68,6 @@ class MapLoop:
 
     def _bytes(self, type: str) -> int:
         return self._lanes * np.dtype(type).itemsize
-
-
-def float_bits(value: float) -> int:
-    return int(np.float32(value).view(np.int32))
 
 
 @register

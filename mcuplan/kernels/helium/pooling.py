@@ -6,15 +6,16 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch
 from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, load_of, store_of
+from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import shape_name
-from mcuplan.kernels.helium.sweep import LANES, Columns, Row, Sweep, SweepKernel
+from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.requantization.vector import clamp
-from mcuplan.layer import Argument, Code, Constant, Cost, FirstRow, Layer, Read, RowCount, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Pooling
 from mcuplan.targets import Feature
 
@@ -52,7 +53,7 @@ class WindowedPool(SweepKernel[Pooling]):
 
     def candidates(self) -> Iterator[Layer]:
         problem, y, x, channels = self.problem, self.geometry.y, self.geometry.x, self.geometry.input_channels
-        group = VECTOR_BYTES if problem.is_maximum and channels >= VECTOR_BYTES else LANES
+        group = VECTOR_BYTES if problem.is_maximum and channels >= VECTOR_BYTES else HALFWORD_LANES
         row = Row(y.taps, x, channels, "int8", group, self.tile_pixels)
         function = _row_function(Pool(row, problem.is_maximum, int(problem.low), int(problem.high)), self.chip)
         name = f"{problem.reduction}_pool_{shape_name(self.geometry)}"

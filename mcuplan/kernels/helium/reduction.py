@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even
 from mcuplan.chip import Chip
-from mcuplan.integers import ceil_div
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.helium.maps import load_type, store_type
-from mcuplan.kernels.helium.rescaled import Ending, hold_constants, rescaled_run
+from mcuplan.kernels.helium.rescaled import OutputClamp, hold_constants, rescaled_run
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.reducing import ScaledSumKernel
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.vector import scale_by
-from mcuplan.layer import Code, Cost, Layer
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Factor
 from mcuplan.problems.arithmetic import Term
 from mcuplan.targets import Feature
 
-LANES = 4
 BLOCK = 16
 """The channels whose totals are in registers at a time."""
 BATCH = 16
@@ -87,14 +87,14 @@ def _add_vectors(type: str, depth: int, chip: Chip) -> tuple[Function, float]:
     """Also returns the cycles for each vector."""
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
     input, totals, count = map(asm.parameter, (f"const {type}_t *input", "int32_t *totals", "int32_t count"))
-    total = asm.take_one("a total", where=lambda register: register.number % 2 == 0)
+    total = asm.take_one("a total", where=is_even)
     values, lanes = asm.take_one("inputs", "q"), VECTOR_BYTES // size
     with asm.loop(times=0) as each_vector:
         asm.constant(total, 0)
         with asm.repeated(depth, lanes=lanes):
             asm.step(load_type(type, lanes), values, input, VECTOR_BYTES)
             asm.op(f"vaddva.{type[0].replace('i', 's')}{8 * size}", total, values)
-        asm.add(input, input, -(-depth % lanes) * size)
+        asm.add(input, input, (depth - round_up(depth, lanes)) * size)
         asm.op("stm", f"{totals}!", [total])
         asm.op("subs", count, count, 1)
         asm.repeat(each_vector, "ne")
@@ -128,7 +128,7 @@ class _PixelSums:
         self.pixels, self.pixel = asm.parameter("int32_t pixels"), asm.take_one("the next pixel")
         self.values = asm.take_one("inputs", "q")
         if results:
-            self.ending = Ending(asm, results.stage, type)
+            self.output_clamp = OutputClamp(asm, results.stage, type)
             hold_constants(asm, [results.factor], [results.stage.zero_point])
 
     def block(self, channels: int) -> float:
@@ -161,7 +161,7 @@ class _PixelSums:
                 for index, total in enumerate(totals):
                     if self.results:
                         scale_by(asm, total, *self.results.factor)
-                        self.ending.apply(total)
+                        self.output_clamp.apply(total)
                     access(total)(store, total, at(self.output, step * index))
         if channels == BLOCK:
             asm.add(self.output, self.output, step * len(totals))

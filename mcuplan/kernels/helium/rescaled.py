@@ -32,7 +32,7 @@ class HeliumRescaled(RunKernel[Rescaled]):
         )
 
 
-class Ending:
+class OutputClamp:
     """Adds the output's zero point to scaled values, and leaves each in the lowest bits of its lane, clamped."""
 
     def __init__(self, asm: VectorAssembler, stage: OutputFormat, type: str) -> None:
@@ -91,7 +91,7 @@ def rescaled_run(
 ) -> Run:
     """`inputs` has each input's term, and whether it is a single value."""
     loop = MapLoop(chip, types)
-    asm, ending = loop.asm, Ending(loop.asm, stage, types[-1])
+    asm, output_clamp = loop.asm, OutputClamp(loop.asm, stage, types[-1])
     singles = {index: loop.single(index) for index, (_, is_single) in enumerate(inputs) if is_single}
     for index, values in singles.items():
         _make_term(asm, values, inputs[index][0])
@@ -116,7 +116,7 @@ def rescaled_run(
             scale_by(asm, above, *positive)
             asm.op("vcmp.s32", "ge", terms[0], "zr")
             asm.op("vpsel", result, above, result)
-        ending.apply(result)
+        output_clamp.apply(result)
         return result
 
     summary = f"Computes {operation.replace('_', ' ')} from {types[0]} to {types[-1]}, with its scales built in."

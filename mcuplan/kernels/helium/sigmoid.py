@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import cache
 
+from mcuplan.arguments import Code
 from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import HalfwordsAt, VectorAssembler
+from mcuplan.assembler.vectors import ElementsAt, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.layer import Code
 from mcuplan.problems.arithmetic import Sigmoid
 from mcuplan.targets import Feature
 
@@ -33,8 +33,8 @@ class SigmoidTable:
                 asm.broadcast(index, 32, (255 << bits) - 1)
                 asm.op("vmin.s32", size, size, index)
             asm.op("vshr.u32", index, size, bits)
-            asm.op("vldrh.u32", value, HalfwordsAt(self._entries, index))
-            asm.op("vldrh.u32", rise, HalfwordsAt(self._next_entries, index))
+            asm.op("vldrh.u32", value, ElementsAt(self._entries, index, element_bytes=2))
+            asm.op("vldrh.u32", rise, ElementsAt(self._next_entries, index, element_bytes=2))
             asm.op("vsub.i32", rise, rise, value)
             asm.with_scalar("vmla.s32", size, index, -(1 << bits))
             asm.with_scalar("vmlas.s32", size, rise, -(2**15 << bits))

@@ -5,18 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Address, Function, Register, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler
+from mcuplan.arguments import Code, Constant
+from mcuplan.assembler import Function, Register, at
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, ElementsAt, VectorAssembler, is_even
 from mcuplan.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.kernels.helium.maps import load_type, store_type
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.plain.vectors import vector_layer
-from mcuplan.layer import Code, Constant, Layer
+from mcuplan.layer import Layer
 from mcuplan.problems import VectorMap
 from mcuplan.targets import Feature
 
-LANES = 4
 RECIPROCAL_CYCLES = 85
 
 
@@ -54,13 +54,6 @@ class HeliumSoftmax(Kernel[VectorMap]):
         yield vector_layer(problem, code, {"exponentials": Constant("exponentials", table)}, cycles, code_bytes)
 
 
-class _WordsAt(Address):
-    """For a gather whose vector of offsets counts words."""
-
-    def __str__(self) -> str:
-        return f"[{self.base}, {self.offset}, uxtw #2]"
-
-
 class _Exponentials:
     """Looks up exp(input - top) for four inputs at a time."""
 
@@ -79,7 +72,7 @@ class _Exponentials:
         asm.op("vsub.i32", places, self._top, places)
         if self._is_short:
             asm.op("vmin.u32", places, places, self._last)
-        asm.op("vldrw.u32", self._values, _WordsAt(self._table, places))
+        asm.op("vldrw.u32", self._values, ElementsAt(self._table, places, element_bytes=4))
         return self._values
 
 
@@ -88,7 +81,7 @@ def _sum_exponentials(type: str, depth: int, entries: int, chip: Chip) -> Functi
     asm = VectorAssembler(chip)
     declarations = f"const {type}_t *input", "const int32_t *exponentials", "int32_t *top_and_sum"
     input, table, results = map(asm.parameter, declarations)
-    top, total = asm.take_one("the largest input"), asm.take_one("the sum", where=lambda each: each.number % 2 == 0)
+    top, total = asm.take_one("the largest input"), asm.take_one("the sum", where=is_even)
     asm.constant(top, int(np.iinfo(type).min))
     with asm.borrow(1, "inputs", "q") as (values,), asm.repeated(depth, lanes=VECTOR_BYTES):
         asm.step("vldrb.8", values, input, VECTOR_BYTES)

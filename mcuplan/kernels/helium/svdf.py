@@ -9,20 +9,20 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, Read, Write
 from mcuplan.assembler import Function, after, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import OMITTED, Array
-from mcuplan.integers import ceil_div
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 from mcuplan.kernels.requantization.vector import scale_by
-from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Read, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import SvdfFactors, SvdfStep
 from mcuplan.problems.requantization import Factor
 from mcuplan.targets import Feature
 
-LANES = 4
 BLOCK = 64
 """The most filters or units whose sums are on the stack at once."""
 LONGEST_UNROLLED = 8
@@ -110,7 +110,7 @@ def _append(memory: int, type: str, factor: Factor, zero_point: int, usual_count
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
     features, state, count = map(asm.parameter, ("const int32_t *features", f"{type}_t *state", "int32_t count"))
     places, values = asm.take_one("the newest place of four filters", "q"), asm.take_one("their features", "q")
-    with asm.borrow(1, "the first place, in filters", where=lambda each: each.number % 2 == 0) as (first,):
+    with asm.borrow(1, "the first place, in filters", where=is_even) as (first,):
         asm.constant(first, 1)
         asm.op("vidup.u32", places, first, 1)
     asm.with_scalar("vmul.i32", places, places, memory * size)
@@ -154,7 +154,7 @@ def _weigh(length: int, type: str, usual_count: int, chip: Chip) -> Function:
             with asm.repeated(length, lanes=widest):
                 add(widest, is_first=False)
             for pointer in (state, weights):
-                asm.add(pointer, pointer, -(-length % widest) * size)
+                asm.add(pointer, pointer, (length - round_up(length, widest)) * size)
             asm.op("str", total, after(totals, 4))
             asm.op("subs", count, count, 1)
             asm.repeat(each_unit, "ne")

@@ -12,39 +12,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant
 from mcuplan.assembler import Address, Function, Register, after, at, shifted
 from mcuplan.assembler.operands import LR
-from mcuplan.assembler.vectors import Cursor, VectorAssembler
+from mcuplan.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.windows import Windowed, WindowedKernel
-from mcuplan.layer import Code, Constant, Cost, Layer
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Axis
 from mcuplan.targets import Feature
 
-LANES = 8
 MOST_UNROLLED_TAPS = 96
 
 Columns = tuple[tuple[int | None, ...], ...]
 """By tap and then by pixel: the input column, counted from the tile's first, or None for padding."""
 
 
-class Run(NamedTuple):
+class Stretch(NamedTuple):
     """Neighbouring tiles of an output row that meet the padding alike."""
 
     tiles: int
     columns: Columns
 
 
-def runs_of(x: Axis, tile_pixels: int) -> list[Run]:
+def stretches_of(x: Axis, tile_pixels: int) -> list[Stretch]:
     def columns(first: int) -> Columns:
         left, pixels = first * x.stride - x.padding, range(min(tile_pixels, x.output - first))
         read = ([pixel * x.stride + tap * x.dilation for pixel in pixels] for tap in range(x.taps))
         return tuple(tuple(column if 0 <= left + column < x.input else None for column in tap) for tap in read)
 
-    return [Run(len(list(tiles)), key) for key, tiles in groupby(range(0, x.output, tile_pixels), columns)]
+    return [Stretch(len(list(tiles)), key) for key, tiles in groupby(range(0, x.output, tile_pixels), columns)]
 
 
 @dataclass(frozen=True)
@@ -102,12 +102,14 @@ class Sweep:
         asm.constant(self._offset, self._bias - x.padding * row.pixel_bytes)
         with asm.loop(len(row.groups)) as groups:
             moved = 0
-            for run in (runs := runs_of(x, row.tile_pixels)):
-                pixels = len(run.columns[0])
-                asm.comment(f"{run.tiles} x {pixels} pixel{'s' * (pixels > 1)}")
-                self._advance = pixels * x.stride * row.pixel_bytes if run.tiles > 1 or run is not runs[-1] else 0
-                self._run(run)
-                moved += run.tiles * self._advance
+            for stretch in (stretches := stretches_of(x, row.tile_pixels)):
+                pixels = len(stretch.columns[0])
+                asm.comment(f"{stretch.tiles} x {pixels} pixel{'s' * (pixels > 1)}")
+                self._advance = (
+                    pixels * x.stride * row.pixel_bytes if stretch.tiles > 1 or stretch is not stretches[-1] else 0
+                )
+                self._stretch(stretch)
+                moved += stretch.tiles * self._advance
             asm.comment("The next group of channels")
             if self.group_bytes:
                 asm.add(self.weights, self.weights, self.group_bytes)
@@ -119,14 +121,14 @@ class Sweep:
             asm.repeat(groups, "gt")
         return asm.finish(name, summary)
 
-    def _run(self, run: Run) -> None:
-        if run.tiles == 1:
-            self.tile(run.columns)
+    def _stretch(self, stretch: Stretch) -> None:
+        if stretch.tiles == 1:
+            self.tile(stretch.columns)
             return
         with self.asm.borrow(1, "the tiles left") as (tiles,):
-            self.asm.constant(tiles, run.tiles)
-            with self.asm.loop(run.tiles) as loop:
-                self.tile(run.columns)
+            self.asm.constant(tiles, stretch.tiles)
+            with self.asm.loop(stretch.tiles) as loop:
+                self.tile(stretch.columns)
                 self.asm.op("subs", tiles, tiles, 1)
                 self.asm.repeat(loop, "ne")
 
@@ -196,13 +198,13 @@ class SweepKernel(WindowedKernel[Windowed]):
     @only_if
     def fills_a_vector(self) -> bool:
         """There are at least 8 channels, and as many in the output as in the input."""
-        return self.geometry.output_channels == self.geometry.input_channels >= LANES
+        return self.geometry.output_channels == self.geometry.input_channels >= HALFWORD_LANES
 
     @only_if
     def code_is_short(self) -> bool:
         """A row of the window has at most 32 taps, and at most 96 over all the kinds of tile that the edges need."""
         x = self.geometry.x
-        return x.taps <= 32 and x.taps * len(runs_of(x, self.tile_pixels)) <= MOST_UNROLLED_TAPS
+        return x.taps <= 32 and x.taps * len(stretches_of(x, self.tile_pixels)) <= MOST_UNROLLED_TAPS
 
     def layer(
         self,
@@ -216,7 +218,7 @@ class SweepKernel(WindowedKernel[Windowed]):
         """`code` is the function's, if that is more than its assembly."""
         geometry = self.geometry
         # Each tile reads the weights of its group of channels again.
-        groups, tiles = geometry.input_channels // LANES, ceil_div(geometry.x.output, self.tile_pixels)
+        groups, tiles = geometry.input_channels // HALFWORD_LANES, ceil_div(geometry.x.output, self.tile_pixels)
         waits = groups * self.chip.flash_waits(weights.bytes / groups, tiles) if weights else 0
         per_row = function.cycles + self.row_table_cycles() + waits
         rows = Code(

@@ -7,16 +7,18 @@ the tiles for float32, and several times slower for integers, so it is there for
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
 from mcuplan.assembler import Function, Register, after
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.assembler.encoding import LOADS
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.common import padded, records
-from mcuplan.kernels.helium.floats import LANES, Bounds, clamp_floats
+from mcuplan.kernels.helium.floats import Bounds, clamp_floats
 from mcuplan.kernels.requantization.vector import VectorRequantization
 
-_LOADS = {"int8": ("ldrsb", 1), "uint8": ("ldrb", 1), "int16": ("ldrsh", 2), "float32": ("ldr", 4)}
 LONGEST_UNROLLED = 4
 """Inputs of one tap."""
 
@@ -95,7 +97,7 @@ def one_pixel(taps: Taps, chip: Chip) -> Function:
 
 
 def _add_taps(asm: VectorAssembler, taps: Taps, table: Register, weights: Register, sums: list[Register]) -> None:
-    load, size = _LOADS[taps.input_type]
+    load, size = LOADS[taps.input_type], np.dtype(taps.input_type).itemsize
     with (
         asm.borrow(4, "the next tap, its next input, that input, and the taps left") as (tap, inputs, value, left),
         asm.borrow(2, "weights", "q") as vectors,

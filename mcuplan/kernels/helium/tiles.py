@@ -6,9 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from mcuplan.assembler import Register, Slot, at, shifted
-from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, store_of
+from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, is_odd, store_of
 from mcuplan.chip import Chip
-from mcuplan.kernels.helium.dot_products import DotProducts, is_odd, loop_steps
+from mcuplan.kernels.helium.dot_products import DotProducts, loop_steps
 from mcuplan.kernels.helium.matrix import Matrix
 from mcuplan.kernels.helium.products import Multiplier
 

@@ -7,14 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
 from mcuplan.graph import OMITTED, Array
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
-from mcuplan.layer import PLAIN_C, Argument, Code, Constant, Cost, FirstRow, Layer, Read, RowCount, Struct
+from mcuplan.layer import PLAIN_C, Cost, Layer
 from mcuplan.problems import Contraction, Dequantization, DoubleRequantization, Matrices, RawSums, Requantization
 
-LANES = 4
+TILE_CHANNELS = 4
 """The output channels that are summed together."""
 
 Method = Literal["none", "twice", "once", "wide", "double", "hybrid", "hybrid_stepwise"]
@@ -74,11 +75,11 @@ class PlainContraction(Kernel[Contraction]):
         taps = problem.multiplies / (geometry.pixels * channels * problem.depth)
         tap_rows = geometry.y.taps / (geometry.y.stride if problem.is_transposed else 1)
         runs = tap_rows if layout == "dense" and geometry.x.dilation == 1 else taps
-        inputs = LANES if layout in ("depthwise", "grouped") else 1
-        step = inputs * (prices.load + 1) + LANES * (prices.load + prices.product(partial)) + prices.loop
+        inputs = TILE_CHANNELS if layout in ("depthwise", "grouped") else 1
+        step = inputs * (prices.load + 1) + TILE_CHANNELS * (prices.load + prices.product(partial)) + prices.loop
         spanning = 40 + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
         pixel = spanning + 25 * tap_rows + 18 * runs + taps * problem.depth * step
-        passes = ceil_div(channels, LANES)
+        passes = ceil_div(channels, TILE_CHANNELS)
         total = geometry.pixels * (passes * pixel + channels * self._output_cycles)
         total += passes * self.chip.flash_waits(problem.weights.nbytes / passes, geometry.pixels)
         return Cost(per_call=geometry.batch * (40 + 50 * passes), per_row=total / geometry.y.output, code_bytes=1000)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.kernels.common import elementwise_grain
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import element_cycles
-from mcuplan.layer import PLAIN_C, Argument, Code, Cost, Layer, Read, RowCount, Write
+from mcuplan.layer import PLAIN_C, Cost, Layer
 from mcuplan.problems import ElementwiseMap
 from mcuplan.problems.elementwise import Loops
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.layer import PLAIN_C, Argument, Code, FirstRow, Layer, Read, RowCount, Scratch
+from mcuplan.layer import PLAIN_C, Layer
 from mcuplan.measured import measured_cost
 from mcuplan.problems import Pooling
 from mcuplan.problems.geometry import Axis

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import element_cycles, result_cycles
-from mcuplan.layer import PLAIN_C, Argument, Code, Cost, FirstRow, Layer, Read, RowCount, Scratch, Write
+from mcuplan.layer import PLAIN_C, Cost, Layer
 from mcuplan.problems import Reduction, VectorMap
 
 

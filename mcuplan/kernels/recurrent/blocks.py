@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Read
 from mcuplan.chip import Chip
 from mcuplan.graph import Array, Tensor
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.common import call_outline
 from mcuplan.kernels.inner import InnerCall, Surroundings, Value, candidates_for, inner_call
-from mcuplan.layer import Argument, Layer, Read
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction, Dequantization
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Read, Scratch, Write
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.layer import Argument, Code, Cost, Layer, Read, Scratch, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import GruSequence
 
 MOST_UNITS = 8

@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.layer import Argument, Code, Cost, FirstRow, Layer, Read, RowCount, Scratch, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction, Dequantization, FloatCell, LstmSteps
 
 MOST_UNITS = 8

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, Read, RowCount
 from mcuplan.chip import Chip
 from mcuplan.graph import Tensor
 from mcuplan.integers import ceil_div
@@ -13,7 +14,7 @@ from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, in_blocks
 from mcuplan.kernels.tiled.outputs import Outputs
-from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Read, RowCount
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import SharedProduct, product_with
 
 BLOCK_SIZES = (48, 60, 36, 64, 56, 52, 44, 40, 32, 28)

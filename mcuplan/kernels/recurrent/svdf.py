@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from mcuplan.arguments import Argument, Code, Read, Write
 from mcuplan.graph import OMITTED
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.layer import Argument, Code, Cost, Layer, Read, Write
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Clamp, RawSums, SvdfFactors, SvdfStep
 
 MOST_FILTERS = 32

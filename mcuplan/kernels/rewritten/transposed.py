@@ -13,13 +13,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.arguments import Code, Scratch, Window
 from mcuplan.graph import Array, Tensor
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest
 from mcuplan.kernels.windows import ring_arguments
-from mcuplan.layer import Code, Cost, Layer, Scratch, Window
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Axis, Contraction
 
 MOST_FILTERS = 16

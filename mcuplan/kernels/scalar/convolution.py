@@ -8,6 +8,7 @@ from math import gcd
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Packing, Scratch
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.integers import ceil_div, round_up
@@ -19,7 +20,7 @@ from mcuplan.kernels.scalar.lanes import LIFT, Products
 from mcuplan.kernels.scalar.outputs import Requantizer, channel_records
 from mcuplan.kernels.scalar.sweep import SweepKernel, Tile
 from mcuplan.kernels.windows import MOST_POINTERS
-from mcuplan.layer import Code, Constant, Layer, Packing, Scratch
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 

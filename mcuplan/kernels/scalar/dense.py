@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Read
 from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.scalar.cores import Prices, ScalarKernel
 from mcuplan.kernels.scalar.outputs import channel_records
-from mcuplan.layer import Code, Constant, Cost, Layer, Read
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.scalar.cores import Prices, largest_divisor
 from mcuplan.kernels.scalar.outputs import channel_records
 from mcuplan.kernels.scalar.sweep import Columns, SweepKernel, Tile, edge_name, padded_tiles
-from mcuplan.layer import Code, Constant, Layer
+from mcuplan.layer import Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 

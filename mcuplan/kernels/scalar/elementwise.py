@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.runs import A, Run, RunKernel
 from mcuplan.kernels.scalar.cores import ScalarKernel, largest_divisor
 from mcuplan.kernels.scalar.outputs import requantizer_for
-from mcuplan.layer import Code, Constant
 from mcuplan.problems import ElementwiseMap, Product, Sum
 from mcuplan.problems.arithmetic import Table
 

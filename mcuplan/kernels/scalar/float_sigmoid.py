@@ -2,10 +2,10 @@
 
 import math
 
+from mcuplan.arguments import Code
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.layer import Code
 from mcuplan.problems.arithmetic import FloatSigmoid
 
 SERIES = tuple(1 / math.factorial(power) for power in range(7, 1, -1))

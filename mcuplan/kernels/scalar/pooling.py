@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Code
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.scalar.cores import largest_divisor
 from mcuplan.kernels.scalar.depthwise import WIDEST_WINDOW
 from mcuplan.kernels.scalar.sweep import Columns, SweepKernel, Tile, edge_name, padded_tiles
-from mcuplan.layer import Code, Layer
+from mcuplan.layer import Layer
 from mcuplan.problems import Pooling
 
 LARGEST_MEAN = 360

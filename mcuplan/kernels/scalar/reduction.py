@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from mcuplan.arguments import Code
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.reducing import ScaledSumKernel
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.scalar.cores import ScalarKernel, largest_divisor
 from mcuplan.kernels.scalar.rescaled import scale_for
-from mcuplan.layer import Code, Cost, Layer
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Reduction
 from mcuplan.problems.arithmetic import Term
 

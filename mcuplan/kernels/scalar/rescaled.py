@@ -4,12 +4,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Code
 from mcuplan.chip import Chip
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.layer import Code
 from mcuplan.problems import Factor
 from mcuplan.problems.arithmetic import Bounds, Rescaled
 from mcuplan.targets import Feature, InstructionSet

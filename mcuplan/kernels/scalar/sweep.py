@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
 
+from mcuplan.arguments import Code, Constant, Scratch
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.scalar.cores import ScalarKernel
 from mcuplan.kernels.windows import Windowed, WindowedKernel
-from mcuplan.layer import Code, Constant, Cost, Layer, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Axis, Contraction
 
 Columns = tuple[tuple[int | None, ...], ...]

@@ -55,11 +55,7 @@ def accumulate(products: Products, usual_count: int, chip: Chip) -> Function:
     loops = _Loops(asm, products, columns, weights, weight_bytes=totals)
     with asm.loop(usual_count) as each_channel:
         sums = loops.add_products()
-        with asm.borrow(3, "sums on their way to memory") as (
-            total,
-            first,
-            second,
-        ):
+        with asm.borrow(3, "sums on their way to memory") as (total, first, second):
             asm.op("ldr", columns, next_total)
             for pixel, *other in products.lanes:
                 asm.op("mov", first, sums[pixel])

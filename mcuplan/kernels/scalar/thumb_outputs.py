@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from mcuplan.assembler import Assembler, Register, Slot, after, at, shifted
 from mcuplan.assembler.encoding import LONGEST_OFFSET
 from mcuplan.kernels.requantization import OutputFormat
+from mcuplan.kernels.requantization.fused import tighten_int8
 from mcuplan.kernels.scalar.lanes import Products
 
 
@@ -42,11 +43,7 @@ def store_thumb2(
             asm.op("add", sum, offset)
             asm.op("asrs", sum, shift)
             asm.op("ssat", sum, 8, shifted(sum, "asr", 1))
-            for bound, beyond, is_tighter in (stage.low, "lt", stage.low > -128), (stage.high, "gt", stage.high < 127):
-                if is_tighter:
-                    asm.op("cmp", sum, bound)
-                    asm.op("it", beyond)
-                    asm.op(f"mov{beyond}", sum, bound)
+            tighten_int8(asm, sum, stage.low, stage.high)
             if pixel * pitch - base > LONGEST_OFFSET:
                 asm.add(output, output, pixel * pitch - base)
                 base = pixel * pitch

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, Packing, Read, RowCount, Scratch
 from mcuplan.graph import Array
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.kernels.common import padded
@@ -18,7 +19,7 @@ from mcuplan.kernels.tiled.base import TiledKernel, code_name
 from mcuplan.kernels.tiled.outputs import Finish
 from mcuplan.kernels.tiled.tile import Products, Shape, Tile, shapes_in_c
 from mcuplan.kernels.windows import MOST_POINTERS
-from mcuplan.layer import Argument, Code, Constant, Cost, Layer, Packing, Read, RowCount, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Geometry
 
 SHORT_RUN = 16

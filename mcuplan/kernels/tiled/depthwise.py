@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcuplan.arguments import Code, Constant, Scratch
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.tiled.base import TiledKernel, code_name
 from mcuplan.kernels.tiled.outputs import Finish
 from mcuplan.kernels.windows import MOST_POINTERS
-from mcuplan.layer import Code, Constant, Cost, Layer, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Geometry
 from mcuplan.targets import Feature, InstructionSet
 

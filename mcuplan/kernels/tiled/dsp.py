@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from mcuplan.assembler import Assembler, Register, at, shifted
-from mcuplan.assembler.encoding import LONGEST_OFFSET
+from mcuplan.assembler.encoding import LOADS, LONGEST_OFFSET
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.kernels.tiled.tile import Products, Shape, Tile
@@ -21,7 +21,6 @@ from mcuplan.targets import Feature
 SHAPES: list[Shape] = [(3, 2), (2, 2), (1, 6), (1, 4), (1, 2)]
 LOOP_MULTIPLIES = 128
 """About so many are in the unrolled loop, which then takes half of a flash cache of 1 KiB."""
-_LOADS = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh"}
 
 
 def _loads_words(tile: Tile, chip: Chip) -> bool:
@@ -137,9 +136,9 @@ class _IntegerWriter(TileWriter):
         asm, tile, places = self.asm, self.tile, self.places(first - passed)
         if first >= self._in_words:
             for pair, (pointer, offset) in zip(self._pairs, places, strict=True):
-                asm.op(_LOADS[tile.input], pair, at(pointer, offset))
+                asm.op(LOADS[tile.input], pair, at(pointer, offset))
                 if second < tile.length:
-                    asm.op(_LOADS[tile.input], self.spare, at(pointer, offset + self.input_bytes))
+                    asm.op(LOADS[tile.input], self.spare, at(pointer, offset + self.input_bytes))
                     asm.op("pkhbt", pair, pair, shifted(self.spare, "lsl", 16))
             return
         if first % 2 == 0:

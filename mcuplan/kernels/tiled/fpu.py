@@ -6,16 +6,15 @@ as the C does, which a build without the FPU gets instead.
 
 from functools import lru_cache
 
+from mcuplan.arguments import Code
 from mcuplan.assembler import Register, at
 from mcuplan.chip import Chip
 from mcuplan.kernels.tiled.tile import Products, Tile, products_in_c
 from mcuplan.kernels.tiled.writer import TileWriter
-from mcuplan.layer import Code
 
 LOOP_MULTIPLIES = 64
 """About so many are in the unrolled loop, which then takes 600 bytes of a flash cache."""
-LONGEST_OFFSET = 1020
-"""Of a VLDR."""
+LONGEST_VLDR_OFFSET = 1020
 
 
 @lru_cache(maxsize=256)
@@ -46,9 +45,9 @@ class _FloatWriter(TileWriter):
         for index in inputs:
             asm.op("vldmia", f"{self.weights}!", self._factors)
             for register, (pointer, offset) in zip(self._inputs, self.places(index - passed), strict=True):
-                if offset > LONGEST_OFFSET:
+                if offset > LONGEST_VLDR_OFFSET:
                     asm.add(self.spare, pointer, offset)
-                asm.op("vldr", register, at(self.spare) if offset > LONGEST_OFFSET else at(pointer, offset))
+                asm.op("vldr", register, at(self.spare) if offset > LONGEST_VLDR_OFFSET else at(pointer, offset))
             # Each product is added only after the next has begun, since using a result at once costs a cycle.
             pairs = [(weight, input) for weight in self._factors for input in self._inputs]
             for i in range(len(pairs) + 1):

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.tiled.outputs import Finish, Outputs
 from mcuplan.kernels.tiled.tile import shapes_in_c
-from mcuplan.layer import Argument, Code, Constant, Cost, FirstRow, Layer, Read, RowCount
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 
 

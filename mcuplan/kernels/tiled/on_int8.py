@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mcuplan.arguments import Code, Scratch
 from mcuplan.assembler import Assembler, Register, Slot, at
 from mcuplan.assembler.encoding import LONGEST_OFFSET
 from mcuplan.graph import Array, Quantization
@@ -29,7 +30,7 @@ from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, f
 from mcuplan.kernels.tiled.base import code_name
 from mcuplan.kernels.tiled.convolution import MOST_STACK_BYTES
 from mcuplan.kernels.tiled.outputs import Outputs
-from mcuplan.layer import Code, Cost, Layer, Scratch
+from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Dequantization, Requantization
 from mcuplan.targets import Feature
 

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
+from mcuplan.arguments import Argument, Constant
 from mcuplan.graph import Array
-from mcuplan.layer import Argument, Constant
 from mcuplan.problems import Contraction, Dequantization, DoubleRequantization, RawSums, Requantization
 
 Method = Literal["copy", "add", "line", "signed_line", "twice", "once", "wide", "double", "hybrid", "hybrid_stepwise"]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.arguments import Code
 from mcuplan.chip import Chip
 from mcuplan.graph import Array
 from mcuplan.kernels.plain.prices import prices_of
-from mcuplan.layer import Code
 from mcuplan.targets import InstructionSet
 
 Shape = tuple[int, int]
