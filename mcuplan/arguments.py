@@ -10,6 +10,12 @@ from typing import Literal, NamedTuple
 from mcuplan.graph import Array, Tensor
 
 
+def c_type(type: str) -> str:
+    """The C type of a tensor's elements. A complex number is two floats, the real part first."""
+    special = {"float32": "float", "complex64": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
+    return special.get(type, f"{type}_t")
+
+
 class Code:
     """A C definition: `Code("pooling.max_pool", type="int8")` is macro max_pool of templates/kernels/pooling.c.j2.
 

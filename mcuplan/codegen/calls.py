@@ -20,11 +20,12 @@ from mcuplan.arguments import (
     Struct,
     Window,
     Write,
+    c_type,
 )
 from mcuplan.codegen.definitions import Definitions
 from mcuplan.codegen.prototypes import Parameter, read_prototype
 from mcuplan.codegen.tables import buffer_indices
-from mcuplan.codegen.text import Expression, Term, c_type
+from mcuplan.codegen.text import Expression, Term
 from mcuplan.errors import InvalidPlanError, naming
 from mcuplan.graph import Array
 from mcuplan.layer import Flow, Layer

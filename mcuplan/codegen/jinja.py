@@ -8,6 +8,7 @@ from collections.abc import Set
 import jinja2
 from jinja2.bccache import Bucket
 
+from mcuplan.arguments import c_type
 from mcuplan.codegen import text
 from mcuplan.installation import TEMPLATES
 
@@ -39,6 +40,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     jinja.filters.update({name: function for name, function in vars(text).items() if name.startswith("c_")})
+    jinja.filters["c_type"] = c_type
     return jinja
 
 

@@ -39,12 +39,6 @@ class Expression:
     cast: str | None = None
 
 
-def c_type(type: str) -> str:
-    """The C type of a tensor's elements. A complex number is two floats, the real part first."""
-    special = {"float32": "float", "complex64": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
-    return special.get(type, f"{type}_t")
-
-
 def c_length(data: Array) -> int:
     """How many elements of its `c_type` an array has."""
     return data.nbytes // data.real.itemsize

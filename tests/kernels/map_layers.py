@@ -74,6 +74,9 @@ def tables(net):
         net.unary("HARD_SWISH", net.extremes((length,), "int8"), (0.05, 3), "int8", 0.03, -100)
     net.unary("QUANTIZE", net.extremes((259,), "uint8"), (0.05, 131), "int8", 0.05, 3)
     net.unary("QUANTIZE", net.extremes((259,), "int8"), (0.05, 3), "uint8", 0.07, 100)
+    # A comparison with a constant is a table whose entries are bools.
+    values = net.given(net.extremes((259,), "int8"), scale=0.05, zero_point=3)
+    net.add("GREATER_EQUAL", [values, net.constant([9], "int8", 0.05, 3)], net.tensor((259,), "bool"))
     return net
 
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from mcuplan.arguments import Code
+from mcuplan.arguments import Code, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chip import Chip
@@ -101,7 +101,7 @@ class _Units:
         self.hidden_bytes = np.dtype(type).itemsize
         self.asm = asm = VectorAssembler(chip)
         self.sums = asm.parameter("const int32_t *of_input"), asm.parameter("const int32_t *of_hidden")
-        self.state, self.hidden = asm.parameter("int16_t *cell"), asm.parameter(f"{type}_t *hidden")
+        self.state, self.hidden = asm.parameter("int16_t *cell"), asm.parameter(f"{c_type(type)} *hidden")
         self.count, self.table = asm.parameter("int32_t count"), asm.parameter("const uint16_t *table")
         self.sigmoid = SigmoidTable(asm, self.table)
         asm.hold(1, "1, to round negative halves")

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Constant
+from mcuplan.arguments import Constant, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.encoding import LOADS
 from mcuplan.assembler.vectors import VectorAssembler, float_bits, load_of, store_of
@@ -31,11 +31,11 @@ class MapLoop:
     def __init__(self, chip: Chip, types: Sequence[str], lanes: int = 4, table: str | None = None) -> None:
         self.asm = asm = VectorAssembler(chip)
         self._types, self._lanes = types, lanes
-        *inputs, output = ("float" if type == "float32" else f"{type}_t" for type in types)
+        *inputs, output = map(c_type, types)
         names = input_names(len(inputs))
         self._pointers = [asm.parameter(f"const {type} *{name}") for type, name in zip(inputs, names, strict=True)]
         self._output, self._count = asm.parameter(f"{output} *output"), asm.parameter("int32_t count")
-        self.tables = [asm.parameter(f"const {table}_t *table")] if table else []
+        self.tables = [asm.parameter(f"const {c_type(table)} *table")] if table else []
 
     def filled(self, value: float, holds: str) -> Register:
         """A vector with a constant in each 32-bit lane."""

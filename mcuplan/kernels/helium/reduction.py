@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code
+from mcuplan.arguments import Code, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even
 from mcuplan.chip import Chip
@@ -86,7 +86,7 @@ class HeliumSum(ScaledSumKernel):
 def _add_vectors(type: str, depth: int, chip: Chip) -> tuple[Function, float]:
     """Also returns the cycles for each vector."""
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
-    input, totals, count = map(asm.parameter, (f"const {type}_t *input", "int32_t *totals", "int32_t count"))
+    input, totals, count = map(asm.parameter, (f"const {c_type(type)} *input", "int32_t *totals", "int32_t count"))
     total = asm.take_one("a total", where=is_even)
     values, lanes = asm.take_one("inputs", "q"), VECTOR_BYTES // size
     with asm.loop(times=0) as each_vector:
@@ -123,8 +123,8 @@ class _PixelSums:
     def __init__(self, type: str, channels: int, results: _Results | None, chip: Chip) -> None:
         self.asm = asm = VectorAssembler(chip)
         self.type, self.channels, self.results, self.size = type, channels, results, np.dtype(type).itemsize
-        self.input = asm.parameter(f"const {type}_t *input")
-        self.output = asm.parameter(f"{type}_t *output" if results else "int32_t *totals")
+        self.input = asm.parameter(f"const {c_type(type)} *input")
+        self.output = asm.parameter(f"{c_type(type)} *output" if results else "int32_t *totals")
         self.pixels, self.pixel = asm.parameter("int32_t pixels"), asm.take_one("the next pixel")
         self.values = asm.take_one("inputs", "q")
         if results:

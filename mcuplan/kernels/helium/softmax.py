@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant
+from mcuplan.arguments import Code, Constant, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, ElementsAt, VectorAssembler, is_even
 from mcuplan.chip import Chip
@@ -79,7 +79,7 @@ class _Exponentials:
 @cache
 def _sum_exponentials(type: str, depth: int, entries: int, chip: Chip) -> Function:
     asm = VectorAssembler(chip)
-    declarations = f"const {type}_t *input", "const int32_t *exponentials", "int32_t *top_and_sum"
+    declarations = f"const {c_type(type)} *input", "const int32_t *exponentials", "int32_t *top_and_sum"
     input, table, results = map(asm.parameter, declarations)
     top, total = asm.take_one("the largest input"), asm.take_one("the sum", where=is_even)
     asm.constant(top, int(np.iinfo(type).min))
@@ -100,7 +100,7 @@ def _sum_exponentials(type: str, depth: int, entries: int, chip: Chip) -> Functi
 @cache
 def _share(type: str, output_type: str, depth: int, entries: int, chip: Chip) -> Function:
     asm, info = VectorAssembler(chip), np.iinfo(output_type)
-    pointers = f"const {type}_t *input", f"{output_type}_t *output", "const int32_t *exponentials"
+    pointers = f"const {c_type(type)} *input", f"{c_type(output_type)} *output", "const int32_t *exponentials"
     input, output, table = map(asm.parameter, pointers)
     top, inverse, shift = map(asm.parameter, ("int32_t top", "int32_t inverse", "int32_t shift"))
     exponentials = _Exponentials(asm, type, table, entries, top)

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, Read, Write
+from mcuplan.arguments import Argument, Code, Constant, Read, Write, c_type
 from mcuplan.assembler import Function, after, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even, load_of, store_of
 from mcuplan.chip import Chip
@@ -95,7 +95,7 @@ class HeliumSvdf(Kernel[SvdfStep]):
 def _move(count: int, type: str, chip: Chip) -> Function:
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
     state, values, lanes = (
-        asm.parameter(f"{type}_t *state"),
+        asm.parameter(f"{c_type(type)} *state"),
         asm.take_one("values on their way", "q"),
         VECTOR_BYTES // size,
     )
@@ -108,7 +108,7 @@ def _move(count: int, type: str, chip: Chip) -> Function:
 @cache
 def _append(memory: int, type: str, factor: Factor, zero_point: int, usual_count: int, chip: Chip) -> Function:
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
-    features, state, count = map(asm.parameter, ("const int32_t *features", f"{type}_t *state", "int32_t count"))
+    features, state, count = map(asm.parameter, ("const int32_t *features", f"{c_type(type)} *state", "int32_t count"))
     places, values = asm.take_one("the newest place of four filters", "q"), asm.take_one("their features", "q")
     with asm.borrow(1, "the first place, in filters", where=is_even) as (first,):
         asm.constant(first, 1)
@@ -132,7 +132,7 @@ def _append(memory: int, type: str, factor: Factor, zero_point: int, usual_count
 @cache
 def _weigh(length: int, type: str, usual_count: int, chip: Chip) -> Function:
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
-    declarations = f"const {type}_t *state", f"const {type}_t *weights", "int32_t *totals", "int32_t count"
+    declarations = f"const {c_type(type)} *state", f"const {c_type(type)} *weights", "int32_t *totals", "int32_t count"
     state, weights, totals, count = map(asm.parameter, declarations)
     total, operands = asm.take_one("one unit's total"), asm.take(2, "its memory and its weights", "q")
     widest = VECTOR_BYTES // size

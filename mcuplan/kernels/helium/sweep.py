@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant
+from mcuplan.arguments import Code, Constant, c_type
 from mcuplan.assembler import Address, Function, Register, after, at, shifted
 from mcuplan.assembler.operands import LR
 from mcuplan.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler
@@ -83,7 +83,7 @@ class Sweep:
     def __init__(self, row: Row, chip: Chip, has_weights: bool) -> None:
         self.row = row
         self.asm = asm = VectorAssembler(chip)
-        type = "float" if row.type == "float32" else f"{row.type}_t"
+        type = c_type(row.type)
         self.lines, self.output = asm.parameter(f"const {type} *const *lines"), asm.parameter(f"{type} *output")
         if has_weights:
             self.weights = asm.parameter(f"const {'float' if type == 'float' else 'int32_t'} *weights")

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from mcuplan.arguments import c_type
 from mcuplan.assembler import Function, Register, after
 from mcuplan.assembler.encoding import LOADS
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
@@ -64,7 +65,7 @@ class Taps:
 @cache
 def one_pixel(taps: Taps, chip: Chip) -> Function:
     asm, is_float = VectorAssembler(chip), taps.input_type == "float32"
-    types = ["float"] * 3 if is_float else [f"{taps.input_type}_t", f"{taps.output_type}_t", "int32_t"]
+    types = [c_type(each) for each in (taps.input_type, taps.output_type, "float32" if is_float else "int32")]
     table = asm.parameter(f"const {types[0]} *const *taps")
     output, weights = asm.parameter(f"{types[1]} *output"), asm.parameter(f"const {types[2]} *weights")
     left, sums = asm.take_one("the channels left"), asm.take(taps.block // LANES, "the sums of a block", "q")

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import NamedTuple
 
+from mcuplan.arguments import c_type
 from mcuplan.assembler import Register, Slot, at, shifted
 from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, is_odd, store_of
 from mcuplan.chip import Chip
@@ -31,7 +32,7 @@ class _Builder:
     def __init__(self, matrix: Matrix, chip: Chip) -> None:
         self.matrix = matrix
         self.asm = asm = VectorAssembler(chip)
-        declarations = [f"const {matrix.input_type}_t *input", f"{matrix.output_type}_t *output"]
+        declarations = [f"const {c_type(matrix.input_type)} *input", f"{c_type(matrix.output_type)} *output"]
         declarations += ["int32_t pixels", "const int32_t *weights", "int32_t channels", "int32_t output_pitch"]
         declarations += ["int32_t zero_point"] * bool(matrix.requantization)
         declarations += ["int32_t multiplier", "int32_t shift_factor"] * matrix.is_per_tensor

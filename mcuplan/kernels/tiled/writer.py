@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from mcuplan.arguments import c_type
 from mcuplan.assembler import Assembler, Function, Register, Slot, at
 from mcuplan.chip import Chip
 from mcuplan.kernels.tiled.tile import Tile
@@ -41,8 +42,7 @@ class TileWriter:
 
     def write(self) -> Function:
         asm, tile = self.asm, self.tile
-        is_float = tile.input == "float32"
-        element, weight, sum = ["float"] * 3 if is_float else [f"{tile.input}_t", "int32_t", f"{tile.sum}_t"]
+        element, weight, sum = map(c_type, (tile.input, "float32" if tile.input == "float32" else "int32", tile.sum))
         input = asm.parameter(f"const {element} *{'input' if tile.pixel_step else 'const *table'}")
         self.weights = asm.parameter(f"const {weight} *weights")
         starts = asm.parameter("const int32_t *starts") if tile.has_starts else None
