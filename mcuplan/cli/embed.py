@@ -17,7 +17,7 @@ from mcuplan.options import Effort
 @planner_option
 @effort_option
 def embed_command(model: Path, output: Path, planner: str, effort: Effort) -> None:
-    """Copy a model with a memory plan as metadata, for an interpreter."""
+    """Copy a model with a memory plan in it, for an interpreter."""
     from mcuplan.embedding import plan_and_embed
 
     solution, content = plan_and_embed(mcuplan.load(model), planner, effort)

@@ -41,7 +41,10 @@ def plan_command(
     output: Path | None,
     **options: Any,
 ) -> None:
-    """Show a model's RAM, flash and time and whether it fits, or pack the bare buffers of a .csv file."""
+    """Show a model's RAM, flash and time, and whether it fits.
+
+    Given a .csv file of bare buffers, it packs those.
+    """
     from mcuplan.memory.table import format_solution
     from mcuplan.memory.trace import format_trace
     from mcuplan.report import alternatives, answer, data, page, text

@@ -41,7 +41,7 @@ def image_command(model: Path, output: Path, cflags: list[list[str]], **options:
 @target_option
 @shared_options
 def package_command(model: Path, output: Path, **options: Any) -> None:
-    """Compile a model to a package for a build system, with an example."""
+    """Compile a model to a library for Arduino, Zephyr and others."""
     from mcuplan.report.data import describe
     from mcuplan.report.text import headline
     from mcuplan.shipping.packages import package
