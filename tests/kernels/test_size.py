@@ -30,6 +30,17 @@ def test_compact_kernels_at_worst_case_values(monkeypatch):
     assert {name.removesuffix(", from 4 bits") for name in kernels_of(plan)} == COMPACT
 
 
+@pytest.mark.parametrize(("target", "units"), [("cortex-m0", 36), ("cortex-m4", 36), ("cortex-m4", 37)])
+def test_a_dense_layer_after_an_image_needs_no_scratch(target, units):
+    net = Layers(seed=5)
+    image = net.convolution((1, 15, 15, 3), 16, (3, 3))
+    flat = net.add("RESHAPE", [image, [1, 15 * 15 * 16]], net.like(image, shape=(1, 15 * 15 * 16)))
+    net.fully_connected(flat, units)
+    plan = assert_matches_reference(net, target=target, optimize="size")
+    assert kernels_of(plan) == {"compact convolution"}
+    assert not plan.layers[-1].scratches
+
+
 def test_compact_kernels_stream_and_round_as_litert_without_r9_or_unaligned_access():
     flags = {"reserve_r9": True, "aligned_access": True}
     options = {"target": "cortex-m4", "optimize": "size", **flags}

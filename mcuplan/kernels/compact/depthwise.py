@@ -41,4 +41,4 @@ class CompactDepthwise(CompactKernel):
             most_taps=MOST_TAPS,
             rounds_once=self.rounds_once,
         )
-        yield self.layer(code, self.problem.weights, per_pixel, 700)
+        yield self.layer(code, self.problem.weights, per_pixel, 700, self.window_operands)

@@ -1,5 +1,7 @@
 """What the compact kernels share: their arguments, and a requantisation that takes 8 bytes for a channel, or 4."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
@@ -49,7 +51,17 @@ class CompactKernel(WindowedKernel[Contraction]):
         """To requantise and store one sum."""
         return 30 if self.chip.has(Feature.DSP) else 36 if self.chip.has(Feature.DIVIDE) else 110
 
-    def layer(self, code: Code, weights: Array, per_pixel: float, code_bytes: int, **more: Argument) -> Layer:
+    @property
+    def window_operands(self) -> dict[str, Argument]:
+        images: dict[str, Argument] = {
+            "ring": Read(self.problem.input, self.problem.window),
+            "output": self.problem.write,
+        }
+        return images | {"first_row": FirstRow(), "rows": RowCount()}
+
+    def layer(
+        self, code: Code, weights: Array, per_pixel: float, code_bytes: int, operands: Mapping[str, Argument]
+    ) -> Layer:
         problem, geometry, requantization = self.problem, self.geometry, self.problem.requantization
         is_per_tensor = not np.ptp(requantization.multipliers)
         multipliers = requantization.multipliers[:1] if is_per_tensor else requantization.multipliers
@@ -63,10 +75,7 @@ class CompactKernel(WindowedKernel[Contraction]):
             "multiplier_step": int(not is_per_tensor),
         }
         arguments: dict[str, Argument] = {
-            "ring": Read(problem.input, geometry.window()),
-            "output": problem.write,
-            "first_row": FirstRow(),
-            "rows": RowCount(),
+            **operands,
             "layer": Struct(
                 Code("compact/layer.compact_layer"), {"geometry": geometry.struct(problem.input), **fields}
             ),
@@ -78,6 +87,4 @@ class CompactKernel(WindowedKernel[Contraction]):
         per_pixel += waits + geometry.output_channels * self.output_cycles
         per_row = geometry.batch * (50 + geometry.x.output * per_pixel)
         cost = Cost(per_call=60 + self.chip.code_waits(code_bytes), per_row=per_row, code_bytes=code_bytes)
-        return Layer(
-            code, arguments | more, geometry.y.output, batch=geometry.batch, multiplies=problem.multiplies, cost=cost
-        )
+        return Layer(code, arguments, geometry.y.output, batch=geometry.batch, multiplies=problem.multiplies, cost=cost)
