@@ -32,7 +32,9 @@ def test_neutral_padding_is_absorbed(variant, against):
     causal = pad(net, net.activations((1, 9, 4)), [[0, 0], [4, 0], [0, 0]])
     series = net.add("EXPAND_DIMS", [causal, 1], net.like(causal, shape=(1, 1, 13, 4)))
     net.convolve(series, (1, 3), 3, dilations=(1, 2), padding="VALID")
-    assert pads_in(assert_matches_reference(net, against=against)) == 0
+    # Each family of kernels has code of its own for windows that lie wholly in the padding.
+    targets = ["portable", "cortex-m3", "cortex-m4", "cortex-m55"] if variant == "int8" else "portable"
+    assert pads_in(assert_matches_reference(net, against=against, target=targets)) == 0
 
 
 def test_padding_that_counts_is_kept():

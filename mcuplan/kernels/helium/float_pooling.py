@@ -56,7 +56,7 @@ class FloatPool(Kernel[Pooling]):
             arguments,
             rows=y.output,
             batch=geometry.batch,
-            cost=Cost(per_call=30, per_row=per_row, code_bytes=function.bytes + 260),
+            cost=Cost(per_call=30 * geometry.batch, per_row=per_row * geometry.batch, code_bytes=function.bytes + 260),
         )
 
 
