@@ -1,7 +1,6 @@
 """What the tuned kernels for a quantised SUM or MEAN share."""
 
 from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
-from mcuplan.integers import ceil_div
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Reduction
@@ -47,5 +46,4 @@ class ScaledSumKernel(Kernel[Reduction]):
         if not problem.is_carried:
             return Layer(code, {**arguments, "images": RowCount(self.images // self.rows)}, self.rows, cost=cost)
         arguments |= {"carry": Scratch(4 * self.channels, carried=True), "first_row": FirstRow(), "rows": RowCount()}
-        grain = min(ceil_div(8 * self.rows, self.pixels), self.rows)  # Eight pixels repay fetching the totals.
-        return Layer(code, arguments, self.rows, grain, ordered=True, cost=cost)
+        return Layer(code, arguments, self.rows, ordered=True, cost=cost)

@@ -16,6 +16,7 @@ from mcuplan.schedule import boundary, chains, storage
 from mcuplan.schedule.rings import with_ring
 from tests.builder import Builder
 from tests.kernels.layers import Layers
+from tests.ops.weighted_models import Net
 from tests.schedule.test_control_flow import handle
 from tests.support import assert_matches_reference
 
@@ -30,6 +31,24 @@ def bottleneck():
     x = net.depthwise(net.depthwise(net.convolution((1, 40, 8, 4), 32)))
     net.pool("AVERAGE_POOL_2D", x, (40, 8), (1, 1), "VALID")
     return net
+
+
+def ring_bytes(plan):
+    return [buffer.size for whole, buffer in plan.schedule.buffers.items() if buffer.size < whole.size]
+
+
+def test_a_mean_takes_a_narrow_image_row_by_row():
+    net = Layers(0)
+    x = net.convolution((1, 16, 2, 2), 20)
+    net.add("MEAN", [x, [1, 2]], net.like(x, shape=(1, 20)))
+    assert ring_bytes(assert_matches_reference(net, target="cortex-m4", optimize="ram")) == [2 * 20]
+
+
+def test_a_float_layer_on_helium_takes_a_time_series_row_by_row():
+    net = Net("float32")
+    x = net.add("DEQUANTIZE", [net.input((1, 12, 1, 32), "int8", 0.02, 3)], net.tensor((1, 12, 1, 32)))
+    net.convolve(x, (1, 1), 3)
+    assert ring_bytes(assert_matches_reference(net, target="cortex-m55", optimize="ram")) == [4 * 32]
 
 
 def test_a_copied_slice_of_a_result_that_was_computed_in_place():

@@ -89,9 +89,16 @@ class Convolution(WindowedKernel[Contraction]):
         return int(self.problem.weights[0].size)
 
     def candidates(self) -> Iterator[Layer]:
+        """Where rows are narrower than a tile, the wider types may also go row by row, which needs the least RAM."""
+        whole_tiles = grain(self.geometry, TILE_PIXELS) if self.geometry.x.output < 3 else 1
+        for band in [whole_tiles] if self.problem.is_int8 else sorted({whole_tiles, 1}, reverse=True):
+            yield from (replace(layer, grain=band) for layer in self._candidates(band))
+
+    def _candidates(self, band: int) -> Iterator[Layer]:
+        """Their costs are for calls of a multiple of `band` rows."""
         x = self.geometry.x
         if self.geometry.is_pointwise and self.depth >= self.narrowest:
-            yield self._in_place()
+            yield self._in_place(band)
             return
         if self._windows_lie_in_a_row:
             yield self._by_rows()
@@ -110,18 +117,18 @@ class Convolution(WindowedKernel[Contraction]):
             strips = 1 if x.output <= most else math.ceil(x.output / (most - most % TILE_PIXELS))
             longest = min(x.output, round_up(math.ceil(x.output / strips), TILE_PIXELS))
             for length in sorted({longest, TILE_PIXELS, *fewest}):
-                yield self._gathered("by_strips", gap, pitch, length, (length, x.output % length))
+                yield self._gathered("by_strips", gap, pitch, length, (length, x.output % length), band)
         else:
             for count in sorted({min(each, self.geometry.y.output * x.output) for each in (TILE_PIXELS, *fewest)}):
                 rests = {rows * x.output % count for rows in range(1, min(count, self.geometry.y.output) + 1)}
-                yield self._gathered("by_windows", gap, self.depth, count, (count, *rests))
+                yield self._gathered("by_windows", gap, self.depth, count, (count, *rests), band)
 
-    def _in_place(self) -> Layer:
+    def _in_place(self, band: int) -> Layer:
         problem, y, x = self.problem, self.geometry.y, self.geometry.x
         tiles = tile_sizes(*(rows * x.output for rows in range(1, min(TILE_PIXELS, y.output) + 1)))
         multiplier, weights, numbers = self.multiplier(Pixels(self.depth, self.depth, tiles))
         arguments: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write}
-        per_call, per_row = self._multiplication_cycles(multiplier, weights, max(tiles))
+        per_call, per_row = self._multiplication_cycles(multiplier, weights, max(tiles), band)
         return self._layer(
             multiplier.code,
             {**arguments, "pixels": RowCount(x.output), "weights": weights, **self._sizes, **numbers},
@@ -182,7 +189,7 @@ class Convolution(WindowedKernel[Contraction]):
             **facts,
         )
 
-    def _gathered(self, loop: str, gap: int, pitch: int, length: int, counts: tuple[int, ...]) -> Layer:
+    def _gathered(self, loop: str, gap: int, pitch: int, length: int, counts: tuple[int, ...], band: int) -> Layer:
         """`length` pixels are gathered and then multiplied. `counts` are all the numbers that a multiplication gets."""
         problem, geometry, x = self.problem, self.geometry, self.geometry.x
         itemsize, readable = problem.input.dtype.itemsize, self.readable()
@@ -199,7 +206,7 @@ class Convolution(WindowedKernel[Contraction]):
                 per_row += strip_cycles + copy.cycles(min(x.input, (pixels - 1) * pitch // column + x.taps))
                 per_row += self._call_cycles(multiplier, weights, pixels)
         else:
-            per_call, multiplying = self._multiplication_cycles(multiplier, weights, length)
+            per_call, multiplying = self._multiplication_cycles(multiplier, weights, length, band)
             per_row += multiplying + x.output * (strip_cycles + copy.cycles(x.taps))
             per_row += x.output / length * multiplier.function.cycles
         gather = Code(
@@ -227,21 +234,20 @@ class Convolution(WindowedKernel[Contraction]):
         waits = self.chip.flash_waits(weights.bytes, multiplier.passes(pixels))
         return multiplier.cycles(pixels, self.geometry.output_channels) + waits
 
-    def _multiplication_cycles(self, multiplier: Multiplier, weights: Constant, tile: int) -> tuple[float, float]:
+    def _multiplication_cycles(
+        self, multiplier: Multiplier, weights: Constant, tile: int, band: int
+    ) -> tuple[float, float]:
         """For each call and for each row, where tiles run on from one row into the next.
 
-        Rows are counted as if all tiles were full. The call pays for the rest, as it is at the layer's grain.
+        Rows are counted as if all tiles were full. The call pays for the rest, as it is for `band` rows.
         """
         width, overhead = self.geometry.x.output, multiplier.function.cycles
         per_row = (self._call_cycles(multiplier, weights, tile) - overhead) * width / tile
-        return max(self._call_cycles(multiplier, weights, self._grain * width) - self._grain * per_row, 0), per_row
-
-    @property
-    def _grain(self) -> int:
-        return grain(self.geometry, TILE_PIXELS) if self.geometry.x.output < 3 else 1
+        return max(self._call_cycles(multiplier, weights, band * width) - band * per_row, 0), per_row
 
     def _layer(self, code: Code, arguments: Mapping[str, Argument], cost: Cost) -> Layer:
         geometry = self.geometry
         cost = replace(cost, per_call=geometry.batch * cost.per_call, per_row=geometry.batch * cost.per_row)
-        rows = geometry.y.output
-        return Layer(code, arguments, rows, self._grain, geometry.batch, multiplies=self.problem.multiplies, cost=cost)
+        return Layer(
+            code, arguments, geometry.y.output, batch=geometry.batch, multiplies=self.problem.multiplies, cost=cost
+        )
