@@ -23,6 +23,8 @@ class Chip:
     """The cycles that one call of a kernel may take under `--max-slice`."""
     saves_flash: bool = False
     """Whether kernels that are smaller but slower are wanted too."""
+    keeps_last_bit: bool = False
+    """Whether floats must be rounded as the reference rounds them. It is set only for the operators that need it."""
 
     @classmethod
     def of(cls, options: Options) -> Self:

@@ -119,6 +119,8 @@ class Operator:
     origin: Origin | None = None
     spare_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The options that the file sets and the class has no field for. `ops.spare_options` says which are harmless."""
+    keeps_last_bit: bool = False
+    """Its floats must be rounded as the reference rounds them. `passes.last_bits` sets this, and says why."""
 
     required_inputs: ClassVar[int] = 1
     optional_inputs: ClassVar[int | None] = 0

@@ -61,6 +61,17 @@ class Kernel(Generic[P]):
         return [replace(layer, kernel_name=layer.kernel_name or self.name) for layer in self.candidates()]
 
 
+class RoundsOtherwise:
+    """A mixin for float kernels whose last bit differs from the reference's, as that of a fused multiply-add does."""
+
+    chip: Chip
+
+    @only_if
+    def last_bit_is_free(self) -> bool:
+        """The results are not quantised or rounded later on, where another last bit could make a whole step."""
+        return not self.chip.keeps_last_bit
+
+
 KERNELS: list[type[Kernel[Any]]] = []
 
 K = TypeVar("K", bound=type[Kernel[Any]])

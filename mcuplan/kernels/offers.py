@@ -23,10 +23,11 @@ def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Layer | Co
         if not isinstance(item, Problem):
             yield item
             continue
-        layer = offered(item, chip)
+        own_chip = replace(chip, keeps_last_bit=True) if item.operator and item.operator.keeps_last_bit else chip
+        layer = offered(item, own_chip)
         assert layer, f"no kernel takes this {item}"
         if (longest_call := chip.longest_call) is not None:
-            yield from (_without_long_rows(part, longest_call) for part in _cut(item, layer, chip, longest_call))
+            yield from (_without_long_rows(part, longest_call) for part in _cut(item, layer, own_chip, longest_call))
         else:
             yield layer
 

@@ -61,7 +61,8 @@ class Power(Binary):
         """A constant 2, 3 or 4, as in an exported GELU. Multiplying is then far quicker than `powf`."""
         exponent = self.inputs[1]
         is_single = exponent.is_constant and exponent.count == 1 and exponent.type == "float32"
-        return int(exponent.value.item()) if is_single and exponent.value.item() in (2, 3, 4) else None
+        is_small = is_single and exponent.value.item() in (2, 3, 4)
+        return int(exponent.value.item()) if is_small and not self.keeps_last_bit else None
 
     @property
     def operands(self) -> Sequence[Tensor]:

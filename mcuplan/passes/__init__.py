@@ -10,6 +10,7 @@ from mcuplan.passes.detection_inputs import absorb_dequantize
 from mcuplan.passes.dilation import restore_dilation
 from mcuplan.passes.edges import change_edges
 from mcuplan.passes.framing import stride_regular_gathers
+from mcuplan.passes.last_bits import mark_last_bits
 from mcuplan.passes.padding import absorb_padding
 from mcuplan.passes.pinned import sparing_pinned
 from mcuplan.passes.pruning import prune_channels
@@ -30,6 +31,7 @@ def simplify(graph: Graph, options: Options) -> Graph:
     may_hide = options.memory_manager != "test"  # That manager promises to show each tensor of the file.
     transposing = [cancel_transposes] if may_hide else []
     pruning = [functools.partial(prune_channels, multiple=multiple)] if may_hide else []
+    graph = mark_last_bits(graph)
     graph = sparing_pinned(graph, options, restore_dilation, stride_regular_gathers, *transposing)
     graph = change_edges(graph, options)
     graph = sparing_pinned(graph, options, absorb_padding, absorb_dequantize, drop_dead_code, *pruning)

@@ -108,8 +108,10 @@ def _foldable(mixer: Weighted, bounds: Mapping[Tensor, Bounds]) -> Array:
     if mixer.input not in bounds:
         return np.full(channels_of(mixer.input), False)
     known = bounds[mixer.input]
-    # Padding counts as zero, so any other constant adds less at the border than in the middle.
-    return np.asarray(known.is_constant & ((known.low == _zero(mixer)) | (not reads_padding(mixer))))
+    # Padding counts as zero, so any other constant adds less at the border than in the middle. In the bias it would
+    # also change the order of a float sum.
+    needs_zero = reads_padding(mixer) or mixer.keeps_last_bit
+    return np.asarray(known.is_constant & ((known.low == _zero(mixer)) | (not needs_zero)))
 
 
 def _zero(mixer: Weighted) -> int:

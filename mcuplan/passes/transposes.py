@@ -61,7 +61,7 @@ def _simplified(graph: Graph) -> Graph:
         made = [operator]
         if isinstance(operator, Transpose):
             made = [_merged(operator, writers)]
-        elif isinstance(operator, FullyConnected):
+        elif isinstance(operator, FullyConnected) and not operator.keeps_last_bit:
             made = _with_reordered_weights(operator, writers, private) or made
         operators += made
         writers |= {tensor: each for each in made for tensor in each.outputs}
@@ -121,8 +121,9 @@ def _order_free_operands(operator: Operator) -> Sequence[Tensor]:
         return [*computed, operator.output] if all(len(tensor.shape) == rank for tensor in computed) else []
     if isinstance(operator, Bordering) and not operator.input.is_constant:
         return [operator.input, operator.output]
-    # A quantised product is rounded after each factor, so their order counts.
-    if isinstance(operator, PlainReduction) and operator.kind != "REDUCE_PROD" and not operator.input.is_constant:
+    # A quantised product is rounded after each factor, and a float sum after each term, so their order counts.
+    is_ordered = operator.kind == "REDUCE_PROD" or operator.keeps_last_bit
+    if isinstance(operator, PlainReduction) and not is_ordered and not operator.input.is_constant:
         return [operator.input, operator.output] if operator.keep_dims else [operator.input]
     return []
 

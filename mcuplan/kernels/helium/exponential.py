@@ -11,7 +11,7 @@ from mcuplan.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.helium.float_maps import run_with_plain_c
 from mcuplan.kernels.helium.maps import MapLoop
-from mcuplan.kernels.kernel import Kernel, register
+from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, register
 from mcuplan.kernels.plain.vectors import vector_layer
 from mcuplan.kernels.runs import Run, RunKernel
 from mcuplan.kernels.scalar.float_sigmoid import LN2_PARTS, SERIES
@@ -25,7 +25,7 @@ VANISHING = 88.0
 
 
 @register
-class HeliumFloatSigmoid(RunKernel[FloatSigmoid]):
+class HeliumFloatSigmoid(RoundsOtherwise, RunKernel[FloatSigmoid]):
     name = "Helium float sigmoid"
     computes = FloatSigmoid
     needs = (Feature.HELIUM,)
@@ -44,7 +44,7 @@ def _sigmoid(is_tanh: bool, chip: Chip) -> Run:
 
 
 @register
-class HeliumFloatSoftmax(Kernel[VectorMap]):
+class HeliumFloatSoftmax(RoundsOtherwise, Kernel[VectorMap]):
     name = "Helium float softmax"
     solves = VectorMap
     needs = (Feature.HELIUM,)

@@ -22,13 +22,13 @@ from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.products import Multiplier
 from mcuplan.kernels.helium.taps import Taps
-from mcuplan.kernels.kernel import register
+from mcuplan.kernels.kernel import RoundsOtherwise, register
 
 UNROLLED_INPUTS = 8
 
 
 @register
-class FloatConvolution(Convolution):
+class FloatConvolution(RoundsOtherwise, Convolution):
     name = "Helium float products"
 
     def applies(self) -> bool:

@@ -14,13 +14,13 @@ from mcuplan.graph import Array
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
-from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.kernel import RoundsOtherwise, only_if, register
 from mcuplan.layer import Layer
 from mcuplan.problems import Contraction
 
 
 @register
-class FloatDepthwise(SweepKernel[Contraction]):
+class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction]):
     name = "Helium float depthwise"
     solves = Contraction
     tile_pixels = 3

@@ -41,6 +41,11 @@ class FloatPool(Kernel[Pooling]):
         axes = self.problem.geometry.y, self.problem.geometry.x
         return all(a.padding < a.taps and (a.output - 1) * a.stride - a.padding < a.input for a in axes)
 
+    @only_if
+    def last_bit_is_free(self) -> bool:
+        """A mean is not quantised or rounded later on, since it is multiplied here where the reference divides."""
+        return self.problem.is_maximum or not self.chip.keeps_last_bit
+
     def candidates(self) -> Iterator[Layer]:
         problem, geometry = self.problem, self.problem.geometry
         y, x, channels, bounds = geometry.y, geometry.x, geometry.input_channels, (problem.low, problem.high)

@@ -13,14 +13,14 @@ from mcuplan.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.kernels.common import grain
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
-from mcuplan.kernels.kernel import Kernel, only_if, register
+from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, only_if, register
 from mcuplan.layer import Cost, Layer
 from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
 
 @register
-class UnpackedFloats(Kernel[Contraction]):
+class UnpackedFloats(RoundsOtherwise, Kernel[Contraction]):
     name = "Helium float dot products"
     solves = Contraction
     needs = (Feature.HELIUM,)

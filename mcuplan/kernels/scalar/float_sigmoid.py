@@ -3,7 +3,7 @@
 import math
 
 from mcuplan.arguments import Code
-from mcuplan.kernels.kernel import register
+from mcuplan.kernels.kernel import RoundsOtherwise, register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.runs import Run, RunKernel
 from mcuplan.problems.arithmetic import FloatSigmoid
@@ -17,7 +17,7 @@ LARGEST = 87.0
 
 
 @register
-class ScalarFloatSigmoid(RunKernel[FloatSigmoid]):
+class ScalarFloatSigmoid(RoundsOtherwise, RunKernel[FloatSigmoid]):
     name = "scalar float sigmoid"
     computes = FloatSigmoid
     defers = True
