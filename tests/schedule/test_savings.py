@@ -18,7 +18,7 @@ from tests.builder import Builder
 from tests.kernels.layers import Layers
 from tests.ops.weighted_models import Net
 from tests.schedule.test_control_flow import handle
-from tests.support import assert_matches_reference
+from tests.support import assert_matches_reference, load
 
 
 def scratch_bytes(plan):
@@ -49,6 +49,16 @@ def test_a_float_layer_on_helium_takes_a_time_series_row_by_row():
     x = net.add("DEQUANTIZE", [net.input((1, 12, 1, 32), "int8", 0.02, 3)], net.tensor((1, 12, 1, 32)))
     net.convolve(x, (1, 1), 3)
     assert ring_bytes(assert_matches_reference(net, target="cortex-m55", optimize="ram")) == [4 * 32]
+
+
+@pytest.mark.parametrize("type", ["float32", "int16"])
+def test_a_large_window_on_helium_can_do_without_scratch(type):
+    """It is the window of micro_speech. The portable kernel needs no scratch, so its RAM is the limit to meet."""
+    net = Net(type)
+    net.convolve(net.activations((1, 25, 20, 1)), (10, 8), 8, strides=(2, 2))
+    limit = mcuplan.plan(load(net), target="portable", optimize="ram").ram_bytes
+    plan = assert_matches_reference(net, target="cortex-m55", ram_limit=limit)
+    assert not plan.layers[0].scratches
 
 
 def test_a_copied_slice_of_a_result_that_was_computed_in_place():

@@ -103,7 +103,8 @@ class Convolution(WindowedKernel[Contraction]):
         if self._windows_lie_in_a_row:
             yield self._by_rows()
             return
-        if self.reads_taps and not self.problem.is_int8 and self.geometry.taps <= MOST_POINTERS // 2:
+        pointers = self.geometry.y.taps + self.geometry.taps  # One to each row of the window, and one to each tap.
+        if self.reads_taps and not self.problem.is_int8 and pointers <= MOST_POINTERS:
             yield self._by_taps()
         gap = x.stride if x.taps == 1 else x.dilation
         windows_overlap = x.stride % gap == 0 and x.stride // gap <= x.taps
