@@ -152,6 +152,12 @@ class Operator:
         """Whether it may do more than write its outputs, so that it must run even if they are all empty."""
         return not self.outputs or bool(self.subgraphs)
 
+    def walk(self) -> Iterator[Operator]:
+        """This operator, and every one in its nested graphs."""
+        yield self
+        for graph in self.subgraphs:
+            yield from graph.walk()
+
     def with_subgraphs(self, rewrite: Callable[[Graph], Graph]) -> Self:
         return replace(self, subgraphs=tuple(map(rewrite, self.subgraphs))) if self.subgraphs else self
 
@@ -190,9 +196,7 @@ class Graph:
     def walk(self) -> Iterator[Operator]:
         """Every operator, those of nested graphs included."""
         for operator in self.operators:
-            yield operator
-            for graph in operator.subgraphs:
-                yield from graph.walk()
+            yield from operator.walk()
 
     def readers(self) -> dict[Tensor, list[Operator]]:
         """The operators that read each tensor, in the graph's order. Those of nested graphs are not included."""

@@ -53,8 +53,7 @@ def cut_before(graph: Graph, origins: Set[Origin]) -> tuple[Tensor, ...]:
     varying = set(graph.inputs)
     handed_over: list[Tensor] = []
     for operator in graph.operators:
-        nested = (inner.origin for subgraph in operator.subgraphs for inner in subgraph.walk())
-        if not (origins.isdisjoint([operator.origin, *nested]) and lost.isdisjoint(operator.inputs)):
+        if not (origins.isdisjoint(each.origin for each in operator.walk()) and lost.isdisjoint(operator.inputs)):
             lost.update(operator.outputs)
             handed_over += [tensor for tensor in operator.inputs if tensor in varying]
         elif operator.is_stateful or not operator.inputs or not varying.isdisjoint(operator.inputs):

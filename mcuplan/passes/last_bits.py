@@ -19,10 +19,10 @@ def mark_last_bits(graph: Graph) -> Graph:
     for operator in graph.operators:
         for tensor in _written(operator):
             writers[tensor].append(operator)
-    pending = [operator for operator in graph.operators if any(map(_rounds_to_steps, _with_nested(operator)))]
+    pending = [operator for operator in graph.operators if any(map(_rounds_to_steps, operator.walk()))]
     found = set(pending)
     while pending:
-        operands = (tensor for each in _with_nested(pending.pop()) for tensor in each.inputs)
+        operands = (tensor for each in pending.pop().walk() for tensor in each.inputs)
         earlier = {writer for tensor in filter(_has_floats, operands) for writer in writers[tensor]} - found
         found |= earlier
         pending += earlier
@@ -39,12 +39,8 @@ def _has_floats(tensor: Tensor) -> bool:
     return tensor.type in ("float32", "complex64")
 
 
-def _with_nested(operator: Operator) -> list[Operator]:
-    return [operator, *(each for graph in operator.subgraphs for each in graph.walk())]
-
-
 def _written(operator: Operator) -> list[Tensor]:
-    return [*operator.outputs, *(each.input for each in _with_nested(operator) if isinstance(each, AssignVariable))]
+    return [*operator.outputs, *(each.input for each in operator.walk() if isinstance(each, AssignVariable))]
 
 
 def _marked(operator: Operator) -> Operator:

@@ -27,10 +27,9 @@ def rounding_steps(graph: Graph, given: Iterable[Tensor]) -> dict[Tensor, tuple[
     given = set(given)
     found: dict[Tensor, tuple[int, str]] = {}
     for operator in graph.operators:
-        members = [operator, *(member for nested in operator.subgraphs for member in nested.walk())]
         causes = [
             (ROUNDING_STEPS[member.kind][member.output.type], member.kind)
-            for member in members
+            for member in operator.walk()
             if member.kind in ROUNDING_STEPS and member.output.type in ROUNDING_STEPS[member.kind]
         ]
         causes += [found[tensor] for tensor in operator.inputs if tensor in found and tensor not in given]

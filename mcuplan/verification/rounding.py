@@ -21,9 +21,8 @@ def has_steps_after_rounding(graph: Graph) -> bool:
     """Whether the last bit of a rounded float can change a later result by a whole step, as in QUANTIZE."""
     inexact: set[Tensor] = set()
     for operator in graph.operators:
-        members = [operator, *(member for nested in operator.subgraphs for member in nested.walk())]
         is_inexact = bool(operator.subgraphs) or operator.is_stateful or not inexact.isdisjoint(operator.inputs)
-        if is_inexact and any(map(_is_step_function, members)):
+        if is_inexact and any(map(_is_step_function, operator.walk())):
             return True
         if is_inexact or _rounds(operator):
             inexact.update(operator.outputs)
