@@ -24,8 +24,8 @@ from mcuplan.estimates.inventory import take_inventory
 from mcuplan.estimates.kernels import count_kernels
 from mcuplan.estimates.operations import Operations
 from mcuplan.estimates.sizes import CODE_SIZES, Sizes
-from mcuplan.graph import Model
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import Model
 from mcuplan.plans import Plan
 from mcuplan.targets import TARGETS
 from mcuplan.verification.toolchain import toolchain_for

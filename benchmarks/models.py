@@ -6,7 +6,7 @@ import urllib.request
 from pathlib import Path
 
 import mcuplan
-from mcuplan.graph import Model
+from mcuplan.ir.graph import Model
 
 MODELS = tomllib.loads(Path(__file__).with_name("models.toml").read_text("utf-8"))
 GITHUB = "https://raw.githubusercontent.com"

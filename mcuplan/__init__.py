@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mcuplan.api import compile, group, plan
     from mcuplan.embedding import embed
     from mcuplan.execution import run, verify
-    from mcuplan.reader import load
+    from mcuplan.formats import load
     from mcuplan.shipping.images import image
     from mcuplan.shipping.packages import package
 
@@ -50,7 +50,7 @@ _VERBS = {
     "embed": "embedding",
     "group": "api",
     "image": "shipping.images",
-    "load": "reader",
+    "load": "formats",
     "package": "shipping.packages",
     "plan": "api",
     "run": "execution",

@@ -9,12 +9,12 @@ from mcuplan.codegen import render
 from mcuplan.codegen.group import render_group
 from mcuplan.errors import DoesNotFitError, UsageError
 from mcuplan.files import write_generated
-from mcuplan.graph import Model
+from mcuplan.formats import load
+from mcuplan.ir.graph import Model
 from mcuplan.names import model_name
 from mcuplan.options import Options
 from mcuplan.planning import make_plan
 from mcuplan.plans import Plan
-from mcuplan.reader import load
 from mcuplan.report.alternatives import ram_with_other_options
 from mcuplan.report.data import describe, read_report
 

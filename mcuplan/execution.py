@@ -9,9 +9,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from mcuplan.api import plan, plan_with
-from mcuplan.graph import Model
+from mcuplan.formats import load
+from mcuplan.ir.graph import Model
 from mcuplan.options import Options
-from mcuplan.reader import load
 from mcuplan.verification.progress import sample_progress
 from mcuplan.verification.result import Verification
 from mcuplan.verification.running import Run, run_plan

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mcuplan.chip import Chip
-from mcuplan.layer import Cost, Layer
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.targets import TARGETS
 from mcuplan.timings import TIMINGS
 
@@ -37,7 +37,7 @@ def measured_cost(work: Mapping[str, float], code_bytes: int, *, rows: int = 1, 
     return MeasuredCost(work=each_row, flash_bytes=flash_bytes / max(1, rows), code_bytes=code_bytes).on(_TYPICAL)
 
 
-def on_chip(layer: Layer, chip: Chip) -> Layer:
+def on_chip(layer: Candidate, chip: Chip) -> Candidate:
     return replace(layer, cost=layer.cost.on(chip)) if isinstance(layer.cost, MeasuredCost) else layer
 
 

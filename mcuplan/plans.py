@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from mcuplan.graph import Array, Graph, Model, Signature, Tensor
-from mcuplan.layer import Flow, Layer
+from mcuplan.ir.candidate import Flow
+from mcuplan.ir.graph import Array, Graph, Model, Signature, Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Buffer, Pool, Problem, Solution
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule, Step

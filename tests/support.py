@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 
 import mcuplan
-from mcuplan.graph import Model
-from mcuplan.layer import Lowerable
+from mcuplan.ir.candidate import Lowerable
+from mcuplan.ir.graph import Model
 from mcuplan.ops.registry import OPERATORS
 from tests.builder import Builder
 

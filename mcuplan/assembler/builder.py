@@ -19,7 +19,7 @@ from mcuplan.assembler.frame import Frame
 from mcuplan.assembler.function import Function, Line
 from mcuplan.assembler.operands import R9, SP, Bank, Operand, Register, Slot, after, at, text
 from mcuplan.assembler.registers import RegisterFile
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.targets import InstructionSet
 from mcuplan.timings import Instruction

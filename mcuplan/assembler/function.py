@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mcuplan.arguments import Code
+from mcuplan.ir.arguments import Code
 from mcuplan.timings import Instruction
 
 Line = Instruction | str

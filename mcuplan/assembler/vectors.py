@@ -10,7 +10,7 @@ from mcuplan.assembler.builder import Assembler, Block
 from mcuplan.assembler.interleaving import interleaved
 from mcuplan.assembler.operands import LR, Address, Operand, Register, after, at, before
 from mcuplan.assembler.statement import Statement
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 
 VECTOR_BYTES = 16

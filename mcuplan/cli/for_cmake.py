@@ -12,8 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from mcuplan.cli import main as run_command_line
-from mcuplan.compiler_flags import detect
 from mcuplan.errors import UsageError
+from mcuplan.toolchain.compiler_flags import detect
 
 
 def _read_compiler(path: Path) -> list[str]:

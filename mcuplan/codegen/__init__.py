@@ -10,9 +10,9 @@ from mcuplan.codegen.interface import describe_entries
 from mcuplan.codegen.jinja import environment, own_symbols
 from mcuplan.codegen.run import describe_run
 from mcuplan.codegen.sliced_run import describe_sliced_run
-from mcuplan.graph import NUMERIC_TYPES
 from mcuplan.installation import VERSION
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import NUMERIC_TYPES
 from mcuplan.names import Namespace
 from mcuplan.plans import Plan
 

@@ -5,7 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mcuplan.arguments import (
+from mcuplan.codegen.definitions import Definitions
+from mcuplan.codegen.prototypes import Parameter, read_prototype
+from mcuplan.codegen.tables import buffer_indices
+from mcuplan.codegen.text import Expression, Term
+from mcuplan.errors import InvalidPlanError, naming
+from mcuplan.ir.arguments import (
     Argument,
     Code,
     Constant,
@@ -22,13 +27,9 @@ from mcuplan.arguments import (
     Write,
     c_type,
 )
-from mcuplan.codegen.definitions import Definitions
-from mcuplan.codegen.prototypes import Parameter, read_prototype
-from mcuplan.codegen.tables import buffer_indices
-from mcuplan.codegen.text import Expression, Term
-from mcuplan.errors import InvalidPlanError, naming
-from mcuplan.graph import Array
-from mcuplan.layer import Flow, Layer
+from mcuplan.ir.candidate import Flow
+from mcuplan.ir.graph import Array
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Buffer
 from mcuplan.names import Namespace
 from mcuplan.plans import Plan, Region, constant_key

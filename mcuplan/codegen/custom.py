@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mcuplan.codegen.definitions import Definitions
-from mcuplan.custom_spec import CustomSpec
 from mcuplan.ops.custom import Custom
+from mcuplan.ops.custom_spec import CustomSpec
 from mcuplan.ops.specified import Specified
 from mcuplan.plans import Address, Plan
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mcuplan.arguments import Code
 from mcuplan.codegen.jinja import environment
 from mcuplan.codegen.prototypes import read_prototype
 from mcuplan.codegen.text import c_arguments
-from mcuplan.layer import Context
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import Context
 from mcuplan.names import Namespace, identifier
 
 _LONGEST_SUFFIX = 32

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from mcuplan.graph import Tensor
+from mcuplan.ir.graph import Tensor
 from mcuplan.names import Namespace, identifier
 from mcuplan.plans import Address, EntryPoint, Plan
 

@@ -8,9 +8,9 @@ from collections.abc import Set
 import jinja2
 from jinja2.bccache import Bucket
 
-from mcuplan.arguments import c_type
 from mcuplan.codegen import text
 from mcuplan.installation import TEMPLATES
+from mcuplan.ir.arguments import c_type
 
 
 class _Cache(jinja2.FileSystemBytecodeCache):

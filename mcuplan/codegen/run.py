@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mcuplan.codegen.calls import Call, Count, Extent, Resolver, Span
-from mcuplan.layer import Flow
+from mcuplan.ir.candidate import Flow
 from mcuplan.plans import Plan, Region
 from mcuplan.schedule.steps import Step
 

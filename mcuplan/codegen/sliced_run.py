@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mcuplan.codegen.calls import Call, Extent, Resolver, Span
-from mcuplan.layer import Flow, Layer
+from mcuplan.ir.candidate import Flow
+from mcuplan.ir.program import Layer
 from mcuplan.plans import Plan, Region
 from mcuplan.schedule.slices import Piece, pieces_of, slice_budget
 from mcuplan.schedule.storage import blocks_of

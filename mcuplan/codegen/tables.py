@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.graph import Array, Tensor
 from mcuplan.integers import round_up
+from mcuplan.ir.graph import Array, Tensor
 from mcuplan.memory.buddy import SMALLEST_BLOCK
 from mcuplan.memory.problem import Buffer
 from mcuplan.plans import Address, Plan, Region, StoredConstant

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 
 _PER_LINE = {1: 20, 2: 14, 4: 8, 8: 4}
 """How many values go on one line of an initialiser, by their size in bytes."""

@@ -6,11 +6,11 @@ from mcuplan.embedding.circle import CirclePlan
 from mcuplan.embedding.metadata import with_metadata
 from mcuplan.embedding.tflm import TflmPlan
 from mcuplan.errors import naming
-from mcuplan.graph import Model
+from mcuplan.formats import load
+from mcuplan.ir.graph import Model
 from mcuplan.limits import ARENA_BYTES, require
 from mcuplan.memory import Solution, solve
 from mcuplan.options import Effort
-from mcuplan.reader import load
 
 
 def embed(model: Model | Path | str, *, planner: str = "best", effort: Effort = "normal") -> bytes:

@@ -12,7 +12,7 @@ import numpy as np
 from circle_schema import circle
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.graph import NUMERIC_TYPES, OMITTED, Model, Operator, Tensor, constant
+from mcuplan.ir.graph import NUMERIC_TYPES, OMITTED, Model, Operator, Tensor, constant
 from mcuplan.memory import Buffer, Problem, Solution
 
 _ALIGNMENT = 16

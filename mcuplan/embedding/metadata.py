@@ -11,8 +11,8 @@ from typing import Any
 import flatbuffers
 from circle_schema import circle
 
-from mcuplan.reader.schema import vtable_offset
-from mcuplan.reader.tables import refusing_damage
+from mcuplan.formats.tflite.schema import vtable_offset
+from mcuplan.formats.tflite.tables import refusing_damage
 
 _ALIGNMENT = 64
 """The old file moves by a multiple of this, so that its weights stay aligned."""

@@ -3,11 +3,11 @@
 from itertools import count
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.graph import Graph, Model, Tensor
+from mcuplan.formats.tflite.schema import Schema
 from mcuplan.integers import round_up
+from mcuplan.ir.graph import Graph, Model, Tensor
 from mcuplan.memory import Buffer, Problem, Solution
 from mcuplan.ops.custom import Custom
-from mcuplan.reader.schema import Schema
 
 _VERSION = 1
 _ALIGNMENT = 16

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mcuplan.chip import SLICED_CALL_CYCLES, Chip
+from mcuplan.chips.chip import SLICED_CALL_CYCLES, Chip
 from mcuplan.estimates.loops import rounds_of
 from mcuplan.estimates.zeros import shares_of_cost
-from mcuplan.layer import Flow, Layer
+from mcuplan.ir.candidate import Flow
+from mcuplan.ir.program import Layer
 from mcuplan.measured import on_chip
 from mcuplan.options import Options
 from mcuplan.plans import Layout

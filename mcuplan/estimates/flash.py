@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mcuplan.arguments import Constant, Read
 from mcuplan.estimates.inventory import take_inventory
 from mcuplan.estimates.operations import Operations
 from mcuplan.estimates.sizes import Sizes
 from mcuplan.integers import round_up
-from mcuplan.layer import Layer
+from mcuplan.ir.arguments import Constant, Read
+from mcuplan.ir.program import Layer
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.targets import TARGETS

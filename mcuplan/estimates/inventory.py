@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from mcuplan.arguments import Argument, Code, Constant, Field, Read, Scratch, Struct, Write
 from mcuplan.estimates.kernels import count_kernels
 from mcuplan.estimates.operations import Operations
 from mcuplan.integers import round_up
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Constant, Field, Read, Scratch, Struct, Write
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.program import Layer
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.schedule.slices import pieces_of

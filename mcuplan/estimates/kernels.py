@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from mcuplan.arguments import Argument, Code, FirstRow, RowCount, Struct
 from mcuplan.assembler import Function
 from mcuplan.codegen.definitions import Definition, Definitions
 from mcuplan.estimates.operations import Counted, OperationCounter, Operations
 from mcuplan.integers import round_up
-from mcuplan.layer import Context
+from mcuplan.ir.arguments import Argument, Code, FirstRow, RowCount, Struct
+from mcuplan.ir.candidate import Context
 from mcuplan.names import Namespace
 from mcuplan.schedule.slices import pieces_of
 from mcuplan.schedule.steps import Schedule

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 
 _MOST_ROUNDS = 2_000
 """Following a loop takes time, so a longer one counts as unknown."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.ops.movement import Movement
 from mcuplan.ops.quantized import Activation
 from mcuplan.schedule.storage import Program

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from mcuplan.arguments import Argument, Code, Constant, IsFirstCall, Read, Scratch, Struct, Write
 from mcuplan.assembler import Assembler, Function
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Argument, Code, Constant, IsFirstCall, Read, Scratch, Struct, Write
+from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.kernels.common import joined_blocks
-from mcuplan.layer import Cost, Layer
 
 
 class Loader(NamedTuple):
@@ -32,7 +32,7 @@ class Parameter(NamedTuple):
     """How many elements this pointer advances from one block to the next."""
 
 
-def with_weights_in_ram(layer: Layer, blocks: int, block_channels: int, chip: Chip) -> Layer:
+def with_weights_in_ram(layer: Candidate, blocks: int, block_channels: int, chip: Chip) -> Candidate:
     """`layer` computes one block of the output channels, but its "weights" are the words of all blocks."""
     weights = layer.arguments["weights"]
     assert isinstance(weights, Constant)
@@ -43,8 +43,8 @@ def with_weights_in_ram(layer: Layer, blocks: int, block_channels: int, chip: Ch
 
 
 def loading_weights(
-    blocks: Sequence[Layer], channels: int, stored: Constant, block_bytes: int, loader: Loader
-) -> Layer:
+    blocks: Sequence[Candidate], channels: int, stored: Constant, block_bytes: int, loader: Loader
+) -> Candidate:
     """Runs the same kernel for each block of so many output channels. `stored` has an equal part for each block.
 
     A single block is loaded once for all calls. Several take turns in the same scratch, so each call loads them all.

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Read, RingRows, Struct, Write
-from mcuplan.graph import Array, Tensor
 from mcuplan.integers import ceil_div, round_up
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction, Geometry
+from mcuplan.ir.arguments import Constant, Read, RingRows, Struct, Write
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems import Contraction, Geometry
 
 
 def as_ordinary(problem: Contraction) -> Contraction:
@@ -31,7 +31,7 @@ def records(*parts: Array) -> Array:
     return np.hstack([part.view("<i4") if part.dtype == np.int8 else part.astype(np.int32) for part in flat])
 
 
-def joined_blocks(blocks: Sequence[Layer], name: str) -> tuple[Constant, int]:
+def joined_blocks(blocks: Sequence[Candidate], name: str) -> tuple[Constant, int]:
     """The constant of this name in each block, one after the other, and the elements from one to the next.
 
     Where all are the same there is just one, and the step is 0.
@@ -64,7 +64,7 @@ def shape_name(geometry: Geometry) -> str:
     return f"{y.taps}x{x.taps}{stride}_{y.output}x{x.output}x{geometry.output_channels}"
 
 
-def call_outline(layer: Layer) -> object:
+def call_outline(layer: Candidate) -> object:
     """All that a call depends on but the values in its constants. Layers that agree in this can share one loop."""
 
     def outline(argument: object) -> object:

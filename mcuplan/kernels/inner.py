@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from mcuplan.arguments import (
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import (
     Argument,
     Code,
     Constant,
@@ -21,12 +22,11 @@ from mcuplan.arguments import (
     Struct,
     Write,
 )
-from mcuplan.chip import Chip
-from mcuplan.graph import OMITTED, Tensor
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import OMITTED, Tensor
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import joined_blocks
 from mcuplan.kernels.offers import offered
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction
 
 
 class Value(NamedTuple):
@@ -60,7 +60,7 @@ class Surroundings:
     ring_rows: str | int = 1
 
 
-def candidates_for(problem: Contraction, chip: Chip) -> list[Layer]:
+def candidates_for(problem: Contraction, chip: Chip) -> list[Candidate]:
     """Those whose calls are independent of each other and have one scratch at most, the fastest first."""
     fastest = offered(problem, replace(chip, longest_call=None))  # The outer kernel calls whole rows.
     layers = [fastest, *fastest.alternatives] if fastest else []
@@ -69,7 +69,7 @@ def candidates_for(problem: Contraction, chip: Chip) -> list[Layer]:
     ]
 
 
-def inner_call(blocks: Sequence[Layer], prefix: str, outer: Surroundings) -> tuple[InnerCall, dict[str, Argument]]:
+def inner_call(blocks: Sequence[Candidate], prefix: str, outer: Surroundings) -> tuple[InnerCall, dict[str, Argument]]:
     """Also gives the arguments that the outer layer gains. The blocks differ only in the values of their constants."""
     layer = blocks[0]
     assert isinstance(layer.kernel, Code)

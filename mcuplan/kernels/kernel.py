@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, ClassVar, Generic, TypeVar
 
-from mcuplan.chip import Chip
-from mcuplan.conditions import Condition, Predicate, conditions_of
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Problem, Refusal
+from mcuplan.ir.conditions import Condition, Predicate, conditions_of
 from mcuplan.kernels import import_families
-from mcuplan.layer import PLAIN_C, Layer, Problem, Refusal
 from mcuplan.targets import Feature
 
 P = TypeVar("P", bound=Problem)
@@ -50,11 +50,11 @@ class Kernel(Generic[P]):
         wider = takewhile(lambda feature: feature not in self.needs, families)
         return sum(map(self.chip.has, wider)) if self.defers else 0
 
-    def candidates(self) -> Iterable[Layer]:
+    def candidates(self) -> Iterable[Candidate]:
         """One layer or more, each with its cost. Called only once the conditions hold."""
         raise NotImplementedError
 
-    def offer(self) -> list[Layer] | Refusal:
+    def offer(self) -> list[Candidate] | Refusal:
         for condition in conditions_of(type(self), Condition):
             if not condition.holds(self):
                 return Refusal(self.name, condition.sentence)

@@ -11,13 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code, Constant
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Problem
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.caching import Loader, loading_weights
 from mcuplan.kernels.common import call_outline, padded
-from mcuplan.layer import PLAIN_C, Layer, Problem
-from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 from mcuplan.timings import Flash
 
@@ -34,8 +34,8 @@ def is_int4(problem: Contraction) -> bool:
 
 
 def packed_candidates(
-    problem: Problem, chip: Chip, offers: Callable[[Problem, Chip], Sequence[Layer]]
-) -> Iterator[Layer]:
+    problem: Problem, chip: Chip, offers: Callable[[Problem, Chip], Sequence[Candidate]]
+) -> Iterator[Candidate]:
     """For 4-bit weights, and where flash is short for clustered ones. `offers` gives the kernels' own candidates."""
     if not (isinstance(problem, Contraction) and problem.is_int8 and (chip.saves_flash or is_int4(problem))):
         return
@@ -68,7 +68,7 @@ def _block_counts(channels: int) -> Iterator[int]:
             yield (count := more)
 
 
-def _packed(blocks: Sequence[Layer], table: Array, width: int, chip: Chip) -> Layer | None:
+def _packed(blocks: Sequence[Candidate], table: Array, width: int, chip: Chip) -> Candidate | None:
     streams = [padded(np.frombuffer(_weights(layer).tobytes(), np.int8), 4) for layer in blocks]
     encodings = {is_paired: [encode(stream, table, is_paired) for stream in streams] for is_paired in (False, True)}
     is_paired = min(encodings, key=lambda each: sum(map(len, encodings[each])))
@@ -83,7 +83,7 @@ def _packed(blocks: Sequence[Layer], table: Array, width: int, chip: Chip) -> La
     return replace(layer, kernel_name=f"{layer.kernel_name}, from 4 bits", is_packed=True)
 
 
-def _weights(layer: Layer) -> Array:
+def _weights(layer: Candidate) -> Array:
     weights = layer.arguments["weights"]
     assert isinstance(weights, Constant)
     return weights.data

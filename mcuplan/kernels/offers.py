@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.candidate import Candidate, Copy, Lowered, Problem, Refusal
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.kernel import kernels_for
 from mcuplan.kernels.nibbles import packed_candidates
-from mcuplan.layer import Copy, Layer, Lowered, Problem, Refusal
-from mcuplan.problems import Contraction
 
 CHANNEL_MULTIPLE = 4
 """A problem is cut into parts of a multiple of this many channels, which is a whole tile for most kernels."""
 
 
-def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Layer | Copy]:
+def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Candidate | Copy]:
     """Each problem becomes its fastest candidate, which carries the others as its `alternatives`.
 
     A problem of which even one row would not fit a time slice is cut by channels, where it can be.
@@ -32,7 +32,7 @@ def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Layer | Co
             yield layer
 
 
-def offered(problem: Problem, chip: Chip) -> Layer | None:
+def offered(problem: Problem, chip: Chip) -> Candidate | None:
     candidates, refusals = _offers(problem, chip)
     candidates += packed_candidates(problem, chip, lambda part, chip: _offers(part, chip)[0])
     if not candidates:
@@ -45,9 +45,9 @@ def offered(problem: Problem, chip: Chip) -> Layer | None:
     return replace(fastest, alternatives=[layer for layer in others if _walk(layer) == _walk(fastest)])
 
 
-def _offers(problem: Problem, chip: Chip) -> tuple[list[Layer], list[Refusal]]:
+def _offers(problem: Problem, chip: Chip) -> tuple[list[Candidate], list[Refusal]]:
     """The kernels' own candidates, the fastest first, and their refusals."""
-    candidates: list[Layer] = []
+    candidates: list[Candidate] = []
     refusals, deference, is_served = [], 0, False
     for kernel in sorted(kernels_for(problem, chip), key=lambda kernel: kernel.deference):
         if kernel.deference > deference and is_served:
@@ -61,13 +61,13 @@ def _offers(problem: Problem, chip: Chip) -> tuple[list[Layer], list[Refusal]]:
     return sorted(candidates, key=lambda layer: layer.cost.cycles(layer.rows)), refusals
 
 
-def _walk(layer: Layer) -> object:
+def _walk(layer: Candidate) -> object:
     """How a layer goes through its operands. Tensors get their storage before candidates are chosen, by this alone."""
     by_rows = {(operand.tensor, operand.access != "whole") for operand in layer.operands}
     return layer.rows, layer.batch, layer.in_place, layer.ordered, by_rows
 
 
-def _cut(problem: Problem, whole: Layer, chip: Chip, longest_call: float) -> list[Layer]:
+def _cut(problem: Problem, whole: Candidate, chip: Chip, longest_call: float) -> list[Candidate]:
     """The fewest equal parts whose rows are short enough, or the narrowest parts if none are."""
     channels, parts = problem.divisible_channels, [whole]
     width = channels
@@ -84,7 +84,7 @@ def _cut(problem: Problem, whole: Layer, chip: Chip, longest_call: float) -> lis
     return parts
 
 
-def _without_long_rows(layer: Layer, longest_call: float) -> Layer:
+def _without_long_rows(layer: Candidate, longest_call: float) -> Candidate:
     """Keeps the scheduler from choosing a candidate that overruns the slice where another would not."""
     fitting = [each for each in (layer, *layer.alternatives) if each.cost.cycles(1) <= longest_call]
     return replace(fitting[0], alternatives=fitting[1:]) if fitting else layer

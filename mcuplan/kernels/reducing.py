@@ -1,9 +1,9 @@
 """What the tuned kernels for a quantised SUM or MEAN share."""
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Reduction
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Reduction
 
 
 class ScaledSumKernel(Kernel[Reduction]):
@@ -36,7 +36,7 @@ class ScaledSumKernel(Kernel[Reduction]):
     def rows(self) -> int:
         return self.problem.input.rows if self.problem.is_carried or self.images > 1 else 1
 
-    def layer(self, code: Code, cost: Cost) -> Layer:
+    def layer(self, code: Code, cost: Cost) -> Candidate:
         """Calls a function (input, output, images) or, if carried, (input, output, totals, first_row, rows)."""
         problem = self.problem
         arguments: dict[str, Argument] = {
@@ -44,6 +44,6 @@ class ScaledSumKernel(Kernel[Reduction]):
             "output": Write(problem.output, "whole" if problem.is_carried else "rows"),
         }
         if not problem.is_carried:
-            return Layer(code, {**arguments, "images": RowCount(self.images // self.rows)}, self.rows, cost=cost)
+            return Candidate(code, {**arguments, "images": RowCount(self.images // self.rows)}, self.rows, cost=cost)
         arguments |= {"carry": Scratch(4 * self.channels, carried=True), "first_row": FirstRow(), "rows": RowCount()}
-        return Layer(code, arguments, self.rows, ordered=True, cost=cost)
+        return Candidate(code, arguments, self.rows, ordered=True, cost=cost)

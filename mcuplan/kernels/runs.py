@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
-from mcuplan.arguments import Argument, Code, Constant, Read, RowCount, Write
+from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import ElementwiseMap
+from mcuplan.ir.problems.arithmetic import Arithmetic
+from mcuplan.ir.problems.elementwise import Loops
 from mcuplan.kernels.common import elementwise_grain
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import ElementwiseMap
-from mcuplan.problems.arithmetic import Arithmetic
-from mcuplan.problems.elementwise import Loops
 
 A = TypeVar("A", bound=Arithmetic)
 
@@ -68,7 +68,7 @@ class RunKernel(Kernel[ElementwiseMap], Generic[A]):
         """Neither input is broadcast along the last axis."""
         return self.takes_single_values or not any(self.singles)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         output, inputs, (extents, sizes) = self.problem.output, self.arithmetic.inputs, self.loops
         names, row = input_names(len(inputs)), output.count // output.rows
         run = self.run(sizes[-1] if len(sizes) > 1 else row)
@@ -92,4 +92,6 @@ class RunKernel(Kernel[ElementwiseMap], Generic[A]):
             )
             per_row = cost.per_row + row // sizes[-1] * (run.cycles_per_call + 8)
             cost = Cost(per_call=20, per_row=per_row, code_bytes=run.code_bytes + 50)
-        yield Layer(code, {**arguments, **run.tables}, output.rows, elementwise_grain(output), in_place=True, cost=cost)
+        yield Candidate(
+            code, {**arguments, **run.tables}, output.rows, elementwise_grain(output), in_place=True, cost=cost
+        )

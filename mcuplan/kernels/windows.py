@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Window
-from mcuplan.graph import Tensor
+from mcuplan.ir.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Window
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems import Contraction, Geometry, Pooling
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.problems import Contraction, Geometry, Pooling
 from mcuplan.targets import InstructionSet
 
 MOST_POINTERS = 96

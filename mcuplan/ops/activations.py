@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems import Formula, arithmetic
 from mcuplan.ops import integer_math
 from mcuplan.ops.conversion import requantizing
 from mcuplan.ops.elementwise import Elementwise, Rescaling
@@ -16,7 +17,6 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, Scaling, Scalings, has_one_scale, is_quantized, single
 from mcuplan.ops.tables import exactly
 from mcuplan.options import Rounding
-from mcuplan.problems import Formula, arithmetic
 
 BOUNDS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
 

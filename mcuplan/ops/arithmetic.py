@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Array, Shape, Tensor
+from mcuplan.ir.graph import Array, Shape, Tensor
+from mcuplan.ir.problems import Formula, Product, Sum
+from mcuplan.ir.problems.arithmetic import FloatArithmetic, Rescaled
 from mcuplan.ops.elementwise import Elementwise, Rescaling, SameType, broadcast
 from mcuplan.ops.integer_math import shift_right
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused, finite
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, Scaling, Scalings, is_quantized, summing_scalings
 from mcuplan.options import Rounding
-from mcuplan.problems import Formula, Product, Sum
-from mcuplan.problems.arithmetic import FloatArithmetic, Rescaled
 
 NUMBERS = ("float32", *QUANTIZED, "int32", "int64")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Read, Struct, Write
-from mcuplan.graph import Shape
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Code, Constant, Read, Struct, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Shape
 from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
@@ -29,8 +29,8 @@ class SquareRoot(OnVector):
         """The second input is one int32, and the output is uint32."""
         return has_types(self, "uint64", "int32", "uint32") and self.inputs[1].count == 1
 
-    def lower(self, context: Context) -> Iterator[Layer]:
-        yield Layer(
+    def lower(self, context: Context) -> Iterator[Candidate]:
+        yield Candidate(
             Code("signal/channels.square_roots"),
             {
                 "input": Read(self.input),
@@ -81,14 +81,14 @@ class SpectralSubtraction(OnVector, Stateful):
     def output_shapes(self) -> Sequence[Shape]:
         return [self.input.shape] * 2
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         fields = {
             "channels": self.num_channels,
             "weight_bits": self.spectral_subtraction_bits,
             "noise_bits": self.smoothing_bits,
             "least_share": self.min_signal_remaining,
         }
-        yield Layer(
+        yield Candidate(
             Code("signal/channels.subtract_noise", clamping=self.clamping),
             {
                 "input": Read(self.input),
@@ -123,9 +123,9 @@ class GainControl(OnVector):
         """snr_shift is from 0 to 63."""
         return 0 <= self.snr_shift < 64
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         signal, noise, table = self.inputs
-        yield Layer(
+        yield Candidate(
             Code("signal/channels.control_gain", shift=self.snr_shift),
             {
                 "input": Read(signal),
@@ -157,11 +157,11 @@ class Logarithm(OnVector):
         """input_correction_bits is from 0 to 31, and output_scale is not negative."""
         return 0 <= self.input_correction_bits < 32 and self.output_scale >= 0
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         fractions = np.linspace(0, 1, 129)
         # The kernel takes log2(1 + f) to be f, and then adds how far the curve bulges above that straight line.
         bulges = np.rint((np.log2(1 + fractions) - fractions) * 2**16).astype(np.uint16)
-        yield Layer(
+        yield Candidate(
             Code("signal/channels.logarithms"),
             {
                 "input": Read(self.input),

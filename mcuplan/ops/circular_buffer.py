@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mcuplan.arguments import Code, Read, Write
-from mcuplan.graph import Shape
-from mcuplan.layer import Context, Copy, Layer, Lowered
+from mcuplan.ir.arguments import Code, Read, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.graph import Shape
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -55,7 +55,7 @@ class CircularBuffer(Stateful):
         slots = self.output
         if not slots.variable:
             slots = self.state("slots", "int8", self.output.count, self.output.quantization)
-        yield Layer(
+        yield Candidate(
             Code("signal/streams.append", type="int8"),
             {"history": Write(slots), "kept": slots.count, "input": Read(self.input), "length": self.input.count},
             cost=copying_cost(slots.bytes, slots.bytes, by="memmove"),
@@ -72,9 +72,9 @@ class IsDue(Stateful):
 
     variant = "int8"
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         runs = self.state(f"the count for {self.output.name}", "int32")
-        yield Layer(
+        yield Candidate(
             Code("signal/streams.count_runs"),
             {"runs": Write(runs), "is_due": Write(self.output), "stride": self.stride},
             cost=plain_cost(context, 10, 30),

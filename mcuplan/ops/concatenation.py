@@ -7,14 +7,14 @@ from itertools import accumulate
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Context, Copy, Layer, Lowered
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.graph import Array, Shape, Tensor
+from mcuplan.ir.problems import ElementwiseMap
 from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost
 from mcuplan.ops.quantized import Activation, round_away
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.strided import View
-from mcuplan.problems import ElementwiseMap
 
 MOST_INPUTS_OF_ONE_CALL = 8
 """Each input is an argument on the C stack, so more than this many are copied by one call each."""
@@ -30,7 +30,7 @@ def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered
         kernel = Code("concatenation.interleave", widths=tuple(part.bytes // runs for part in parts))
         arguments: dict[str, Argument] = {f"input{i}": Read(part, "rows") for i, part in enumerate(parts)}
         arguments |= {"output": Write(output, "rows"), "turns": RowCount(runs // output.rows)}
-        yield Layer(
+        yield Candidate(
             kernel,
             arguments,
             rows=output.rows,
@@ -41,7 +41,7 @@ def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered
         for part, width, stop in zip(parts, widths, accumulate(widths), strict=True):
             parameters, block = whole.narrowed(1, stop - width, width).block(output)
             arguments = {"input": Read(part), "output": Write(output), "block": block}
-            yield Layer(
+            yield Candidate(
                 Code("strided.scatter", **parameters), arguments, cost=copying_cost(part.bytes, part.bytes // runs)
             )
 

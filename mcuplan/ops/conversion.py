@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Array, Tensor, constant
-from mcuplan.layer import Context, Copy, Lowered
+from mcuplan.ir.candidate import Context, Copy, Lowered
+from mcuplan.ir.graph import Array, Tensor, constant
+from mcuplan.ir.problems import Formula
+from mcuplan.ir.problems.arithmetic import Conversion
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, Scaling, Scalings, has_one_scale
 from mcuplan.ops.tables import round_away, saturated
 from mcuplan.options import Rounding
-from mcuplan.problems import Formula
-from mcuplan.problems.arithmetic import Conversion
 
 
 def _is_affine(tensor: Tensor) -> bool:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from mcuplan.errors import InvalidModelError
-from mcuplan.graph import Shape, Tensor
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import Shape, Tensor
+from mcuplan.ir.problems import Axis, Contraction
 from mcuplan.ops.movement import given_shape, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.weighted import Weighted
 from mcuplan.ops.windows import Windowed, simplified
-from mcuplan.problems import Axis, Contraction
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,15 +5,15 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Field, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
-from mcuplan.graph import OMITTED, Shape
 from mcuplan.integers import ceil_div
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Field, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import OMITTED, Shape
+from mcuplan.ir.problems import Axis
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.quantized import Fused
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.windows import Padding
-from mcuplan.problems import Axis
 
 
 @register("CONV_3D", types=["float32"])
@@ -75,7 +75,7 @@ class Convolution3d(Fused):
     def output_shapes(self) -> Sequence[Shape]:
         return [(self.input.shape[0], *(axis.output for axis in self.axes()), self.inputs[1].shape[4])]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         input, weights, bias = self.inputs
         axes, (low, high) = self.axes(), self.output_range
         depth = axes[0]
@@ -99,7 +99,7 @@ class Convolution3d(Fused):
         sums = multiplies // weights.shape[3]  # One for each tap and output channel of each voxel.
         instructions = 3 * multiplies + 4 * sums + 10 * sums // weights.shape[4]
         cost = plain_cost(context, instructions, 500, floats=2 * multiplies, rows=depth.output)
-        yield Layer(
+        yield Candidate(
             Code("convolution_3d.conv_3d"),
             arguments,
             depth.output,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Read, Write
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.graph import Operator, Shape, Tensor
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Code, Constant, Read, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Operator, Shape, Tensor
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,9 +47,9 @@ class Custom(Operator):
             )
         return [tensor.shape for tensor in self.outputs]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         sizes = np.array([tensor.bytes for tensor in (*self.inputs, *self.outputs)], np.int32)
-        yield Layer(
+        yield Candidate(
             Code("custom.call", function=self.function, inputs=len(self.inputs), outputs=len(self.outputs)),
             {
                 **{f"input_{i}": Read(tensor) for i, tensor in enumerate(self.inputs)},

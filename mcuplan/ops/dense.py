@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.graph import OMITTED, Array, Shape, Tensor
-from mcuplan.layer import Context, Lowered
+from mcuplan.ir.candidate import Context, Lowered
+from mcuplan.ir.graph import OMITTED, Array, Shape, Tensor
+from mcuplan.ir.problems import Axis, Contraction, Geometry, Matrices, SharedProduct
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.weighted import Weighted
-from mcuplan.problems import Axis, Contraction, Geometry, Matrices, SharedProduct
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

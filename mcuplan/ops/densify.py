@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 from mcuplan.ops.movement import Movement
 from mcuplan.ops.registry import register, valid_only_if
 

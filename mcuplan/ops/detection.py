@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Code, Field, Read, Scratch, Struct, Write
-from mcuplan.graph import Operator, Shape, Tensor
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Code, Field, Read, Scratch, Struct, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Operator, Shape, Tensor
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.ranking import index_type
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -92,7 +92,7 @@ class DetectionPostProcess(Operator):
             reals = ((np.arange(info.min, info.max + 1) - scores.zero_point) * scores.scale).astype(np.float32)
             return int(info.min + np.searchsorted(reals, np.float32(self.nms_score_threshold)))
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         offsets, scores, anchors = self.inputs
         anchor_count = anchors.shape[0]
         most_kept = min(self.max_detections, self.detections_per_class if self.use_regular_nms else anchor_count)
@@ -117,7 +117,7 @@ class DetectionPostProcess(Operator):
         instructions = 6 * scores.count + rounds * (40 * anchor_count + kept * (500 + 20 * kept))
         index = index_type(anchor_count)
         types = {"offset_type": offsets.type, "score_type": scores.type, "anchor_type": anchors.type, "index": index}
-        yield Layer(
+        yield Candidate(
             Code("detection.detect_by_class" if self.use_regular_nms else "detection.detect_by_anchor", **types),
             {
                 "offsets": Read(offsets),

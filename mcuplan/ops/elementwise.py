@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcuplan.errors import InvalidModelError
-from mcuplan.graph import Array, Operator, Shape, Tensor
-from mcuplan.layer import Context, Copy, Lowered
+from mcuplan.ir.candidate import Context, Copy, Lowered
+from mcuplan.ir.graph import Array, Operator, Shape, Tensor
+from mcuplan.ir.problems import ElementwiseMap, Formula
 from mcuplan.ops.registry import concerns, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import has_one_scale, is_quantized
 from mcuplan.options import Rounding
-from mcuplan.problems import ElementwiseMap, Formula
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -1,6 +1,6 @@
 """A rough cost for an operator whose only kernel is its own plain C."""
 
-from mcuplan.layer import Context, Cost
+from mcuplan.ir.candidate import Context, Cost
 from mcuplan.targets import Feature, InstructionSet
 
 _CYCLES_PER_INSTRUCTION = 1.4

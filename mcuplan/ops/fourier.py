@@ -12,9 +12,9 @@ from typing import Literal
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, Read, RowCount, Scratch, Write
-from mcuplan.graph import Array, Operator, Shape
-from mcuplan.layer import Context, Cost, Layer
+from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Context, Cost
+from mcuplan.ir.graph import Array, Operator, Shape
 from mcuplan.measured import measured_cost
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -107,12 +107,12 @@ class SignalTransform(Operator):
         """fft_length is a power of two from 4 to 131,072."""
         return is_power_of_two(self.fft_length) and 4 <= self.fft_length <= LONGEST
 
-    def layer(self, macro: str, context: Context, arguments: dict[str, Argument]) -> Layer:
+    def layer(self, macro: str, context: Context, arguments: dict[str, Argument]) -> Candidate:
         frames = math.prod(self.input.shape[:-1])
         rows = self.output.rows if frames > 1 else 1
         operands: dict[str, Argument] = {"input": Read(self.input, "rows"), "output": Write(self.output, "rows")}
         multiplies = frames * _real_multiplies(self.fft_length)
-        return Layer(
+        return Candidate(
             _kernel(macro, self.variant, self.fft_length // 2, context),
             {**operands, "frames": RowCount(frames // rows), **arguments},
             rows=rows,
@@ -132,7 +132,7 @@ class SignalRfft(SignalTransform):
     def output_shapes(self) -> Sequence[Shape]:
         return [(*self.input.shape[:-1], self.fft_length + 2)]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         tables = _real_tables(self.fft_length, self.variant)
         yield self.layer("real_fft", context, {"samples": self.input.shape[-1], **tables})
 
@@ -148,7 +148,7 @@ class SignalIrfft(SignalTransform):
     def output_shapes(self) -> Sequence[Shape]:
         return [(*self.input.shape[:-1], self.fft_length)]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         yield self.layer("inverse_real_fft", context, _real_tables(self.fft_length, self.variant, direction=-1))
 
 
@@ -180,7 +180,7 @@ class Rfft2d(Operator):
         height, width = self.lengths
         return [(*self.input.shape[:-2], height, width // 2 + 1)]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         (height, width), (*outer, input_height, input_width) = self.lengths, self.input.shape
         images = math.prod(outer)
         rows = self.output.rows if images > 1 else 1
@@ -199,7 +199,7 @@ class Rfft2d(Operator):
             }
         per_image = min(height, input_height) * _real_multiplies(width) + (width // 2 + 1) * _multiplies(height)
         cost = _cost("float32", images * per_image, rows, context)
-        yield Layer(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
+        yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 
 
 @register("COMPLEX_ABS", "REAL", "IMAG", types=["complex64"])
@@ -210,10 +210,10 @@ class ComplexPart(Operator):
         """The output is float32."""
         return self.output.type == "float32"
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         part = {"COMPLEX_ABS": "magnitude", "REAL": "real", "IMAG": "imaginary"}[self.kind]
         rows, floats = self.output.rows, 30 * self.output.count if part == "magnitude" else 0
-        yield Layer(
+        yield Candidate(
             Code("signal/complex.take", part=part),
             {
                 "input": Read(self.input, "rows"),

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Constant
-from mcuplan.graph import Array
+from mcuplan.ir.arguments import Constant
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Formula
 from mcuplan.ops import integer_math
 from mcuplan.ops.elementwise import Elementwise, Rescaling
 from mcuplan.ops.registry import register, supported_only_if
 from mcuplan.ops.scalings import Scaling, Scalings, is_quantized, single
 from mcuplan.ops.tables import Function, exactly, interpolation_table, real, saturated, through_reals
 from mcuplan.options import Rounding
-from mcuplan.problems import Formula
 
 FUNCTIONS: Mapping[str, Function] = {
     "abs": np.abs,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, Read, Struct, Write
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Context, Layer, Lowered
+from mcuplan.ir.arguments import Argument, Code, Constant, Read, Struct, Write
+from mcuplan.ir.candidate import Candidate, Context, Lowered
+from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost, fixed_run
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -94,7 +94,9 @@ class Gathering(Movement):
             "output": Write(self.output),
             "layout": layout,
         }
-        yield Layer(kernel, arguments, fallible=True, cost=copying_cost(self.output.bytes, run, each="gathered run"))
+        yield Candidate(
+            kernel, arguments, fallible=True, cost=copying_cost(self.output.bytes, run, each="gathered run")
+        )
 
 
 @register("GATHER", types=TYPES)
@@ -169,7 +171,7 @@ class EmbeddingLookup(Gathering):
             "rows": table.shape[0],
             "columns": table.count // table.shape[0],
         }
-        yield Layer(
+        yield Candidate(
             kernel,
             arguments,
             fallible=True,

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mcuplan.graph import OMITTED, Operator, Shape
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import OMITTED, Operator, Shape
+from mcuplan.ir.problems import GruSequence, product_with_tensors
 from mcuplan.ops.quantized import Activation
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
-from mcuplan.problems import GruSequence, product_with_tensors
 
 
 @register("GRU", types=["float32"])

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.graph import Tensor
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction, Dequantization
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems import Contraction, Dequantization
 from mcuplan.targets import Feature, Target
 
 
-def quantizing_layers(source: Tensor, problem: Contraction, target: Target) -> Iterator[Layer]:
+def quantizing_layers(source: Tensor, problem: Contraction, target: Target) -> Iterator[Candidate]:
     """Fill the problem's input and its ranges from the float tensor, which is not needed after that."""
     assert isinstance(problem.stage, Dequantization)
     ranges, asymmetric = problem.stage.input_ranges, problem.stage.is_asymmetric
     images, rows = problem.geometry.batch, problem.geometry.y.input
     size = source.count // images
     comparing, converting = (13, 20) if Feature.FPU in target.features else (90, 350)  # Cycles for one value.
-    yield Layer(
+    yield Candidate(
         Code("hybrid.find_ranges", asymmetric=asymmetric),
         {"input": Read(source, "rows"), "ranges": Write(ranges, "rows"), "images": RowCount(), "count": size},
         rows=images,
@@ -32,4 +32,4 @@ def quantizing_layers(source: Tensor, problem: Contraction, target: Target) -> I
     else:
         code = Code("hybrid.quantize", asymmetric=asymmetric)
         arguments |= {"range": Read(ranges), "count": RowCount(size // rows)}
-    yield Layer(code, arguments, rows=rows, cost=Cost(per_row=converting * source.count / rows, code_bytes=150))
+    yield Candidate(code, arguments, rows=rows, cost=Cost(per_row=converting * source.count / rows, code_bytes=150))

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 
 INT32_MAX = 2**31 - 1
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Array, Shape, Tensor
+from mcuplan.ir.graph import Array, Shape, Tensor
+from mcuplan.ir.problems import Formula
 from mcuplan.ops.arithmetic import NUMBERS
 from mcuplan.ops.elementwise import Elementwise, SameType
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.scalings import Scaling, Scalings, is_quantized
 from mcuplan.options import Rounding
-from mcuplan.problems import Formula
 
 TESTS: Mapping[str, Callable[[Array, Array], Array]] = {
     "EQUAL": np.equal,

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import OMITTED, Array, Operator, Shape, Tensor
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import OMITTED, Array, Operator, Shape, Tensor
+from mcuplan.ir.problems import Contraction, Dequantization, Factor, FloatCell, IntegerCell, LstmSteps, product_with
 from mcuplan.ops.quantized import Activation
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import Scaling, has_one_scale, single
-from mcuplan.problems import Contraction, Dequantization, Factor, FloatCell, IntegerCell, LstmSteps, product_with
 
 TYPES = {
     "float32": ("float32", "float32", "float32"),

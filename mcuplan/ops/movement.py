@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
-from mcuplan.graph import Array, Operator, Shape, Tensor
-from mcuplan.layer import Cost
+from mcuplan.ir.candidate import Cost
+from mcuplan.ir.graph import Array, Operator, Shape, Tensor
 from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import valid_only_if
 

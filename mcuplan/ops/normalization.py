@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.graph import Operator
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Operator
+from mcuplan.ir.problems import VectorMap
 from mcuplan.ops.elementwise import SameType
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.quantized import Activation, Fused
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import has_one_scale
 from mcuplan.ops.softmax import AlongLastAxis
-from mcuplan.problems import VectorMap
 
 
 @register("L2_NORMALIZATION", types=["float32", "int8", "uint8"])
@@ -95,7 +95,7 @@ class InstanceNorm(Weighted, Images, Fused):
     def channels(self) -> int:
         return self.input.shape[3 if len(self.input.shape) == 4 else 1]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         batch = self.input.shape[0]
         pixels = self.input.count // (batch * self.channels)
         channel_step, pixel_step = (1, self.channels) if len(self.input.shape) == 4 else (pixels, 1)
@@ -114,4 +114,4 @@ class InstanceNorm(Weighted, Images, Fused):
             "high": high,
         }
         cost = plain_cost(context, 16 * self.input.count, 350, floats=12 * self.input.count, rows=batch)
-        yield Layer(Code("normalization.instance_normalize"), arguments, rows=batch, in_place=True, cost=cost)
+        yield Candidate(Code("normalization.instance_normalize"), arguments, rows=batch, in_place=True, cost=cost)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import INDEX_TYPES, TYPES, Movement, axis_of, integers
 from mcuplan.ops.registry import register, valid_only_if
@@ -50,7 +50,7 @@ class OneHot(Movement):
         is_on = np.moveaxis(self.input.value[..., None] == np.arange(self.depth), -1, self.new_axis)
         return [np.where(is_on, *(operand.value.ravel()[0] for operand in self.inputs[2:]))]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         indices, _, on, off = self.inputs
         outer = math.prod(indices.shape[: self.new_axis])
         inner, rows = indices.count // outer, self.output.rows if outer > 1 else 1
@@ -64,4 +64,4 @@ class OneHot(Movement):
             **({"inner": inner} if inner > 1 else {}),
         }
         kernel = Code("one_hot.one_hot", type=on.type, index=indices.type, strided=inner > 1)
-        yield Layer(kernel, arguments, rows=rows, cost=plain_cost(context, 7 * self.output.count, 60, rows=rows))
+        yield Candidate(kernel, arguments, rows=rows, cost=plain_cost(context, 7 * self.output.count, 60, rows=rows))

@@ -7,9 +7,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
-from mcuplan.graph import OMITTED, Array, Shape, Tensor, constant
-from mcuplan.layer import Context, Copy, Layer, Lowered
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.graph import OMITTED, Array, Shape, Tensor, constant
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.shapes import fill
@@ -75,7 +75,7 @@ def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor) -> Lower
     cost = copying_cost(
         output.bytes, step * (output.shape[axis + rank - 1] if rank > 1 else 1), output.rows, each="padded run"
     )
-    return Layer(Code("padding.pad", rank=rank, size=output.dtype.itemsize), arguments, rows=output.rows, cost=cost)
+    return Candidate(Code("padding.pad", rank=rank, size=output.dtype.itemsize), arguments, rows=output.rows, cost=cost)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -158,6 +158,6 @@ class MirrorPad(Bordering):
             "rows": RowCount(),
             "border": struct,
         }
-        yield Layer(
+        yield Candidate(
             kernel, arguments, rows=output.rows, cost=copying_cost(output.bytes, run, output.rows, each="mirrored run")
         )

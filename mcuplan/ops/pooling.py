@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Shape
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import Shape
+from mcuplan.ir.problems import Pooling
+from mcuplan.ir.problems.pooling import Statistic
 from mcuplan.ops.quantized import Activation, Fused
 from mcuplan.ops.registry import concerns, register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import has_one_scale
 from mcuplan.ops.windows import Windowed, simplified
-from mcuplan.problems import Pooling
-from mcuplan.problems.pooling import Statistic
 
 REDUCTIONS: dict[str, Statistic] = {
     "AVERAGE_POOL_2D": "mean",

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from mcuplan.graph import Operator, Tensor
+from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.ops.registry import supported_only_if
 
 

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, Scratch, Write
-from mcuplan.graph import Operator, Shape
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Operator, Shape
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
@@ -56,9 +56,9 @@ class TopK(Operator):
     def output_shapes(self) -> Sequence[Shape]:
         return [(*self.input.shape[:-1], self.k)] * 2
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         values, indices = self.outputs
-        yield Layer(
+        yield Candidate(
             Code("ranking.top_k", type=self.variant, index_type=indices.type),
             {
                 "input": Read(self.input),
@@ -109,7 +109,7 @@ class Suppression(Operator):
     def output_shapes(self) -> Sequence[Shape]:
         return [(self.most,)] * (len(self.outputs) - 1) + [()]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         boxes, scores, _, overlap_threshold, score_threshold, *sigma = self.inputs
         indices, *selected_scores, count = self.outputs
         is_soft = bool(sigma) and not (sigma[0].is_constant and sigma[0].value.item() == 0)
@@ -130,7 +130,7 @@ class Suppression(Operator):
         }
         comparisons = min(self.most, scores.count) ** 2 * 2  # We guess that half the boxes tried are selected.
         floats = 3 * scores.count + 15 * comparisons
-        yield Layer(
+        yield Candidate(
             Code("ranking.suppress_boxes", soft=is_soft, scored=bool(sigma), index=index),
             arguments,
             cost=plain_cost(context, 40 * scores.count + 60 * comparisons, 900, floats=floats),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcuplan.graph import Shape
+from mcuplan.ir.graph import Shape
 from mcuplan.ops.movement import TYPES, axis_of, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.strided import Strided, View

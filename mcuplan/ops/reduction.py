@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.graph import Array, Operator, Shape, Tensor
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Array, Operator, Shape, Tensor
+from mcuplan.ir.problems import Formula, Reduction
 from mcuplan.ops.arithmetic import NUMBERS
 from mcuplan.ops.elementwise import Rescaling, SameType
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import Scaling, Scalings, is_quantized, summing_scalings
-from mcuplan.problems import Formula, Reduction
 
 UFUNCS: Mapping[str, np.ufunc] = {
     "SUM": np.add,
@@ -176,7 +176,7 @@ class CumulativeSum(OverOneAxis, Rescaling):
         """A quantised axis is shorter than 2^23."""
         return not is_quantized(self.input) or self.depth < 2**23
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         outer = math.prod(self.input.shape[: self.axes[0]])
         rows = self.output.rows if outer > 1 else 1
         arguments: dict[str, Argument] = {
@@ -195,4 +195,4 @@ class CumulativeSum(OverOneAxis, Rescaling):
             context, count * (60 if is_scaled else 12), 350 if is_scaled else 150, floats=floats, rows=rows
         )
         kernel = Code("reduction.cumulative_sum", type=self.input.type, scaled=is_scaled)
-        yield Layer(kernel, arguments, rows=rows, in_place=True, cost=cost)
+        yield Candidate(kernel, arguments, rows=rows, in_place=True, cost=cost)

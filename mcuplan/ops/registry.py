@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mcuplan.conditions import Condition, Predicate
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError
-from mcuplan.graph import Operator
+from mcuplan.ir.conditions import Condition, Predicate
+from mcuplan.ir.graph import Operator
 
 Class = TypeVar("Class", bound=type[Operator])
 

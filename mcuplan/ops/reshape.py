@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mcuplan.errors import InvalidModelError
-from mcuplan.graph import OMITTED, Array, Shape
-from mcuplan.layer import Context, Copy
+from mcuplan.ir.candidate import Context, Copy
+from mcuplan.ir.graph import OMITTED, Array, Shape
 from mcuplan.ops.movement import TYPES, Movement, axis_of, given_shape, single_axis
 from mcuplan.ops.registry import register, valid_only_if
 

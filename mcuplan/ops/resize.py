@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
-from mcuplan.graph import Array, Shape
-from mcuplan.layer import Context, Cost, Layer
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
+from mcuplan.ir.candidate import Candidate, Context, Cost
+from mcuplan.ir.graph import Array, Shape
 from mcuplan.measured import measured_cost
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -56,7 +56,7 @@ class Resize(Movement):
 
     def layer(
         self, kernel: Code, first: Array, last: Array, tables: Sequence[Constant], pixel: int, cost: Cost
-    ) -> Layer:
+    ) -> Candidate:
         """Output row y reads input rows first[y] to last[y]."""
         (input_height, height), (input_width, width) = self.axes()
         sizes = {"height": height, "width": width, "input_width": input_width, "pixel": pixel}
@@ -69,7 +69,7 @@ class Resize(Movement):
             "image": image,
             **{table.name: table for table in tables},
         }
-        return Layer(kernel, arguments, height, batch=self.input.shape[0], cost=cost)
+        return Candidate(kernel, arguments, height, batch=self.input.shape[0], cost=cost)
 
 
 @register("RESIZE_NEAREST_NEIGHBOR", types=TYPES)
@@ -84,7 +84,7 @@ class ResizeNearest(Resize):
         y, x = map(self.sources, self.input.shape[1:3], self.output_shapes()[0][1:3])
         return [self.input.value[:, y][:, :, x]]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         y, x = (self.sources(*axis) for axis in self.axes())
         pixel = self.input.shape[3] * self.input.dtype.itemsize
         sources = Constant("sources", np.concatenate([y, x]))
@@ -127,7 +127,7 @@ class ResizeBilinear(Resize):
     def fold(self) -> None:
         """Never folded, so that the interpolation is written only once, in the kernel."""
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         (y, y_shares), (x, x_shares) = (self.samples(*axis) for axis in self.axes())
         tables = Constant("sources", np.concatenate([y, x])), Constant("shares", np.concatenate([y_shares, x_shares]))
         count, pixels = self.output.count, self.output.count // self.output.shape[3]

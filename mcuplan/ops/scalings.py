@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from mcuplan.arguments import Code, Struct
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.arguments import Code, Struct
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems import Factor, Requantization
+from mcuplan.ir.problems.arithmetic import Operation, Rescaled, Term
 from mcuplan.ops import integer_math
 from mcuplan.ops.quantized import Activation, clamp_range, fixed_point
-from mcuplan.problems import Factor, Requantization
-from mcuplan.problems.arithmetic import Operation, Rescaled, Term
 
 QUANTIZED = ("int8", "uint8", "int16")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.errors import InvalidModelError
-from mcuplan.graph import Array, Operator, Shape, Tensor, constant
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Array, Operator, Shape, Tensor, constant
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import INDEX_TYPES, SMALL_CONSTANT, TYPES, Movement, copying_cost, depends_on_data, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -17,7 +17,7 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 LONGEST_RANGE = 2**20
 
 
-def fill(value: Tensor, output: Tensor) -> Layer:
+def fill(value: Tensor, output: Tensor) -> Candidate:
     arguments: dict[str, Argument] = {
         "value": Read(value),
         "output": Write(output, "rows"),
@@ -27,7 +27,7 @@ def fill(value: Tensor, output: Tensor) -> Layer:
     cost = copying_cost(output.bytes, size, output.rows)
     if size == 1:
         cost = copying_cost(output.bytes, output.bytes // output.rows, output.rows, by="memset")
-    return Layer(Code("shapes.fill", size=size), arguments, rows=output.rows, cost=cost)
+    return Candidate(Code("shapes.fill", size=size), arguments, rows=output.rows, cost=cost)
 
 
 @register("SHAPE", types=INDEX_TYPES)
@@ -99,7 +99,7 @@ class BroadcastArgs(Movement):
             raise InvalidModelError(f"shapes {a.tolist()} and {b.tolist()} do not broadcast")
         return [np.where(a == 1, b, a)]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         short, long = sorted(self.inputs, key=lambda x: x.count)
         arguments: dict[str, Argument] = {
             "longer": Read(long),
@@ -109,7 +109,7 @@ class BroadcastArgs(Movement):
             "missing": long.count - short.count,
         }
         cost = plain_cost(context, 10 * long.count, 70)
-        yield Layer(Code("shapes.broadcast_shapes", type=self.variant), arguments, fallible=True, cost=cost)
+        yield Candidate(Code("shapes.broadcast_shapes", type=self.variant), arguments, fallible=True, cost=cost)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,7 +122,7 @@ class Filling(Movement):
             return [np.full(shape, self.source.value.item(), self.source.dtype)]
         return None
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         yield fill(self.source, self.output)
 
 

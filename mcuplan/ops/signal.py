@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Read, Write
-from mcuplan.graph import Array, Operator, Shape
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Code, Constant, Read, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Array, Operator, Shape
 from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
@@ -52,9 +52,9 @@ class SignalWindow(Operator):
         weights, one = self.inputs[1], 1 << self.shift
         return not (weights.is_constant and -one < int(weights.value.min()) and int(weights.value.max()) <= one)
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         input, weights = self.inputs
-        yield Layer(
+        yield Candidate(
             Code("signal/spectrum.window", shift=self.shift, saturates=self.can_overflow),
             {
                 "input": Read(input, "rows"),
@@ -86,8 +86,8 @@ class AutoScale(OnVector):
     def output_shapes(self) -> Sequence[Shape]:
         return [self.input.shape, ()]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
-        yield Layer(
+    def lower(self, context: Context) -> Iterator[Candidate]:
+        yield Candidate(
             Code("signal/spectrum.auto_scale"),
             {
                 "input": Read(self.input),
@@ -120,8 +120,8 @@ class Energy(OnVector):
     def output_shapes(self) -> Sequence[Shape]:
         return [(self.input.count // 2,)]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
-        yield Layer(
+    def lower(self, context: Context) -> Iterator[Candidate]:
+        yield Candidate(
             Code("signal/spectrum.energy"),
             {
                 "spectrum": Read(self.input),
@@ -188,12 +188,12 @@ class FilterBank(OnVector):
             used = np.flatnonzero(weights)
             yield (int(used[0]), weights[used[0] : used[-1] + 1]) if len(used) else (0, weights[:0])
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         filters = list(self.filters())
         spans = np.array([(first, len(weights)) for first, weights in filters], np.uint16)
         weights = np.concatenate([weights for _, weights in filters])
         weight_type = "uint16" if np.all(weights >= 0) else "int32"
-        yield Layer(
+        yield Candidate(
             Code("signal/spectrum.filter_bank", weight_type=weight_type),
             {
                 "energies": Read(self.input),

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from mcuplan.arguments import Argument, Code, Read, Struct, Write
 from mcuplan.errors import InvalidModelError
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Context, Copy, Layer, Lowered
+from mcuplan.ir.arguments import Argument, Code, Read, Struct, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ops.movement import INDEX_TYPES, TYPES, Movement, copying_cost, depends_on_data, integers
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.strided import Strided, View
@@ -46,7 +46,7 @@ class Slicing(Strided):
             "block": block,
         }
         cost = copying_cost(self.output.bytes, self.views()[0].run_bytes(self.input))
-        yield Layer(Code(kernel.macro, **kernel.parameters, **parameters), arguments, fallible=True, cost=cost)
+        yield Candidate(Code(kernel.macro, **kernel.parameters, **parameters), arguments, fallible=True, cost=cost)
 
 
 @register("SLICE", types=TYPES)
@@ -227,7 +227,7 @@ class UpdateSlice(Movement):
             "bounds": box(input, update),
             "block": block,
         }
-        yield Layer(
+        yield Candidate(
             kernel,
             arguments,
             in_place=True,

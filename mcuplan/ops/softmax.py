@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Constant
-from mcuplan.graph import Array, Operator
-from mcuplan.layer import Context
+from mcuplan.ir.arguments import Argument, Constant
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import Array, Operator
+from mcuplan.ir.problems import Formula, VectorMap
 from mcuplan.ops import integer_math
 from mcuplan.ops.elementwise import SameType
 from mcuplan.ops.quantized import fixed_point
@@ -15,7 +16,6 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, has_one_scale
 from mcuplan.ops.tables import exactly, interpolation_table
 from mcuplan.options import Rounding
-from mcuplan.problems import Formula, VectorMap
 
 DIFFERENCE_BITS = 5
 SUM_BITS = 12

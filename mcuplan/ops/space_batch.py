@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Context, Lowered
+from mcuplan.ir.candidate import Context, Lowered
+from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ops.movement import TYPES, Movement, integers
 from mcuplan.ops.padding import Amounts, amounts_of, pad, padded_shape, zero_of
 from mcuplan.ops.registry import register, valid_only_if

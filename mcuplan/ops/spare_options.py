@@ -7,7 +7,7 @@ tests/ops/test_options.py walks the schemas to keep that true.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mcuplan.graph import OMITTED, Operator
+from mcuplan.ir.graph import OMITTED, Operator
 
 _INDEX_TYPES = {2: "int32", 4: "int64"}
 """By their numbers in the schema."""

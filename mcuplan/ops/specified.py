@@ -6,14 +6,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from mcuplan import limits
-from mcuplan.arguments import Argument, Code, Read, Scratch, Write
-from mcuplan.custom_spec import OPTION_TYPES, CustomSpec, Expression, Size
 from mcuplan.errors import UsageError, naming
-from mcuplan.flexbuffer import decoded_options
-from mcuplan.graph import Quantization, Shape, Tensor
 from mcuplan.integers import ceil_div
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Quantization, Shape, Tensor
 from mcuplan.ops.custom import Custom
+from mcuplan.ops.custom_spec import OPTION_TYPES, CustomSpec, Expression, Size
+from mcuplan.ops.flexbuffer import decoded_options
 
 _ALIGNMENT = 8
 """The state and the scratch are aligned to this many bytes, so that the user can keep any C type in them."""
@@ -95,7 +95,7 @@ class Specified(Custom):
             decoded=tuple((name, option.type, options[name]) for name, option in self.spec.options.items()),
         )
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         arguments: dict[str, Argument] = {
             **{f"input_{i}": Read(tensor) for i, tensor in enumerate(self.inputs)},
             **{f"output_{i}": Write(tensor) for i, tensor in enumerate(self.outputs)},
@@ -112,7 +112,7 @@ class Specified(Custom):
             info=self.info(),
             parameters=tuple(arguments),
         )
-        yield Layer(kernel, arguments, fallible=True)
+        yield Candidate(kernel, arguments, fallible=True)
 
     def _names(self) -> dict[str, object]:
         """What the expressions in the spec may refer to."""

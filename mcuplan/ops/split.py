@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from mcuplan.graph import Shape, Tensor
+from mcuplan.ir.graph import Shape, Tensor
 from mcuplan.ops.movement import TYPES, axis_of, integers, single_axis
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.strided import Strided, View

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mcuplan import limits
-from mcuplan.arguments import Code, Read, Write
-from mcuplan.graph import Operator, Quantization, Shape, Tensor
-from mcuplan.layer import Context, Layer
+from mcuplan.ir.arguments import Code, Read, Write
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.graph import Operator, Quantization, Shape, Tensor
 from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
@@ -68,8 +68,8 @@ class Delay(OnStreams):
         """delay_length is not negative."""
         return self.delay_length >= 0
 
-    def lower(self, context: Context) -> Iterator[Layer]:
-        yield Layer(
+    def lower(self, context: Context) -> Iterator[Candidate]:
+        yield Candidate(
             Code("signal/streams.delay"),
             {
                 "input": Read(self.input),
@@ -119,8 +119,8 @@ class Framer(OnStreams):
     def output_shapes(self) -> Sequence[Shape]:
         return [(*self.input.shape[:-1], self.length // self.frame_step, self.frame_size), ()]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
-        yield Layer(
+    def lower(self, context: Context) -> Iterator[Candidate]:
+        yield Candidate(
             Code("signal/streams.cut_frames"),
             {
                 "input": Read(self.input),
@@ -158,10 +158,10 @@ class OverlapAdd(Stateful):
         *outer, frames, _ = self.input.shape
         return [(*outer, frames * self.frame_step)]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         *outer, frames, size = self.input.shape
         streams = math.prod(outer)
-        yield Layer(
+        yield Candidate(
             Code("signal/streams.overlap_add", type=self.variant),
             {
                 "input": Read(self.input),
@@ -207,9 +207,9 @@ class Stacker(OnVector, Stateful):
     def output_shapes(self) -> Sequence[Shape]:
         return [(self.depth * self.num_channels,), ()]
 
-    def lower(self, context: Context) -> Iterator[Layer]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         history = self.state("history", "int16", (self.depth + self.stacker_step - 1) * self.num_channels)
-        yield Layer(
+        yield Candidate(
             Code("signal/streams.stack_frames"),
             {
                 "input": Read(self.input),

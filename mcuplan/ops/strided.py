@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Context, Copy, Layer, Lowered
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ops.movement import Movement, copying_cost, fixed_run
 
 
@@ -116,7 +116,7 @@ def strided_copy(source: Tensor, view: View, target: Tensor) -> Lowered:
         "rows": RowCount(),
         "walk": Struct(Code("strided.walk", rank=parameters["rank"]), walk),
     }
-    return Layer(
+    return Candidate(
         Code("strided.copy_rows", **parameters),
         arguments,
         rows=rows,

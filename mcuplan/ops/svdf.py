@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mcuplan.graph import OMITTED, Shape, Tensor
-from mcuplan.layer import Context
+from mcuplan.ir.candidate import Context
+from mcuplan.ir.graph import OMITTED, Shape, Tensor
+from mcuplan.ir.problems import Clamp, SvdfFactors, SvdfStep, product_with_tensors
 from mcuplan.ops.lstm import factor
 from mcuplan.ops.quantized import Fused
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import has_one_scale
-from mcuplan.problems import Clamp, SvdfFactors, SvdfStep, product_with_tensors
 
 
 @register("SVDF", types=["float32", "int8"])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.graph import Array, Tensor
 
 Function = Callable[[Array], Array]
 Pair = tuple[float, int]

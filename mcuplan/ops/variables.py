@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mcuplan.graph import Operator, Shape
-from mcuplan.layer import Context, Copy
+from mcuplan.ir.candidate import Context, Copy
+from mcuplan.ir.graph import Operator, Shape
 from mcuplan.ops.registry import register, supported_only_if
 
 TYPES = ("float32", "int8", "int16", "int32", "int64", "bool")

@@ -6,13 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from mcuplan.graph import OMITTED, Array, Tensor
-from mcuplan.layer import Context, Lowered
-from mcuplan.ops.hybrid import quantizing_layers
-from mcuplan.ops.quantized import Fused, clamp_range, fixed_point
-from mcuplan.ops.registry import supported_only_if, valid_only_if
-from mcuplan.ops.scalings import has_one_scale
-from mcuplan.problems import (
+from mcuplan.ir.candidate import Context, Lowered
+from mcuplan.ir.graph import OMITTED, Array, Tensor
+from mcuplan.ir.problems import (
     Clamp,
     Contraction,
     Dequantization,
@@ -21,6 +17,10 @@ from mcuplan.problems import (
     OutputStage,
     Requantization,
 )
+from mcuplan.ops.hybrid import quantizing_layers
+from mcuplan.ops.quantized import Fused, clamp_range, fixed_point
+from mcuplan.ops.registry import supported_only_if, valid_only_if
+from mcuplan.ops.scalings import has_one_scale
 
 OPERAND_TYPES = {
     "float32": (["float32"], ["float32"]),

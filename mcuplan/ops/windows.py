@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from mcuplan.graph import Operator, Shape
 from mcuplan.integers import ceil_div
+from mcuplan.ir.graph import Operator, Shape
+from mcuplan.ir.problems import Axis, Geometry
 from mcuplan.ops.registry import supported_only_if, valid_only_if
-from mcuplan.problems import Axis, Geometry
 
 Pair = tuple[int, int]
 

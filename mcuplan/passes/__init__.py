@@ -2,7 +2,7 @@
 
 import functools
 
-from mcuplan.graph import Graph, Model
+from mcuplan.ir.graph import Graph, Model
 from mcuplan.options import Options
 from mcuplan.passes.checked import checked_graphs
 from mcuplan.passes.dead_code import drop_dead_code

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from mcuplan.graph import OMITTED, Array, Graph, Operator, Tensor
+from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.dense import FullyConnected
 from mcuplan.ops.elementwise import Elementwise

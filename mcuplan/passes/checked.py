@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from mcuplan.errors import Error, UsageError
-from mcuplan.graph import Graph, Model, Shape, Signature, Tensor, everywhere
+from mcuplan.ir.graph import Graph, Model, Shape, Signature, Tensor, everywhere
 from mcuplan.options import Options
 from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.input_shapes import (

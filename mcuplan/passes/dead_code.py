@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mcuplan.graph import Graph
+from mcuplan.ir.graph import Graph
 
 
 def drop_dead_code(graph: Graph) -> Graph:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Array, Quantization, Tensor
+from mcuplan.ir.graph import Array, Quantization, Tensor
 
 Values = Mapping[Tensor, Array]
 

@@ -5,7 +5,7 @@ The scores of all anchors and classes are often the largest tensor of a detector
 
 from dataclasses import replace
 
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.detection import DetectionPostProcess, is_readable
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from mcuplan.graph import Graph, Operator
+from mcuplan.ir.graph import Graph, Operator
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.space_batch import BatchToSpace, SpaceToBatch
 from mcuplan.passes.dead_code import drop_dead_code

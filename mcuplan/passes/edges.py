@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcuplan.errors import ModelWarning, UsageError
-from mcuplan.graph import Graph, Operator, Quantization, Tensor
+from mcuplan.ir.graph import Graph, Operator, Quantization, Tensor
 from mcuplan.ops.conversion import Dequantize, Quantize
 from mcuplan.ops.scalings import has_one_scale
 from mcuplan.options import Options

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.graph import Graph, Operator
+from mcuplan.ir.graph import Graph, Operator
 from mcuplan.ops.gather import Gather
 from mcuplan.ops.strided import Strided, View
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, ModelWarning, UnsupportedModelError, UsageError, naming
-from mcuplan.graph import Graph, Model, Shape, Signature, Tensor
+from mcuplan.ir.graph import Graph, Model, Shape, Signature, Tensor
 
 _SIZES = re.compile(r"[\[(]?\s*([0-9]{1,10}(?:\s*[,x]\s*[0-9]{1,10})*)[\s,]*[\])]?")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from mcuplan.errors import InvalidModelError, UsageError
-from mcuplan.graph import Graph, Model, Origin, Signature, Tensor
+from mcuplan.ir.graph import Graph, Model, Origin, Signature, Tensor
 
 
 def signature_of(model: Model, key: str | None) -> Signature:

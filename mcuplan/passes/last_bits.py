@@ -7,7 +7,7 @@ the middle between two steps, that makes the integer differ by one. So these ope
 from collections import defaultdict
 from dataclasses import replace
 
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.variables import AssignVariable
 
 _ROUNDING_KINDS = ("QUANTIZE", "FLOOR", "CEIL", "ROUND", "FLOOR_DIV", "FLOOR_MOD")

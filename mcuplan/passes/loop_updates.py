@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.graph import Graph, Operator, Tensor, constant
+from mcuplan.ir.graph import Graph, Operator, Tensor, constant
 from mcuplan.ops.concatenation import Concatenation, Pack
 from mcuplan.ops.quantized import Activation
 from mcuplan.ops.registry import supported_only_if

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mcuplan.graph import Graph, Operator, Shape, Tensor
+from mcuplan.ir.graph import Graph, Operator, Shape, Tensor
 from mcuplan.ops.padding import Pad
 from mcuplan.ops.windows import Pair, Windowed
 from mcuplan.passes.rewriting import Writers, reshape, writer_of_bytes

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from mcuplan.graph import Graph, everywhere
+from mcuplan.ir.graph import Graph, everywhere
 from mcuplan.memory.pools import read_pools
 from mcuplan.options import Options
 

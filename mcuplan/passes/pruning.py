@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mcuplan.graph import OMITTED, Array, Graph, Operator, Tensor, constant
+from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor, constant
 from mcuplan.ops.padding import Bordering
 from mcuplan.ops.pooling import Pool
 from mcuplan.ops.reduction import PlainReduction

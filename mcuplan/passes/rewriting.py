@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeGuard
 
-from mcuplan.graph import OMITTED, Graph, Operator, Origin, Tensor
+from mcuplan.ir.graph import OMITTED, Graph, Operator, Origin, Tensor
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.reshape import Reshape, Reshaping
 

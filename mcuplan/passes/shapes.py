@@ -11,15 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan import limits
-from mcuplan.conditions import conditions_of
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError, naming
-from mcuplan.graph import Graph, Operator, Shape, Tensor
+from mcuplan.formats.tflite.custom import built_in
+from mcuplan.ir.conditions import conditions_of
+from mcuplan.ir.graph import Graph, Operator, Shape, Tensor
 from mcuplan.ops.control import ControlFlow
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.registry import OPERATORS, Limit
 from mcuplan.ops.spare_options import unhonoured_option
 from mcuplan.passes.support import RefusedOperatorsError
-from mcuplan.reader.custom import built_in
 
 
 def infer_shapes(graph: Graph) -> Graph:

@@ -6,7 +6,7 @@ The int8 kernels pack biases and scales in among the weights, so each such layer
 from collections import defaultdict
 from dataclasses import replace
 
-from mcuplan.graph import Graph, Operator
+from mcuplan.ir.graph import Graph, Operator
 from mcuplan.ops.dense import FullyConnected
 
 MOST_WASTE = 16 * 1024

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.arguments import Code, Read, Write
-from mcuplan.graph import Graph, Operator, Tensor
-from mcuplan.layer import Context, Copy, Layer, Lowered
+from mcuplan.ir.arguments import Code, Read, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.reshape import Reshaping
@@ -30,7 +30,7 @@ class SlideWindow(Operator):
     def lower(self, context: Context) -> Iterator[Lowered]:
         window, newest = self.inputs
         sizes = {"kept_bytes": window.bytes - newest.bytes, "new_bytes": newest.bytes}
-        yield Layer(
+        yield Candidate(
             Code("state.slide_window"),
             {"window": Write(window), "newest": Read(newest), **sizes},
             cost=copying_cost(

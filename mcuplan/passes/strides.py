@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.circular_buffer import CircularBuffer, IsDue
 from mcuplan.ops.control import If
 from mcuplan.ops.variables import AssignVariable, ReadVariable

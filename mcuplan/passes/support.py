@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from mcuplan.custom_spec import CustomSpec, read_custom_specs
 from mcuplan.errors import UnsupportedModelError, UsageError
-from mcuplan.graph import Graph, Operator
+from mcuplan.formats.tflite.custom import built_in
+from mcuplan.ir.graph import Graph, Operator
 from mcuplan.ops.custom import Custom
+from mcuplan.ops.custom_spec import CustomSpec, read_custom_specs
 from mcuplan.ops.specified import Specified
 from mcuplan.options import Options
-from mcuplan.reader.custom import built_in
 
 Bindings = Mapping[str, str | CustomSpec]
 """By the name of a custom operator: the function from `--custom`, or the entry from `--custom-spec`."""

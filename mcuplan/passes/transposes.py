@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.graph import Graph, Operator, Origin, Shape, Tensor, constant
+from mcuplan.ir.graph import Graph, Operator, Origin, Shape, Tensor, constant
 from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.dense import FullyConnected
 from mcuplan.ops.padding import Bordering

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.control import ControlFlow, While
 from mcuplan.ops.variables import AssignVariable, CallOnce, ReadVariable, VariableHandle
 from mcuplan.passes.dead_code import drop_dead_code

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mcuplan import limits
 from mcuplan.errors import UsageError, naming
-from mcuplan.graph import Graph, Model, Signature
+from mcuplan.ir.graph import Graph, Model, Signature
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.problem import Place, Pool
 from mcuplan.names import model_name

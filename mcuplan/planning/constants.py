@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from mcuplan.arguments import Constant, Read
 from mcuplan.errors import UsageError
-from mcuplan.graph import Array, Tensor
-from mcuplan.layer import Layer
+from mcuplan.ir.arguments import Constant, Read
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.memory.planners import solve
 from mcuplan.memory.problem import Buffer, Pool, Problem, Solution
 from mcuplan.names import Namespace, identifier

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from mcuplan.arguments import Constant, Read, Struct
 from mcuplan.errors import DoesNotFitError
 from mcuplan.estimates import estimate_flash
-from mcuplan.layer import Layer
+from mcuplan.ir.arguments import Constant, Read, Struct
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Pool
 from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options

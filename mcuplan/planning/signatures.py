@@ -7,10 +7,11 @@ is alive from one signature to the next, so the arena is as large as the largest
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mcuplan.arguments import Read, Write
 from mcuplan.errors import UsageError
-from mcuplan.graph import Graph, Tensor
-from mcuplan.layer import Flow, Layer
+from mcuplan.ir.arguments import Read, Write
+from mcuplan.ir.candidate import Flow
+from mcuplan.ir.graph import Graph, Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
 from mcuplan.schedule.boundary import Lowering

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mcuplan.errors import Error, ModelWarning
 from mcuplan.estimates import estimate_cycles, has_timing_model
-from mcuplan.graph import Model
+from mcuplan.ir.graph import Model
 from mcuplan.memory.planners import PLANNERS, solve
 from mcuplan.memory.problem import Problem, Solution
 from mcuplan.options import Effort, Options

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mcuplan.errors import DoesNotFitError
-from mcuplan.graph import Model
+from mcuplan.ir.graph import Model
 from mcuplan.options import Options
 from mcuplan.planning import make_plan
 from mcuplan.plans import Plan

@@ -10,9 +10,10 @@ from mcuplan.errors import ModelWarning, UsageError
 from mcuplan.estimates import estimate_cycles, has_timing_model
 from mcuplan.estimates.cycles import longest_run
 from mcuplan.estimates.loops import rounds_of
-from mcuplan.graph import NUMERIC_TYPES, Graph, Tensor
 from mcuplan.installation import VERSION
-from mcuplan.layer import PLAIN_C, Flow, Layer
+from mcuplan.ir.candidate import PLAIN_C, Flow
+from mcuplan.ir.graph import NUMERIC_TYPES, Graph, Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.problem import Buffer, Overlap, Problem, Solution
 from mcuplan.memory.traffic import Estimate, estimate

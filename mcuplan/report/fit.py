@@ -3,10 +3,10 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from mcuplan.clock import parse_clock
 from mcuplan.estimates import CycleEstimate, FlashEstimate, estimate_flash
 from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options
+from mcuplan.options.clock import parse_clock
 from mcuplan.plans import Plan
 
 Report = dict[str, Any]

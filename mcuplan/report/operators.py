@@ -1,7 +1,7 @@
 """The table of supported operators, drawn from the code that compiles them."""
 
-from mcuplan.conditions import conditions_of
 from mcuplan.errors import UnsupportedModelError
+from mcuplan.ir.conditions import conditions_of
 from mcuplan.ops.registry import OPERATORS, Definition, Limit
 
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 
-from mcuplan.layer import PLAIN_C
+from mcuplan.ir.candidate import PLAIN_C
 from mcuplan.report.fit import Report
 
 _MOST_LAYERS = 3

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from mcuplan.graph import Graph, everywhere
+from mcuplan.ir.graph import Graph, everywhere
 from mcuplan.options import Options
 from mcuplan.passes.pinned import sparing_pinned
 from mcuplan.passes.sliding_state import slide_state_in_place

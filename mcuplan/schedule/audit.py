@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mcuplan.arguments import Read, Window, Write
 from mcuplan.errors import InvalidPlanError
-from mcuplan.graph import Tensor
-from mcuplan.layer import Copy, Layer
+from mcuplan.ir.arguments import Read, Window, Write
+from mcuplan.ir.candidate import Copy
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Buffer, Place
 from mcuplan.schedule.steps import Call, Schedule
 from mcuplan.schedule.storage import Excerpt, Program

@@ -4,13 +4,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mcuplan.arguments import Code, FirstRow, Memory, RowCount, Write
 from mcuplan.errors import UnsupportedModelError, UsageError, naming
-from mcuplan.graph import Graph, Operator, Signature, Tensor
+from mcuplan.ir.arguments import Code, FirstRow, Memory, RowCount, Write
+from mcuplan.ir.candidate import Context, Copy, Cost, Flow
+from mcuplan.ir.graph import Graph, Operator, Signature, Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.kernels.offers import with_candidates
-from mcuplan.layer import Context, Copy, Cost, Flow, Layer
-from mcuplan.lowering import lower_graph
 from mcuplan.memory.problem import Pool
+from mcuplan.ops.lowering import lower_graph
 from mcuplan.options import Options
 from mcuplan.passes.derived import in_file
 from mcuplan.passes.interface import find_tensor

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.graph import Array
-from mcuplan.layer import Layer
+from mcuplan.ir.graph import Array
+from mcuplan.ir.program import Layer
 from mcuplan.schedule.cursors import Cursor, narrowest_band
 from mcuplan.schedule.rings import Ring, with_ring
 from mcuplan.schedule.storage import Program, Storage

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcuplan.layer import Layer
+from mcuplan.ir.program import Layer
 from mcuplan.schedule.scratch import lay_out_scratch
 
 CALL_CYCLES = 30

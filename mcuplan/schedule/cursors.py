@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Read, Window, Write
-from mcuplan.graph import Array
 from mcuplan.integers import ceil_div
-from mcuplan.layer import Layer
+from mcuplan.ir.arguments import Read, Window, Write
+from mcuplan.ir.graph import Array
+from mcuplan.ir.program import Layer
 from mcuplan.schedule.storage import Program, Storage
 
 MOST_CALLS = 256

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.layer import Layer
+from mcuplan.ir.program import Layer
 from mcuplan.schedule.chains import LONGEST_CHAIN, Segment, chains_from, whole
 from mcuplan.schedule.choice import Contender, Contenders
 from mcuplan.schedule.cursors import cursors_of

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 
 _WORK = 20_000
 """About how many partial orders are extended in all. That is enough to try every order of a small graph."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcuplan.integers import round_up
-from mcuplan.layer import Layer
+from mcuplan.ir.program import Layer
 
 
 class ScratchLayout(NamedTuple):

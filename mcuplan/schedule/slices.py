@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from mcuplan.chip import SLICE_FILL, SLICED_CALL_CYCLES, Chip
-from mcuplan.layer import Layer
+from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES, Chip
+from mcuplan.ir.program import Layer
 from mcuplan.measured import on_chip
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.integers import round_up
-from mcuplan.layer import Layer
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Buffer, Overlap, Place
 from mcuplan.schedule.chains import Segment
 from mcuplan.schedule.cursors import cursors_of, narrowest_band, row_bytes

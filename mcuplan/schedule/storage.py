@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, Write
-from mcuplan.graph import Tensor, constant
-from mcuplan.layer import Copy, Flow, Layer
+from mcuplan.ir.arguments import Argument, Code, Read, Write
+from mcuplan.ir.candidate import Copy, Flow
+from mcuplan.ir.graph import Tensor, constant
+from mcuplan.ir.program import Layer
 from mcuplan.ops.movement import copying_cost
 from mcuplan.schedule.boundary import Lowering
 

@@ -15,8 +15,8 @@ from mcuplan import api
 from mcuplan.codegen.jinja import environment
 from mcuplan.errors import DoesNotFitError, UsageError, naming
 from mcuplan.files import write_files, write_generated
-from mcuplan.graph import Model
 from mcuplan.installation import VERSION
+from mcuplan.ir.graph import Model
 from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options
 from mcuplan.plans import Plan

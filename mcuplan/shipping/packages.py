@@ -12,8 +12,8 @@ from mcuplan.codegen.interface import describe_entries
 from mcuplan.codegen.jinja import environment
 from mcuplan.errors import UsageError
 from mcuplan.files import write_files, write_generated
-from mcuplan.graph import Model
 from mcuplan.installation import VERSION
+from mcuplan.ir.graph import Model
 from mcuplan.names import Namespace
 from mcuplan.options import Options
 from mcuplan.plans import Plan

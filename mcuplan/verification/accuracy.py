@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcuplan.errors import UsageError
-from mcuplan.graph import Array, Graph, Tensor
+from mcuplan.ir.graph import Array, Graph, Tensor
 from mcuplan.ops.movement import Movement
 from mcuplan.plans import Plan
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from mcuplan.errors import UsageError
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 from mcuplan.plans import Plan
 from mcuplan.verification.accuracy import Labels
 from mcuplan.verification.guest import default_timeout

@@ -11,7 +11,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 from mcuplan.verification.runtimes import LOADED
 
 _RUNTIMES = Path(__file__).with_name("runtimes.py")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.graph import Array, Operator, Tensor
+from mcuplan.ir.graph import Array, Operator, Tensor
 from mcuplan.verification.margins import rows_of
 from mcuplan.verification.result import Difference
 

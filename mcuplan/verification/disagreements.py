@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.weighted import Weighted
 

@@ -14,8 +14,8 @@ import numpy as np
 from mcuplan.codegen.interface import describe_entries
 from mcuplan.codegen.tables import buffer_indices
 from mcuplan.files import write_files
-from mcuplan.graph import Array
 from mcuplan.installation import FIRMWARE
+from mcuplan.ir.graph import Array
 from mcuplan.names import Namespace
 from mcuplan.plans import Plan
 from mcuplan.verification.cycles import CycleCounter

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.graph import Array, Origin, Tensor
-from mcuplan.layer import Copy
+from mcuplan.ir.candidate import Copy
+from mcuplan.ir.graph import Array, Origin, Tensor
 from mcuplan.passes.derived import Values, in_file
 from mcuplan.plans import Plan
 from mcuplan.verification.compare import Observed, first_difference

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcuplan.codegen import render
 from mcuplan.errors import UsageError
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.graph import Array, Tensor
 from mcuplan.plans import Plan
 from mcuplan.verification.disagreements import rounding_steps
 from mcuplan.verification.margins import Spread, float_margins, rows_of

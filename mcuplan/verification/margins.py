@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.graph import Array, Tensor
 
 _NEGLIGIBLE = 0.01
 """Functions such as exp(x) - 1 are only as exact as floats near 1, however small their result. With the default

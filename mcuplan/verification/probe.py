@@ -9,9 +9,9 @@ import numpy as np
 from circle_schema import circle
 
 from mcuplan.errors import naming
-from mcuplan.graph import Array, Graph, Model, Tensor
+from mcuplan.formats.tflite.tables import refusing_damage
+from mcuplan.ir.graph import Array, Graph, Model, Tensor
 from mcuplan.passes.derived import in_file
-from mcuplan.reader.tables import refusing_damage
 
 
 def probe(

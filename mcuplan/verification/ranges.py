@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mcuplan.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.graph import Array, Graph, Operator, Tensor
 from mcuplan.ops.concatenation import Joining
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.gather import Gathering

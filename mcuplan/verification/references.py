@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mcuplan.errors import UnsupportedModelError, UsageError
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.graph import Array, Tensor
 from mcuplan.passes.derived import Values, in_file, through_the_file
 from mcuplan.plans import Plan
 from mcuplan.verification.child import RefusedError, run_reference

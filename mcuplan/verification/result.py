@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 from mcuplan.names import printable
 from mcuplan.plans import Plan
 from mcuplan.report.data import SCHEMA_VERSION

@@ -1,6 +1,6 @@
 """Where in a model floats are rounded, so that a correct build may differ from the reference."""
 
-from mcuplan.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.movement import Movement
 from mcuplan.passes.derived import in_file
 from mcuplan.plans import Plan

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcuplan.errors import Error, UsageError, naming
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 from mcuplan.plans import Plan
 from mcuplan.verification.accuracy import Labels, Score
 from mcuplan.verification.guest import Guest, default_timeout

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcuplan.graph import Array, Graph, Tensor
+from mcuplan.ir.graph import Array, Graph, Tensor
 from mcuplan.verification.ranges import value_limits
 
 # Noise over the whole range saturates many models and averages out in others, so samples also come quiet, off

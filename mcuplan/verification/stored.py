@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.graph import Array, Shape, Tensor
+from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.passes.derived import from_file_form, in_file
 from mcuplan.plans import Plan
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcuplan.errors import UsageError
-from mcuplan.graph import Operator
+from mcuplan.ir.graph import Operator
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.planning.constants import data_of
 from mcuplan.plans import Plan

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcuplan.compiler_flags import reserves_r9
 from mcuplan.installation import FIRMWARE
 from mcuplan.options import Options
 from mcuplan.targets import TARGETS, Board, Target
+from mcuplan.toolchain.compiler_flags import reserves_r9
 from mcuplan.verification import tools
 from mcuplan.verification.tools import HOST_CC, Command, RunError, Tool, run
 

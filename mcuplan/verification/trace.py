@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.graph import Array, Operator, Tensor
-from mcuplan.layer import Copy, Layer
+from mcuplan.ir.candidate import Copy
+from mcuplan.ir.graph import Array, Operator, Tensor
+from mcuplan.ir.program import Layer
 from mcuplan.passes.derived import in_file
 from mcuplan.plans import Plan
 from mcuplan.verification.compare import Observed

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcuplan.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.graph import Array, Graph, Operator, Tensor
 from mcuplan.ops.detection import DetectionPostProcess
 from mcuplan.ops.signal import Energy
 from mcuplan.ops.streams import Framer, Stacker

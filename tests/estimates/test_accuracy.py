@@ -6,7 +6,7 @@ import random
 import pytest
 
 import mcuplan
-from mcuplan.layer import Flow
+from mcuplan.ir.candidate import Flow
 from mcuplan.ops.custom import Custom
 from mcuplan.report.data import describe
 from tests.builder import Builder

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import mcuplan
 from mcuplan.cli import commands
-from mcuplan.clock import parse_clock
+from mcuplan.options.clock import parse_clock
 from mcuplan.report.data import describe
 from tests.builder import Builder
 from tests.interface.programs import DIGITS

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from mcuplan.compiler_flags import detect
 from mcuplan.targets import TARGETS
+from mcuplan.toolchain.compiler_flags import detect
 from mcuplan.verification.toolchain import ARCHITECTURES, toolchain_for
 from tests.interface.programs import DIGITS, ROOT
 from tests.interface.test_builds import run

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.arguments import Code, Constant, Read, RowCount, Scratch, Write
 from mcuplan.codegen import render
 from mcuplan.errors import InvalidPlanError
-from mcuplan.layer import Layer
+from mcuplan.ir.arguments import Code, Constant, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import Candidate
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.interface.test_generated_c import MEMORY
@@ -45,7 +45,7 @@ def source_with(tmp_path, monkeypatch):
                 "input": Read(op.input),
             } | changes(op)
             given = {name: value for name, value in arguments.items() if value is not None}
-            yield Layer(Code(f"{tmp_path}/toy.scale", name="times_gain"), given, **fields)
+            yield Candidate(Code(f"{tmp_path}/toy.scale", name="times_gain"), given, **fields)
 
         path = net.save(tmp_path)
         monkeypatch.setattr(type(mcuplan.load(path).graphs[0].operators[0]), "lower", lower)

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import mcuplan
-from mcuplan.custom_spec import read_custom_specs
 from mcuplan.memory.pools import read_pools
+from mcuplan.ops.custom_spec import read_custom_specs
 from tests.interface.programs import DIGITS, ROOT, WARNINGS, run_cli
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
+from mcuplan.ir.candidate import PLAIN_C
+
 # Importing `inner` now makes it keep the real `offered`, which a test may later replace.
 from mcuplan.kernels import inner, offers  # noqa: F401
-from mcuplan.layer import PLAIN_C
 
 FAMILIES = {
     "cortex-m0": "scalar",

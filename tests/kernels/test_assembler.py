@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 import mcuplan
-from mcuplan.arguments import Code
 from mcuplan.assembler import Assembler, Function, after
 from mcuplan.assembler.encoding import is_immediate
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
 from mcuplan.targets import TARGETS
 from mcuplan.verification import tools
 from tests.kernels.test_tiles import extremes, model, network

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import mcuplan
-from mcuplan.arguments import Code, Read, RowCount, Scratch, Write
+from mcuplan.ir.arguments import Code, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Pooling
 from mcuplan.kernels import import_families, kernel
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Pooling
 from mcuplan.targets import TARGETS
 from tests.builder import Builder
 from tests.kernels.layers import Layers
@@ -56,7 +56,7 @@ def add_toys(tmp_path, monkeypatch):
                 for cycles, scratch in offers:
                     arguments = {**operands, "count": RowCount(geometry.x.output), "scratch": Scratch(scratch)}
                     code = Code(f"{tmp_path}/toy.pairs")
-                    yield Layer(code, arguments, geometry.y.output, cost=Cost(per_row=cycles))
+                    yield Candidate(code, arguments, geometry.y.output, cost=Cost(per_row=cycles))
 
         import_families(True)  # Or they would register in the copy, and be lost with it.
         monkeypatch.setattr(kernel, "KERNELS", [*kernel.KERNELS, MaximumOfPairs])
@@ -105,7 +105,7 @@ def test_only_the_chosen_candidate_is_packed():
     net = Layers(seed=0)
     net.convolution((1, 6, 9, 8), 16, (3, 3))
     plan = mcuplan.plan(load(net), target="cortex-m4", flash_wait_states=5)
-    (offered,) = (item for item in plan.schedule.program.lowering.items if isinstance(item, Layer))
+    (offered,) = (item for item in plan.schedule.program.lowering.items if isinstance(item, Candidate))
     tuned = [each for each in (offered, *offered.alternatives) if each.kernel_name != "plain C"]
     assert len(tuned) > 2
     assert sum("data" in vars(each.arguments["weights"]) for each in tuned) == 1

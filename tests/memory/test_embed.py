@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from mcuplan import embed
 from mcuplan.cli import commands
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
-from mcuplan.reader import load
+from mcuplan.formats import load
 from mcuplan.verification.runtimes import run_litert
 from tests.builder import Builder
 

@@ -8,7 +8,7 @@ from flatbuffers import flexbuffers
 
 import mcuplan
 from mcuplan.errors import Error
-from mcuplan.graph import OMITTED, Operator
+from mcuplan.ir.graph import OMITTED, Operator
 from mcuplan.ops.registry import OPERATORS, Definition
 from mcuplan.passes.support import bind_custom_operators
 from tests.builder import Builder

@@ -11,9 +11,9 @@ from circle_schema import circle
 
 import mcuplan
 import mcuplan.passes.variables
+from mcuplan.formats.tflite.operators import option_fields
 from mcuplan.ops.registry import OPERATORS
 from mcuplan.ops.spare_options import WITHOUT_EFFECT
-from mcuplan.reader.operators import option_fields
 from tests.builder import Builder, _options_table
 from tests.support import assert_matches_reference, load
 

@@ -25,7 +25,7 @@ import mcuplan
 from mcuplan import api
 from mcuplan.codegen import render
 from mcuplan.codegen.definitions import Definitions
-from mcuplan.layer import Lowerable
+from mcuplan.ir.candidate import Lowerable
 from mcuplan.ops.registry import OPERATORS
 from mcuplan.options import Options
 from mcuplan.passes.dead_code import drop_dead_code

@@ -7,14 +7,14 @@ scratch of twice the input's size, which after a flattened image would be the mo
 from collections.abc import Iterator
 from functools import cache
 
-from mcuplan.arguments import Argument, Code, Read, Scratch, c_type
 from mcuplan.assembler import Assembler, Function, shifted
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Argument, Code, Read, Scratch, c_type
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Layer
 from mcuplan.targets import Feature
 
 
@@ -25,14 +25,14 @@ class CompactConvolution(CompactKernel):
     def applies(self) -> bool:
         return super().applies() and not self.problem.is_depthwise
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         yield self._widened()
         if self.geometry.is_one_vector:
             yield self._direct(in_words=False)
             if self.chip.has(Feature.DSP) and self.chip.has(Feature.UNALIGNED) and self.problem.depth % 4 == 0:
                 yield self._direct(in_words=True)
 
-    def _widened(self) -> Layer:
+    def _widened(self) -> Candidate:
         geometry, has_dsp = self.geometry, self.chip.has(Feature.DSP)
         weights = padded(self.problem.weights_by_channel, 4, 4)
         channels, depth = weights.shape
@@ -46,7 +46,7 @@ class CompactConvolution(CompactKernel):
         )
         return self.layer(code, words, per_pixel, 800, {**self.window_operands, "scratch": Scratch(2 * depth)})
 
-    def _direct(self, *, in_words: bool) -> Layer:
+    def _direct(self, *, in_words: bool) -> Candidate:
         """Taking words is faster, but pads the weights to a multiple of four filters."""
         problem, chip = self.problem, self.chip
         weights, products, per_product = problem.weights_by_channel, None, 7.0

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Code
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import Candidate
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Layer
 from mcuplan.targets import Feature
 
 MOST_TAPS = 32
@@ -29,7 +29,7 @@ class CompactDepthwise(CompactKernel):
         """The filter has at most 32 taps, since each has two pointers on the stack."""
         return self.geometry.taps <= MOST_TAPS
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         geometry, has_dsp = self.geometry, self.chip.has(Feature.DSP)
         taps = geometry.taps
         per_pixel = 70 + 20 * geometry.y.taps + 9 * taps

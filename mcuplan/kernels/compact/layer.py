@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
 SHIFT_BITS = 5
@@ -61,7 +61,7 @@ class CompactKernel(WindowedKernel[Contraction]):
 
     def layer(
         self, code: Code, weights: Array, per_pixel: float, code_bytes: int, operands: Mapping[str, Argument]
-    ) -> Layer:
+    ) -> Candidate:
         problem, geometry, requantization = self.problem, self.geometry, self.problem.requantization
         is_per_tensor = not np.ptp(requantization.multipliers)
         multipliers = requantization.multipliers[:1] if is_per_tensor else requantization.multipliers
@@ -87,4 +87,6 @@ class CompactKernel(WindowedKernel[Contraction]):
         per_pixel += waits + geometry.output_channels * self.output_cycles
         per_row = geometry.batch * (50 + geometry.x.output * per_pixel)
         cost = Cost(per_call=60 + self.chip.code_waits(code_bytes), per_row=per_row, code_bytes=code_bytes)
-        return Layer(code, arguments, geometry.y.output, batch=geometry.batch, multiplies=problem.multiplies, cost=cost)
+        return Candidate(
+            code, arguments, geometry.y.output, batch=geometry.batch, multiplies=problem.multiplies, cost=cost
+        )

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Scratch
 from mcuplan.assembler import Assembler, Function
 from mcuplan.assembler.encoding import LONGEST_OFFSET
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.kernels.caching import with_weights_in_ram
 from mcuplan.kernels.common import grain, shape_name
 from mcuplan.kernels.dsp.filters import FilterKernel, narrowed
 from mcuplan.kernels.dsp.multiply import Matrix, multiply, multiply_group, widen
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Cost, Layer
 from mcuplan.targets import Feature
 
 GROUPS = (2, 3, 4, 6)
@@ -41,7 +41,7 @@ class DspConvolution(FilterKernel):
         keeps_size = geometry.input_channels == geometry.output_channels == self.problem.pixel_pitch
         return self.is_contiguous and keeps_size and geometry.y.output * geometry.x.output > 1
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         geometry, flash = self.geometry, self.chip.flash
         pixels = min(geometry.y.output * geometry.x.output, 1 + (LONGEST_OFFSET - 6) // self.problem.pixel_pitch)
         if pixels == 1:
@@ -67,7 +67,7 @@ class DspConvolution(FilterKernel):
         if self.may_load_singly and registers >= max(tile.requantizer.registers, 4 - tile.is_paired):
             yield matrix
 
-    def _from_ram(self, matrix: Matrix) -> Iterator[Layer]:
+    def _from_ram(self, matrix: Matrix) -> Iterator[Candidate]:
         for blocks in (1, 2, 4, 8):
             block = replace(matrix, channels=matrix.channels // blocks)
             is_even = matrix.channels % (4 * blocks) == 0 and block.bytes >= SMALLEST_BLOCK_BYTES
@@ -75,7 +75,7 @@ class DspConvolution(FilterKernel):
                 layer = self._layer(block, waits_for_weights=False)
                 yield with_weights_in_ram(layer, blocks, block.channels, self.chip)
 
-    def _layer(self, matrix: Matrix, tiles: int = 1, waits_for_weights: bool = True) -> Layer:
+    def _layer(self, matrix: Matrix, tiles: int = 1, waits_for_weights: bool = True) -> Candidate:
         problem, geometry, chip, pixels = self.problem, self.geometry, self.chip, matrix.tile.pixels
         full = multiply(matrix, chip) if tiles == 1 else multiply_group(matrix, tiles, chip)
         # Where the pixels of a call do not divide into full tiles, narrow tiles of one pixel fewer come first.
@@ -107,7 +107,7 @@ class DspConvolution(FilterKernel):
             code = Code("dsp/convolution.convolve", name=name, zero_point=zero_point, **window, **parameters_of_code)
             arguments = self.window_arguments(zero_point, segments)
         arguments |= {"weights": self.packed(matrix), "scratch": Scratch(4 * self.steps * pixels * tiles)}
-        return Layer(
+        return Candidate(
             code,
             arguments,
             geometry.y.output * segments,

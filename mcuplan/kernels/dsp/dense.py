@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Read
+from mcuplan.ir.arguments import Read
+from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.kernels.dsp.filters import FilterKernel
 from mcuplan.kernels.dsp.multiply import multiply
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Cost, Layer
 from mcuplan.targets import Feature
 
 
@@ -23,13 +23,13 @@ class DspDense(FilterKernel):
         """The input has at least 4 values, and words may be loaded from any address."""
         return self.geometry.input_channels >= 4 and self.chip.has(Feature.UNALIGNED)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, batch = self.problem, self.geometry.batch
         for loads_singly in self.ways_to_load:
             matrix = self.matrix(pixels=1, channels=6, loads_singly=loads_singly)
             function = multiply(matrix, self.chip)
             cycles = batch * function.cycles + self.chip.flash_waits(matrix.bytes, batch)
-            yield Layer(
+            yield Candidate(
                 function.code,
                 {"input": Read(problem.input, "rows"), "weights": self.packed(matrix), "output": problem.write},
                 batch=batch,

@@ -10,18 +10,18 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Read
 from mcuplan.assembler import Assembler, Function, Register, Slot, after, at, shifted
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Constant, Read
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import records
 from mcuplan.kernels.dsp.outputs import Requantizer, store
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.nibbles import is_int4
 from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
 TILE_CHANNELS = 4
@@ -72,13 +72,13 @@ class DspDenseInt4(Kernel[Contraction]):
     def fused(self) -> FusedFactors | None:
         return fuse(self.problem, LEAST_HEADROOM)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         assert self.fused
         problem, chip, batch = self.problem, self.chip, self.problem.geometry.batch
         shape = _Shape(problem.depth, len(problem.weights), self.fused.is_per_tensor, Requantizer.of(self.fused))
         function, weights = _function(shape, chip), self._packed(shape, self.fused)
         cycles = batch * function.cycles + chip.flash_waits(weights.nbytes, batch)
-        yield Layer(
+        yield Candidate(
             function.code,
             {"input": Read(problem.input, "rows"), "weights": Constant("weights", weights), "output": problem.write},
             batch=batch,

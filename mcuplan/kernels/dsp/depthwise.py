@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Packing
 from mcuplan.assembler import Assembler
 from mcuplan.assembler.encoding import LONGEST_OFFSET, LONGEST_STEP
-from mcuplan.graph import Array
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, Constant, Packing
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.caching import with_weights_in_ram
 from mcuplan.kernels.common import as_ordinary, padded, records, shape_name
 from mcuplan.kernels.dsp.outputs import Requantizer
@@ -19,8 +21,6 @@ from mcuplan.kernels.dsp.strip import MOST_UNROLLED_ROWS, Column, Strip, strip_f
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.fused import FusedFactors, fuse
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
 
@@ -52,16 +52,18 @@ class DepthwiseKernel(WindowedKernel[Contraction]):
     def fused(self) -> FusedFactors | None:
         return fuse(self.problem, headroom=8)
 
-    def layers(self, code: Code, packing: Packing, passes: float, cycles: float, code_bytes: int) -> Iterator[Layer]:
+    def layers(
+        self, code: Code, packing: Packing, passes: float, cycles: float, code_bytes: int
+    ) -> Iterator[Candidate]:
         """With the weights in flash, and in RAM. A row takes so many `passes` over them, and so many `cycles`."""
         problem, geometry, chip = self.problem, self.geometry, self.chip
         arguments = self.window_arguments(problem.input.zero_point) | {"weights": Constant("weights", packing)}
         per_call, per_row = 30 + chip.code_waits(code_bytes), cycles + self.row_table_cycles()
 
-        def layer(waits_per_row: float) -> Layer:
+        def layer(waits_per_row: float) -> Candidate:
             batch = geometry.batch
             cost = Cost(per_call=batch * per_call, per_row=batch * (per_row + waits_per_row), code_bytes=code_bytes)
-            return Layer(code, arguments, geometry.y.output, batch=batch, multiplies=problem.multiplies, cost=cost)
+            return Candidate(code, arguments, geometry.y.output, batch=batch, multiplies=problem.multiplies, cost=cost)
 
         is_cached = packing.bytes <= chip.flash.data_cache_bytes
         yield layer(0 if is_cached else passes * chip.flash_waits(packing.bytes))
@@ -94,7 +96,7 @@ class DspDepthwiseStrips(DepthwiseKernel):
         within_reach = x.output if x.input - 1 <= reach else (reach + 1 - x.extent) // x.stride + 1
         return min(registers - others, 8, x.output, within_reach, 1 + LONGEST_OFFSET // channels)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         geometry, width = self.geometry, self.geometry.x.output
         count = ceil_div(width, self.most_pixels)
         multiplier = geometry.output_channels // geometry.input_channels

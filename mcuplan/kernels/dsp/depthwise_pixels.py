@@ -5,17 +5,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from mcuplan.arguments import Code, Packing
 from mcuplan.assembler import Assembler, Function, Register, at, shifted
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, Packing
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import records, shape_name
 from mcuplan.kernels.dsp.depthwise import DepthwiseKernel
 from mcuplan.kernels.dsp.outputs import Requantizer
 from mcuplan.kernels.dsp.strip import UPPER_BYTES
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.layer import Layer
 from mcuplan.targets import Feature
 
 MOST_TAPS = 64
@@ -42,7 +42,7 @@ class DspDepthwisePixels(DepthwiseKernel):
         """The filter has at most 64 taps."""
         return self.geometry.taps <= MOST_TAPS
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         assert self.fused
         geometry, channels = self.geometry, self.geometry.output_channels
         function = _pixel_function(geometry.taps, channels, Requantizer.of(self.fused), self.chip)

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from mcuplan.arguments import Code
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems import Product, Sum
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.fused import LONGEST_SHIFT
 from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems import Product, Sum
 from mcuplan.targets import Feature
 
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Packing
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Constant, Packing
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import as_ordinary, padded
 from mcuplan.kernels.dsp.multiply import Matrix
 from mcuplan.kernels.dsp.outputs import Requantizer
@@ -15,7 +16,6 @@ from mcuplan.kernels.dsp.tile import PAIRED_HEADROOM, Tile
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
 

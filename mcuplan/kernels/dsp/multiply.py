@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from mcuplan.assembler import Assembler, Block, Function, Register, Slot, after, at, shifted
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.dsp.tile import Tile
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Code
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Pooling
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.windows import WindowedKernel
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Pooling
 from mcuplan.targets import Feature
 
 MOST_TAPS = 32
@@ -35,14 +35,14 @@ class DspPooling(WindowedKernel[Pooling]):
         """The window has at most 32 taps."""
         return self.geometry.taps <= MOST_TAPS
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry = self.problem, self.geometry
         taps, bounds = geometry.taps, {"low": int(problem.low), "high": int(problem.high)}
         name = f"{problem.reduction}_{shape_name(geometry)}"
         per_word = taps * (4.5 if self.chip.has(Feature.UNALIGNED) else 11) + (4 if problem.is_maximum else 18)
         per_pixel = 10 + 3 * taps + ceil_div(geometry.input_channels, 4) * per_word
         per_row = geometry.batch * (self.row_table_cycles() + geometry.x.output * per_pixel)
-        yield Layer(
+        yield Candidate(
             Code(f"dsp/pooling.{problem.reduction}", name=name, geometry=geometry, **bounds),
             self.window_arguments(-128 if problem.is_maximum else 0),
             geometry.y.output,

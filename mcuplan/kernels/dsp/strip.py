@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from mcuplan.assembler import Address, Assembler, Function, Register, Slot, after, at
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.kernels.dsp.outputs import Requantizer, store
 
 MOST_UNROLLED_ROWS = 3

@@ -8,18 +8,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcuplan.arguments import Argument, Code, Constant, Packing, Read, RowCount, Scratch
 from mcuplan.assembler.vectors import VECTOR_BYTES
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Argument, Code, Constant, Packing, Read, RowCount, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Axis, Contraction
 from mcuplan.kernels.common import as_ordinary, grain, shape_name
 from mcuplan.kernels.helium.floats import with_plain_c
 from mcuplan.kernels.helium.products import Multiplier
 from mcuplan.kernels.helium.strips import Strip, copier, filler
 from mcuplan.kernels.helium.taps import Taps, one_pixel
 from mcuplan.kernels.windows import MOST_POINTERS, WindowedKernel
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Axis, Contraction
 from mcuplan.targets import Feature
 
 TILE_PIXELS = 4
@@ -88,13 +88,13 @@ class Convolution(WindowedKernel[Contraction]):
     def depth(self) -> int:
         return int(self.problem.weights[0].size)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         """Where rows are narrower than a tile, the wider types may also go row by row, which needs the least RAM."""
         whole_tiles = grain(self.geometry, TILE_PIXELS) if self.geometry.x.output < 3 else 1
         for band in [whole_tiles] if self.problem.is_int8 else sorted({whole_tiles, 1}, reverse=True):
             yield from (replace(layer, grain=band) for layer in self._candidates(band))
 
-    def _candidates(self, band: int) -> Iterator[Layer]:
+    def _candidates(self, band: int) -> Iterator[Candidate]:
         """Their costs are for calls of a multiple of `band` rows."""
         x = self.geometry.x
         if self.geometry.is_pointwise and self.depth >= self.narrowest:
@@ -124,7 +124,7 @@ class Convolution(WindowedKernel[Contraction]):
                 rests = {rows * x.output % count for rows in range(1, min(count, self.geometry.y.output) + 1)}
                 yield self._gathered("by_windows", gap, self.depth, count, (count, *rests), band)
 
-    def _in_place(self, band: int) -> Layer:
+    def _in_place(self, band: int) -> Candidate:
         problem, y, x = self.problem, self.geometry.y, self.geometry.x
         tiles = tile_sizes(*(rows * x.output for rows in range(1, min(TILE_PIXELS, y.output) + 1)))
         multiplier, weights, numbers = self.multiplier(Pixels(self.depth, self.depth, tiles))
@@ -143,7 +143,7 @@ class Convolution(WindowedKernel[Contraction]):
         is_one_run = y.taps == 1 and not x.is_padded and (x.taps == 1 or x.dilation == 1)
         return is_one_run and x.output >= TILE_PIXELS and self.depth * self.problem.input.dtype.itemsize >= VECTOR_BYTES
 
-    def _by_rows(self) -> Layer:
+    def _by_rows(self) -> Candidate:
         problem, geometry, x = self.problem, self.geometry, self.geometry.x
         pixels = Pixels(x.stride * geometry.input_channels, self.depth, tile_sizes(x.output))
         multiplier, weights, numbers = self.multiplier(pixels)
@@ -154,7 +154,7 @@ class Convolution(WindowedKernel[Contraction]):
             Cost(per_call=20, per_row=per_row, code_bytes=100 + multiplier.function.bytes),
         )
 
-    def _by_taps(self) -> Layer:
+    def _by_taps(self) -> Candidate:
         geometry, (taps, packing) = self.geometry, self.taps()
         function = one_pixel(taps, self.chip)
         code = Code(
@@ -190,7 +190,7 @@ class Convolution(WindowedKernel[Contraction]):
             **facts,
         )
 
-    def _gathered(self, loop: str, gap: int, pitch: int, length: int, counts: tuple[int, ...], band: int) -> Layer:
+    def _gathered(self, loop: str, gap: int, pitch: int, length: int, counts: tuple[int, ...], band: int) -> Candidate:
         """`length` pixels are gathered and then multiplied. `counts` are all the numbers that a multiplication gets."""
         problem, geometry, x = self.problem, self.geometry, self.geometry.x
         itemsize, readable = problem.input.dtype.itemsize, self.readable()
@@ -246,9 +246,9 @@ class Convolution(WindowedKernel[Contraction]):
         per_row = (self._call_cycles(multiplier, weights, tile) - overhead) * width / tile
         return max(self._call_cycles(multiplier, weights, band * width) - band * per_row, 0), per_row
 
-    def _layer(self, code: Code, arguments: Mapping[str, Argument], cost: Cost) -> Layer:
+    def _layer(self, code: Code, arguments: Mapping[str, Argument], cost: Cost) -> Candidate:
         geometry = self.geometry
         cost = replace(cost, per_call=geometry.batch * cost.per_call, per_row=geometry.batch * cost.per_row)
-        return Layer(
+        return Candidate(
             code, arguments, geometry.y.output, batch=geometry.batch, multiplies=self.problem.multiplies, cost=cost
         )

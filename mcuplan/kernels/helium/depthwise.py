@@ -20,19 +20,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import Function, Register
 from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, load_of, store_of
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Constant, Packing
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import records, shape_name
 from mcuplan.kernels.helium.sums import IntegerSums
 from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.vector import VectorRequantization
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction
 
 PRODUCT_OFFSET = 127 * 128
 """Puts any product of two int8 between 0 and 2**15 - 1."""
@@ -85,7 +85,7 @@ class Depthwise(SweepKernel[Contraction], IntegerSums):
         """The sums stay 2^15 for each tap short of the int32 limits."""
         return bool(self.problem.largest_sums.max() + self.geometry.taps * 2**15 < 2**31)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry, (y, x) = self.problem, self.geometry, (self.geometry.y, self.geometry.x)
         assert self.tables
         channels = geometry.input_channels

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from mcuplan.assembler import Register
 from mcuplan.assembler.vectors import Cursor, VectorAssembler, is_even, is_odd, load_of
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.kernels.helium.matrix import Matrix
 
 LONGEST_UNROLLED = 16

@@ -7,15 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from mcuplan.arguments import Constant
 from mcuplan.assembler import Register
 from mcuplan.assembler.vectors import VectorAssembler
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Constant
+from mcuplan.ir.problems import Factor, Product, Sum
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.requantization.vector import VectorRequantization, VectorTables, clamp, shift_factors
 from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems import Factor, Product, Sum
 from mcuplan.targets import Feature
 
 HALF = Factor(2**30, 0)

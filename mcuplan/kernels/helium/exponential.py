@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterator
 from functools import cache
 
-from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.problems import VectorMap
+from mcuplan.ir.problems.arithmetic import FloatSigmoid
 from mcuplan.kernels.helium.float_maps import run_with_plain_c
 from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, register
 from mcuplan.kernels.plain.vectors import vector_layer
 from mcuplan.kernels.runs import Run, RunKernel
 from mcuplan.kernels.scalar.float_sigmoid import LN2_PARTS, SERIES
-from mcuplan.layer import Layer
-from mcuplan.problems import VectorMap
-from mcuplan.problems.arithmetic import FloatSigmoid
 from mcuplan.targets import Feature
 
 VANISHING = 88.0
@@ -52,7 +52,7 @@ class HeliumFloatSoftmax(RoundsOtherwise, Kernel[VectorMap]):
     def applies(self) -> bool:
         return self.problem.beta is not None
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         beta = self.problem.beta
         function, cycles = _softmax(self.problem.depth, beta, self.chip)
         code = Code("helium/maps.float_softmax", name=function.name, function=function, beta=beta)

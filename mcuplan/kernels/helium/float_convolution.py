@@ -10,13 +10,13 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import Register, after, at, shifted
 from mcuplan.assembler.operands import LR
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Constant, Packing
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c

@@ -6,17 +6,17 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import Function, Register
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, Cursor
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Constant, Packing
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import RoundsOtherwise, only_if, register
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction
 
 
 @register
@@ -35,7 +35,7 @@ class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction]):
         """The output's pixels follow one another without a gap."""
         return self.problem.pixel_pitch == self.geometry.output_channels
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         geometry, bounds = self.geometry, bounds_of(self.problem)
         row = Row(geometry.y.taps, geometry.x, geometry.input_channels, "float32", LANES, self.tile_pixels)
         function = _function(row, bounds, self.chip)

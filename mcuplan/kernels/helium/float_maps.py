@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register
 from mcuplan.assembler.vectors import float_bits
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems.arithmetic import Conversion, FloatArithmetic
 from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems.arithmetic import Conversion, FloatArithmetic
 from mcuplan.targets import Feature
 
 

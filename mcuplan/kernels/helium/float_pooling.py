@@ -5,16 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount
 from mcuplan.assembler import Function, after, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Pooling
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.helium.floats import Bounds, clamp_floats
 from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Pooling
 from mcuplan.targets import Feature
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -46,7 +46,7 @@ class FloatPool(Kernel[Pooling]):
         """A mean is not quantised or rounded later on, since it is multiplied here where the reference divides."""
         return self.problem.is_maximum or not self.chip.keeps_last_bit
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry = self.problem, self.problem.geometry
         y, x, channels, bounds = geometry.y, geometry.x, geometry.input_channels, (problem.low, problem.high)
         function = _window(problem.is_maximum, channels, (y.taps, x.taps), bounds, self.chip)
@@ -56,7 +56,7 @@ class FloatPool(Kernel[Pooling]):
         arguments: dict[str, Argument] = {"input": Read(problem.input, geometry.window()), "output": problem.write}
         arguments |= {"g": geometry.struct(problem.input), "first_row": FirstRow(), "rows": RowCount()}
         per_row = 30 + 12 * y.taps + x.output * (function.cycles + (25 if problem.is_maximum else 45))
-        yield Layer(
+        yield Candidate(
             Code("helium/pooling.each_window", name=name, window=window, height=y.taps, **facts),
             arguments,
             rows=y.output,

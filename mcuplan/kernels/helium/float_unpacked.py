@@ -6,16 +6,16 @@ Those cannot be packed, so the lanes run along the depth, and each channel's fou
 from collections.abc import Iterator
 from functools import cache
 
-from mcuplan.arguments import Argument, Code, Constant, Read, RowCount
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import grain
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, only_if, register
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import Feature
 
 
@@ -36,7 +36,7 @@ class UnpackedFloats(RoundsOtherwise, Kernel[Contraction]):
         """There are at least 4 output channels."""
         return self.problem.geometry.output_channels >= LANES
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry, bounds = self.problem, self.problem.geometry, bounds_of(self.problem)
         assert problem.weight_tensor
         channels, depth, pitch = geometry.output_channels, problem.depth, problem.pixel_pitch
@@ -58,7 +58,9 @@ class UnpackedFloats(RoundsOtherwise, Kernel[Contraction]):
             code_bytes=function.bytes + 70,
         )
         rows = geometry.y.output
-        yield Layer(code, arguments, rows, grain(geometry, 4), geometry.batch, multiplies=problem.multiplies, cost=cost)
+        yield Candidate(
+            code, arguments, rows, grain(geometry, 4), geometry.batch, multiplies=problem.multiplies, cost=cost
+        )
 
 
 @cache

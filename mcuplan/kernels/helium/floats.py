@@ -7,10 +7,10 @@ plain C that reads the same constants, and the preprocessor chooses.
 import math
 from collections.abc import Sequence
 
-from mcuplan.arguments import Code
 from mcuplan.assembler import Function, Register
 from mcuplan.assembler.vectors import VectorAssembler, float_bits
-from mcuplan.problems import Clamp, Contraction, Dequantization
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems import Clamp, Contraction, Dequantization
 
 Bounds = tuple[float, float]
 

@@ -9,18 +9,18 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, RowCount, Scratch
 from mcuplan.assembler import Function, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
-from mcuplan.chip import Chip
-from mcuplan.graph import Tensor
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Argument, Code, Constant, RowCount, Scratch
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems import Contraction, Dequantization, RawSums
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
 from mcuplan.kernels.helium.integer_convolution import IntegerConvolution
 from mcuplan.kernels.kernel import register
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction, Dequantization, RawSums
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class HybridConvolution(IntegerConvolution):
     def applies(self) -> bool:
         return isinstance(self.hybrid.stage, Dequantization) and super().applies()
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         stage, geometry = self.hybrid.stage, self.geometry
         assert isinstance(stage, Dequantization)
         shape = geometry.output_channels, self.problem.pixel_pitch

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler.vectors import VECTOR_BYTES
-from mcuplan.graph import Array
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Constant, Packing
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.matrix import Matrix

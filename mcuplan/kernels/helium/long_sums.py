@@ -10,12 +10,12 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Constant, Packing
 from mcuplan.assembler import after, shifted
 from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, VectorAssembler, is_even, is_odd
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Constant, Packing
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.convolution import Convolution, Pixels
 from mcuplan.kernels.helium.products import Multiplier

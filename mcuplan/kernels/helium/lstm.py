@@ -5,17 +5,17 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from mcuplan.arguments import Code, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, c_type
+from mcuplan.ir.candidate import Cost
+from mcuplan.ir.problems import Contraction, Factor, IntegerCell, LstmSteps, product_with
 from mcuplan.kernels.helium.sigmoid import SigmoidTable
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.recurrent.lstm import MOST_UNITS, Lstm
 from mcuplan.kernels.requantization.vector import clamp, scale_by
-from mcuplan.layer import Cost
-from mcuplan.problems import Contraction, Factor, IntegerCell, LstmSteps, product_with
 from mcuplan.targets import Feature
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)

@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Constant, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.encoding import LOADS
 from mcuplan.assembler.vectors import VectorAssembler, float_bits, load_of, store_of
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Constant, c_type
+from mcuplan.ir.problems.arithmetic import Table
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.runs import Run, RunKernel, input_names
-from mcuplan.problems.arithmetic import Table
 from mcuplan.targets import Feature
 
 

@@ -6,17 +6,17 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, VectorAssembler, load_of, store_of
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Pooling
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.helium.sweep import Columns, Row, Sweep, SweepKernel
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.requantization.vector import clamp
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Pooling
 from mcuplan.targets import Feature
 
 
@@ -51,7 +51,7 @@ class WindowedPool(SweepKernel[Pooling]):
         """An average is over at most 256 values."""
         return self.problem.is_maximum or self.geometry.taps <= 256
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, y, x, channels = self.problem, self.geometry.y, self.geometry.x, self.geometry.input_channels
         group = VECTOR_BYTES if problem.is_maximum and channels >= VECTOR_BYTES else HALFWORD_LANES
         row = Row(y.taps, x, channels, "int8", group, self.tile_pixels)
@@ -140,7 +140,7 @@ class GlobalMean(Kernel[Pooling]):
         """The image has at most 2,048 pixels, so that a multiplication rounds as the division does."""
         return self.problem.geometry.y.input * self.problem.geometry.x.input <= 2048
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry = self.problem, self.problem.geometry
         channels, height, width = geometry.input_channels, geometry.y.input, geometry.x.input
         add, pixel_cycles = _add_pixels(channels, self.chip)
@@ -148,7 +148,7 @@ class GlobalMean(Kernel[Pooling]):
         shape = {"channels": channels, "height": height, "width": width}
         name = f"global_mean_{height}x{width}x{channels}"
         arguments: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write}
-        yield Layer(
+        yield Candidate(
             Code("helium/sweep.global_mean", name=name, add=add.code, divide=divide.code, **shape),
             {**arguments, "totals": Scratch(4 * channels, carried=True), "first_row": FirstRow(), "rows": RowCount()},
             rows=height,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mcuplan.arguments import Code
 from mcuplan.assembler import Function
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code
 
 
 class Multiplier(NamedTuple):

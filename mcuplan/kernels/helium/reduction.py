@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import Code, c_type
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Factor
+from mcuplan.ir.problems.arithmetic import Term
 from mcuplan.kernels.helium.maps import load_type, store_type
 from mcuplan.kernels.helium.rescaled import OutputClamp, hold_constants, rescaled_run
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.reducing import ScaledSumKernel
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.vector import scale_by
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Factor
-from mcuplan.problems.arithmetic import Term
 from mcuplan.targets import Feature
 
 BLOCK = 16
@@ -46,7 +46,7 @@ class HeliumSum(ScaledSumKernel):
         """Where the totals are carried from row to row, there are at least 3 of them."""
         return self.channels >= 3 or not self.problem.is_carried
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, chip, channels, pixels = self.problem, self.chip, self.channels, self.pixels
         assert problem.requantization
         type, stage, offset = (

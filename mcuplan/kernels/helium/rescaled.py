@@ -7,14 +7,14 @@ import numpy as np
 
 from mcuplan.assembler import Register
 from mcuplan.assembler.vectors import VectorAssembler
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.problems import Factor
+from mcuplan.ir.problems.arithmetic import Operation, Rescaled, Term
 from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.vector import scale_by
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems import Factor
-from mcuplan.problems.arithmetic import Operation, Rescaled, Term
 from mcuplan.targets import Feature
 
 

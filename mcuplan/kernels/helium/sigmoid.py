@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import cache
 
-from mcuplan.arguments import Code
 from mcuplan.assembler import Register
 from mcuplan.assembler.vectors import ElementsAt, VectorAssembler
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems.arithmetic import Sigmoid
 from mcuplan.kernels.helium.maps import MapLoop
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems.arithmetic import Sigmoid
 from mcuplan.targets import Feature
 
 TABLE_BYTES = 512

@@ -5,16 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, c_type
 from mcuplan.assembler import Function, Register, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, ElementsAt, VectorAssembler, is_even
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Code, Constant, c_type
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.problems import VectorMap
 from mcuplan.kernels.helium.maps import load_type, store_type
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.plain.vectors import vector_layer
-from mcuplan.layer import Layer
-from mcuplan.problems import VectorMap
 from mcuplan.targets import Feature
 
 RECIPROCAL_CYCLES = 85
@@ -34,7 +34,7 @@ class HeliumSoftmax(Kernel[VectorMap]):
         """The last axis is at most 4094 long, so that the sum of the exponentials has 31 bits."""
         return self.problem.depth <= 4094
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, table = self.problem, self.problem.exponentials
         assert table is not None
         # Inputs that are too far below the largest all read one entry of 0.

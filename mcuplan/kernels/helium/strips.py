@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcuplan.assembler import Function, Register, after, at
 from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 
 LONGEST_UNROLLED = 128

@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
+from mcuplan.ir.problems import Contraction, Requantization
+from mcuplan.ir.problems.stages import RawSums
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.kernels.requantization.vector import VectorTables
-from mcuplan.problems import Contraction, Requantization
-from mcuplan.problems.stages import RawSums
 from mcuplan.targets import Feature
 
 

@@ -9,18 +9,18 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, Read, Write, c_type
 from mcuplan.assembler import Function, after, at
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even, load_of, store_of
-from mcuplan.chip import Chip
-from mcuplan.graph import OMITTED, Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import Argument, Code, Constant, Read, Write, c_type
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import OMITTED, Array
+from mcuplan.ir.problems import SvdfFactors, SvdfStep
+from mcuplan.ir.problems.requantization import Factor
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 from mcuplan.kernels.requantization.vector import scale_by
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import SvdfFactors, SvdfStep
-from mcuplan.problems.requantization import Factor
 from mcuplan.targets import Feature
 
 BLOCK = 64
@@ -45,7 +45,7 @@ class HeliumSvdf(Kernel[SvdfStep]):
         has_constant_bias = problem.bias is OMITTED or problem.bias.is_constant
         return problem.features.is_constant and problem.time_weights.is_constant and has_constant_bias
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, factors, chip, state = self.problem, self.problem.arithmetic, self.chip, self.problem.state
         assert isinstance(factors, SvdfFactors)
         (filters, memory), batch = problem.time_weights.shape, problem.input.shape[0]
@@ -73,7 +73,7 @@ class HeliumSvdf(Kernel[SvdfStep]):
         cycles = (move.cycles if move else 0) + len(blocks) * (product.cycles + append.cycles)
         cycles += units / min(units, BLOCK) * (weigh.cycles + finish.cycles)
         code_bytes = 120 + product.code_bytes + sum(function.bytes for function in steps.values() if function)
-        yield Layer(
+        yield Candidate(
             code,
             arguments | feature_arguments,
             multiplies=batch * (problem.features.multiplies + problem.time_weights.count),

@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, c_type
 from mcuplan.assembler import Address, Function, Register, after, at, shifted
 from mcuplan.assembler.operands import LR
 from mcuplan.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, Constant, c_type
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Axis
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.windows import Windowed, WindowedKernel
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Axis
 from mcuplan.targets import Feature
 
 MOST_UNROLLED_TAPS = 96
@@ -214,7 +214,7 @@ class SweepKernel(WindowedKernel[Windowed]):
         weights: Constant | None,
         code: Code | None = None,
         **facts: object,
-    ) -> Layer:
+    ) -> Candidate:
         """`code` is the function's, if that is more than its assembly."""
         geometry = self.geometry
         # Each tile reads the weights of its group of channels again.
@@ -230,7 +230,7 @@ class SweepKernel(WindowedKernel[Windowed]):
             has_weights=weights is not None,
             **facts,
         )
-        return Layer(
+        return Candidate(
             rows,
             {**self.window_arguments(fill), **({"weights": weights} if weights else {})},
             rows=geometry.y.output,

@@ -9,13 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.arguments import c_type
 from mcuplan.assembler import Function, Register, after
 from mcuplan.assembler.encoding import LOADS
 from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import c_type
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
 from mcuplan.kernels.helium.floats import Bounds, clamp_floats
 from mcuplan.kernels.requantization.vector import VectorRequantization

@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from mcuplan.arguments import c_type
 from mcuplan.assembler import Register, Slot, at, shifted
 from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, is_odd, store_of
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import c_type
 from mcuplan.kernels.helium.dot_products import DotProducts, loop_steps
 from mcuplan.kernels.helium.matrix import Matrix
 from mcuplan.kernels.helium.products import Multiplier

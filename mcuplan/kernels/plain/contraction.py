@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
-from mcuplan.graph import OMITTED, Array
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.graph import OMITTED, Array
+from mcuplan.ir.problems import Contraction, Dequantization, DoubleRequantization, Matrices, RawSums, Requantization
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
-from mcuplan.layer import PLAIN_C, Cost, Layer
-from mcuplan.problems import Contraction, Dequantization, DoubleRequantization, Matrices, RawSums, Requantization
 
 TILE_CHANNELS = 4
 """The output channels that are summed together."""
@@ -40,10 +40,10 @@ class PlainContraction(Kernel[Contraction]):
     name = PLAIN_C
     solves = Contraction
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         yield self._matrix_products(self.problem.matrices) if self.problem.matrices else self._filter()
 
-    def _filter(self) -> Layer:
+    def _filter(self) -> Candidate:
         problem, geometry = self.problem, self.problem.geometry
         layouts = {
             "transposed": problem.is_transposed,
@@ -66,7 +66,9 @@ class PlainContraction(Kernel[Contraction]):
         arguments |= {"bias": bias, "output": problem.write, "g": geometry.struct(problem.input)}
         arguments |= {"depth": problem.depth, "pixel_pitch": problem.pixel_pitch, **self._stage_and_rows()}
         cost = self._filter_cost(layout, partial)
-        return Layer(code, arguments, geometry.y.output, batch=geometry.batch, multiplies=problem.multiplies, cost=cost)
+        return Candidate(
+            code, arguments, geometry.y.output, batch=geometry.batch, multiplies=problem.multiplies, cost=cost
+        )
 
     def _filter_cost(self, layout: str, partial: str) -> Cost:
         """Follows the loops of `filter`: for each four channels, over pixels, rows of taps, taps and the depth."""
@@ -84,7 +86,7 @@ class PlainContraction(Kernel[Contraction]):
         total += passes * self.chip.flash_waits(problem.weights.nbytes / passes, geometry.pixels)
         return Cost(per_call=geometry.batch * (40 + 50 * passes), per_row=total / geometry.y.output, code_bytes=1000)
 
-    def _matrix_products(self, matrices: Matrices) -> Layer:
+    def _matrix_products(self, matrices: Matrices) -> Candidate:
         problem, geometry, prices = self.problem, self.problem.geometry, prices_of(self.chip)
         assert problem.weight_tensor
         sizes = {"rows": matrices.rows, "depth": problem.depth, "columns": geometry.output_channels}
@@ -95,7 +97,7 @@ class PlainContraction(Kernel[Contraction]):
         arguments |= {"starts": Constant("starts", matrices.starts.astype(np.int32).ravel()), **self._stage_and_rows()}
         step = 2 * (prices.load + 2) + prices.product(problem.sum_type) + prices.loop
         row = 20 + prices.division + geometry.output_channels * (15 + problem.depth * step + self._output_cycles)
-        return Layer(
+        return Candidate(
             Code("weighted.matrix_products", name=f"{problem.input.type}_matrix_products", arithmetic=self._arithmetic),
             arguments,
             rows=geometry.y.output,

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.problems import ElementwiseMap
+from mcuplan.ir.problems.elementwise import Loops
 from mcuplan.kernels.common import elementwise_grain
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import element_cycles
-from mcuplan.layer import PLAIN_C, Cost, Layer
-from mcuplan.problems import ElementwiseMap
-from mcuplan.problems.elementwise import Loops
 
 
 @register
@@ -16,7 +16,7 @@ class PlainMap(Kernel[ElementwiseMap]):
     name = PLAIN_C
     solves = ElementwiseMap
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         formula, operands, output = self.problem.formula, self.problem.operands, self.problem.output
         assert formula.macro is not None
         extents, sizes = Loops.of(self.problem.shapes, output.shape)
@@ -30,7 +30,7 @@ class PlainMap(Kernel[ElementwiseMap]):
         per_element = element_cycles(formula, types, self.chip, accesses=1 + sum(each[-1] == "n" for each in extents))
         cycles = output.count * per_element + (output.count // sizes[-1] - 1) * 8
         code_bytes = 200 if "scalings" in formula.arguments else 50
-        yield Layer(
+        yield Candidate(
             Code(formula.macro, **formula.parameters, types=types, extents=extents),
             {**arguments, **formula.arguments},
             rows=output.rows,

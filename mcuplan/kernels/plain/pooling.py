@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.problems import Pooling
+from mcuplan.ir.problems.geometry import Axis
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.layer import PLAIN_C, Layer
 from mcuplan.measured import measured_cost
-from mcuplan.problems import Pooling
-from mcuplan.problems.geometry import Axis
 from mcuplan.targets import InstructionSet
 
 
@@ -18,10 +18,10 @@ class PlainPooling(Kernel[Pooling]):
     name = PLAIN_C
     solves = Pooling
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         yield self._global() if self.problem.is_global else self._windowed()
 
-    def _windowed(self) -> Layer:
+    def _windowed(self) -> Candidate:
         problem, geometry = self.problem, self.problem.geometry
         images: dict[str, Argument] = {"input": Read(problem.input, geometry.window()), "output": problem.write}
         outputs = problem.output.count
@@ -32,7 +32,7 @@ class PlainPooling(Kernel[Pooling]):
             "pooled row": outputs * down,
             f"{self._sort} tap": outputs * down * across,
         }
-        return Layer(
+        return Candidate(
             Code("pooling.pool", type=problem.input.type, reduction=problem.reduction),
             {**images, "g": geometry.struct(problem.input), **self._bounds_and_rows()},
             rows=geometry.y.output,
@@ -40,14 +40,14 @@ class PlainPooling(Kernel[Pooling]):
             cost=measured_cost(work, 450, rows=geometry.y.output).on(self.chip),
         )
 
-    def _global(self) -> Layer:
+    def _global(self) -> Candidate:
         problem, geometry = self.problem, self.problem.geometry
         channels, height, width = geometry.input_channels, geometry.y.input, geometry.x.input
         lanes = 4 if self.chip.target.instruction_set is InstructionSet.THUMB1 else 8  # Their totals fit the registers.
         shape = {"channels": channels, "height": height, "width": width, "lanes": lanes}
         work = {f"global {self._sort} output": channels, f"global {self._sort} tap": problem.input.count}
         operands: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write}
-        return Layer(
+        return Candidate(
             Code("pooling.global_pool", type=problem.input.type, reduction=problem.reduction, **shape),
             {**operands, "carry": Scratch(4 * channels, carried=True), **self._bounds_and_rows()},
             rows=height,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from mcuplan.chip import Chip
-from mcuplan.problems import Clamp, Dequantization, DoubleRequantization, OutputStage, RawSums
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.problems import Clamp, Dequantization, DoubleRequantization, OutputStage, RawSums
 from mcuplan.targets import Feature, InstructionSet
 
 

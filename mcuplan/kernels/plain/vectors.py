@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.problems import Reduction, VectorMap
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import element_cycles, result_cycles
-from mcuplan.layer import PLAIN_C, Cost, Layer
-from mcuplan.problems import Reduction, VectorMap
 
 
 @register
@@ -14,7 +14,7 @@ class PlainReduction(Kernel[Reduction]):
     name = PLAIN_C
     solves = Reduction
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, formula, input, output = self.problem, self.problem.formula, self.problem.input, self.problem.output
         assert formula.macro is not None
         (roles, sizes), is_carried = problem.loops, problem.is_carried
@@ -36,12 +36,12 @@ class PlainReduction(Kernel[Reduction]):
         if is_carried:
             cost = Cost(once=results, per_call=30 + 18 * output.count, per_row=reading / rows, code_bytes=240)
         code = Code(formula.macro, **formula.parameters, types=types, roles=roles, carried=is_carried)
-        yield Layer(code, {**arguments, **formula.arguments}, rows=rows, ordered=is_carried, cost=cost)
+        yield Candidate(code, {**arguments, **formula.arguments}, rows=rows, ordered=is_carried, cost=cost)
 
 
 def vector_layer(
     problem: VectorMap, code: Code, arguments: Mapping[str, Argument], vector_cycles: float, code_bytes: int
-) -> Layer:
+) -> Candidate:
     """A call of a function (input, output, vectors, depth, arguments...)."""
     rows = problem.output.rows if problem.vectors > 1 else 1
     operands: dict[str, Argument] = {
@@ -51,7 +51,7 @@ def vector_layer(
         "depth": problem.depth,
     }
     cost = Cost(per_call=30, per_row=problem.vectors // rows * vector_cycles, code_bytes=code_bytes)
-    return Layer(code, {**operands, **arguments}, rows=rows, in_place=True, cost=cost)
+    return Candidate(code, {**operands, **arguments}, rows=rows, in_place=True, cost=cost)
 
 
 @register
@@ -59,7 +59,7 @@ class PlainVectorMap(Kernel[VectorMap]):
     name = PLAIN_C
     solves = VectorMap
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, formula = self.problem, self.problem.formula
         assert formula.macro is not None
         each = element_cycles(formula, (problem.input.type,), self.chip, accesses=2)

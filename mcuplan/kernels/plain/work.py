@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.problems import Formula
 from mcuplan.kernels.plain.prices import prices_of
-from mcuplan.problems import Formula
 from mcuplan.targets import InstructionSet
 
 

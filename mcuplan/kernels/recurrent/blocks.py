@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Read
-from mcuplan.chip import Chip
-from mcuplan.graph import Array, Tensor
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import Argument, Read
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems import Contraction, Dequantization
 from mcuplan.kernels.common import call_outline
 from mcuplan.kernels.inner import InnerCall, Surroundings, Value, candidates_for, inner_call
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction, Dequantization
 
 
 def block_size(count: int, most: int, *, must_divide: bool = False) -> int:
@@ -69,6 +69,6 @@ class BlockedProduct:
         )
 
 
-def _by_call(layers: Sequence[Layer]) -> dict[object, Layer]:
+def _by_call(layers: Sequence[Candidate]) -> dict[object, Candidate]:
     """The candidates that need no RAM of their own, by the outline of their call."""
     return {call_outline(layer): layer for layer in layers if not layer.scratches}

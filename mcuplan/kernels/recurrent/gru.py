@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import GruSequence
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import GruSequence
 
 MOST_UNITS = 8
 """In a block."""
@@ -20,7 +20,7 @@ class Gru(Kernel[GruSequence]):
     name = "GRU"
     solves = GruSequence
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, depth, units = self.problem, self.problem.of_input.depth, self.problem.of_hidden.depth
         steps, contractions = problem.input.count // depth, (problem.of_input, problem.of_hidden)
         size = block_size(units, MOST_UNITS, must_divide=not all(each.is_constant for each in contractions))
@@ -38,7 +38,7 @@ class Gru(Kernel[GruSequence]):
         arguments: dict[str, Argument] = {"input": Read(problem.input), "first_state": Read(problem.first_state)}
         arguments |= {"output": Write(problem.output), "hidden": Scratch(4 * units)}
         activations = 3 * units * prices_of(self.chip).float_activation
-        yield Layer(
+        yield Candidate(
             Code("gru.gru", name=f"gru_{depth}_to_{units}", of_input=of_input, of_hidden=of_hidden, **shape),
             arguments | input_arguments | hidden_arguments,
             multiplies=steps * sum(each.multiplies for each in contractions),

@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Contraction, Dequantization, FloatCell, LstmSteps
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction, Dequantization, FloatCell, LstmSteps
 
 MOST_UNITS = 8
 """In a block. Their sums take 256 bytes of the stack. With int64 sums there are half as many."""
@@ -75,7 +75,7 @@ class Lstm(Kernel[LstmSteps]):
         activations = 5 * (140 if cell.like_litert else 16 + 2 * prices.load)
         return code, Cost(per_row=activations + 10 * (10 + prices.load + prices.long_multiply_add), code_bytes=900)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, units = self.problem, in_blocks(self.problem.units, self.block_units)
         channels = np.hstack([gate * problem.units + units for gate in range(4)])
         products = [BlockedProduct(each, channels, self.chip) for each in self.contractions]
@@ -103,7 +103,7 @@ class Lstm(Kernel[LstmSteps]):
             of_hidden,
             update,
         )
-        yield Layer(
+        yield Candidate(
             Code("lstm.lstm", name=f"lstm_{problem.of_input.depth}_to_{problem.units}", steps=steps),
             self._operands(is_cut, is_hybrid) | input_arguments | hidden_arguments,
             rows=problem.steps * (len(units) if is_cut else 1),

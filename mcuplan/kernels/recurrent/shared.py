@@ -6,16 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, Read, RowCount
-from mcuplan.chip import Chip
-from mcuplan.graph import Tensor
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems import SharedProduct, product_with
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, in_blocks
 from mcuplan.kernels.tiled.outputs import Outputs
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import SharedProduct, product_with
 
 BLOCK_SIZES = (48, 60, 36, 64, 56, 52, 44, 40, 32, 28)
 """In channels. The first are whole tiles for the most kernels."""
@@ -26,7 +26,7 @@ class SharedWeights(Kernel[SharedProduct]):
     name = "shared weights"
     solves = SharedProduct
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, outputs = self.problem.contraction, Outputs(self.problem.contraction)
         channels = len(problem.bias)
         size = channels if channels <= max(BLOCK_SIZES) else _block_size(channels)
@@ -52,7 +52,7 @@ class SharedWeights(Kernel[SharedProduct]):
         per_row = ceil_div(channels, size) * (product.cycles + 20) + channels * (
             3 + prices_of(self.chip).output(problem.stage)
         )
-        yield Layer(
+        yield Candidate(
             code,
             own | arguments,
             rows=problem.geometry.y.output,

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from mcuplan.arguments import Argument, Code, Read, Write
-from mcuplan.graph import OMITTED
+from mcuplan.ir.arguments import Argument, Code, Read, Write
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import OMITTED
+from mcuplan.ir.problems import Clamp, RawSums, SvdfFactors, SvdfStep
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Clamp, RawSums, SvdfFactors, SvdfStep
 
 MOST_FILTERS = 32
 """In a block."""
@@ -58,7 +58,7 @@ class Svdf(Kernel[SvdfStep]):
         value = 2 * prices.load + 1 + bool(zero_point) + prices.product(self.problem.features.sum_type)
         return code, Cost(per_row=memory * (value + prices.loop / 8), code_bytes=14 * min(memory, 16))
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, arithmetic, prices = self.problem, self.problem.arithmetic, prices_of(self.chip)
         (count, memory), batch = problem.time_weights.shape, problem.input.shape[0]
         blocks = in_blocks(count, self.block_filters)
@@ -87,7 +87,7 @@ class Svdf(Kernel[SvdfStep]):
         arguments |= {"state": Write(problem.state), "output": Write(problem.output), **feature_arguments}
         scaling = prices.output(RawSums()) + 10 + prices.long_multiply_add
         entry = len(blocks) * product.cycles + remember_cost.cycles(count) + (count + count / problem.rank) * scaling
-        yield Layer(
+        yield Candidate(
             Code("svdf.svdf", name=f"svdf_{problem.features.depth}_to_{count // problem.rank}", filters=filters),
             arguments,
             multiplies=batch * (problem.features.multiplies + problem.time_weights.count),

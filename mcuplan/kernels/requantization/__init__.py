@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from mcuplan.problems import Requantization
+from mcuplan.ir.problems import Requantization
 
 
 @dataclass(frozen=True)

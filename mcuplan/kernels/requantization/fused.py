@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.assembler import Assembler, Register
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction, Requantization
 from mcuplan.kernels.requantization import OutputFormat
-from mcuplan.problems import Contraction, Requantization
 
 LONGEST_SHIFT = 23
 """Leaves nine bits for an output that is not yet clamped."""

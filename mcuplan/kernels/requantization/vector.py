@@ -12,9 +12,9 @@ import numpy as np
 
 from mcuplan.assembler import Register
 from mcuplan.assembler.vectors import VectorAssembler
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Requantization
 from mcuplan.kernels.requantization import OutputFormat
-from mcuplan.problems import Requantization
 
 
 def largest_nudged_shift(bits: int) -> int:

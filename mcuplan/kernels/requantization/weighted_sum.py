@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.problems import Sum
+from mcuplan.ir.problems import Sum
 
 _STORED = np.arange(-128, 128, dtype=np.int64)
 

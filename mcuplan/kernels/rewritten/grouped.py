@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction
 
 MOST_GROUPS = 8
 """The weights grow by as many times, and so does the work."""
@@ -32,7 +32,7 @@ class GroupedAsOrdinary(Kernel[Contraction]):
         """There are at most 8 groups."""
         return self.problem.groups <= MOST_GROUPS
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, groups = self.problem, self.problem.groups
         channels, *taps, depth = problem.weights.shape
         weights = np.full((channels, *taps, groups, depth), problem.weight_zero_point, problem.weights.dtype)

@@ -1,13 +1,13 @@
 """Finds the candidates for an ordinary convolution that stands in for another contraction."""
 
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Refusal
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.inner import candidates_for
 from mcuplan.kernels.tiled.families import tiles_for
-from mcuplan.layer import PLAIN_C, Layer, Refusal
-from mcuplan.problems import Contraction
 
 
-def fastest_and_leanest(problem: Contraction, chip: Chip, rows_per_call: int) -> tuple[Layer, Layer]:
+def fastest_and_leanest(problem: Contraction, chip: Chip, rows_per_call: int) -> tuple[Candidate, Candidate]:
     """The second needs no scratch and streams row by row, so that the layer takes no more RAM than in plain C."""
     layers = candidates_for(problem, chip)
     if problem.is_int8 and not any(layer.kernel_name != PLAIN_C and not layer.scratches for layer in layers):

@@ -13,15 +13,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.arguments import Code, Scratch, Window
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.arguments import Code, Scratch, Window
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems import Axis, Contraction
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
 from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest
 from mcuplan.kernels.windows import ring_arguments
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Axis, Contraction
 
 MOST_FILTERS = 16
 MOST_MERGED = 256
@@ -71,7 +71,7 @@ class TransposedByPhases(Kernel[Contraction]):
         spread a NaN."""
         return bool(self._cuts())
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         for ys, xs in self._cuts():
             if len(ys) == len(xs) == 1 and self._can_merge_columns:
                 yield from self._as_one(ys[0], xs[0])
@@ -114,14 +114,14 @@ class TransposedByPhases(Kernel[Contraction]):
             is_transposed=False,
         )
 
-    def _as_one(self, y: Phases, x: Phases) -> Iterator[Layer]:
+    def _as_one(self, y: Phases, x: Phases) -> Iterator[Candidate]:
         problem = self.problem
         ordinary = replace(self._filter(y, x), output=problem.output, first_channel=problem.first_channel)
         for layer in dict.fromkeys(fastest_and_leanest(ordinary, self.chip, y.axis.output)):
             name = f"{self.name} on {layer.kernel_name}"
             yield replace(layer, kernel_name=name, multiplies=problem.multiplies, alternatives=(), in_place=False)
 
-    def _row_by_row(self, layers: Sequence[Sequence[Layer]], ys: Sequence[Phases]) -> Layer:
+    def _row_by_row(self, layers: Sequence[Sequence[Candidate]], ys: Sequence[Phases]) -> Candidate:
         """`layers` are [phase along y, filter along x]."""
         problem, geometry = self.problem, self.problem.geometry
         arguments = ring_arguments(problem, self._window(ys))
@@ -153,7 +153,7 @@ class TransposedByPhases(Kernel[Contraction]):
         per_row = sum(layer.cost.cycles(1) + 15 * geometry.batch for layer in every) / len(layers)
         code_bytes = 100 + sum({layer.kernel: layer.cost.code_bytes for layer in every}.values()) + 50 * len(every)
         cost = Cost(per_call=40, per_row=per_row, code_bytes=code_bytes)
-        return Layer(
+        return Candidate(
             code,
             arguments,
             geometry.y.output,

@@ -8,10 +8,12 @@ from math import gcd
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Packing, Scratch
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import Code, Constant, Packing, Scratch
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import as_ordinary, padded
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.scalar import thumb
@@ -20,8 +22,6 @@ from mcuplan.kernels.scalar.lanes import LIFT, Products
 from mcuplan.kernels.scalar.outputs import Requantizer, channel_records
 from mcuplan.kernels.scalar.sweep import SweepKernel, Tile
 from mcuplan.kernels.windows import MOST_POINTERS
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 
 SCRATCH_LIMIT = 2048
@@ -111,7 +111,7 @@ class ScalarConvolution(SweepKernel[Contraction]):
         most = self.core.convolution_sums // self.sizes[0]
         return largest_divisor(gcd(self.geometry.output_channels, self.gathering.group), most)
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         x, gathering, sizes = self.geometry.x, self.gathering, self.sizes
         requantizer, records = channel_records(self.problem, self.chip, LIFT * gathering.steps * gathering.slices)
         tiles = {size: self._tile(size, requantizer) for size in sizes}

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Read
+from mcuplan.ir.arguments import Code, Constant, Read
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.scalar.cores import Prices, ScalarKernel
 from mcuplan.kernels.scalar.outputs import channel_records
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 
 
@@ -24,7 +24,7 @@ class ScalarDense(ScalarKernel[Contraction]):
             self.problem.is_int8 and not as_ordinary(self.problem).is_depthwise and self.problem.geometry.is_one_vector
         )
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, core, batch = as_ordinary(self.problem), self.core, self.problem.geometry.batch
         weights, width = problem.centred_weights, core.dense_channels
         count, depth = weights.shape
@@ -50,7 +50,7 @@ class ScalarDense(ScalarKernel[Contraction]):
         constants = {name: Constant(name, each) for name, each in data.items()}
         waits = self.chip.flash_waits(sum(each.bytes for each in constants.values()))
         cycles, code_bytes = self._cost(count, depth, is_unsigned)
-        yield Layer(
+        yield Candidate(
             code,
             {"input": Read(problem.input, "rows"), "output": problem.write, **constants},
             batch=batch,

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, Constant
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.scalar.cores import Prices, largest_divisor
 from mcuplan.kernels.scalar.outputs import channel_records
 from mcuplan.kernels.scalar.sweep import Columns, SweepKernel, Tile, edge_name, padded_tiles
-from mcuplan.layer import Layer
-from mcuplan.problems import Contraction
 from mcuplan.targets import InstructionSet
 
 WIDEST_WINDOW = 32
@@ -31,7 +31,7 @@ class ScalarDepthwise(SweepKernel[Contraction]):
         """The window is at most 32 columns wide, since they are unrolled."""
         return self.geometry.x.taps <= WIDEST_WINDOW
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry, core = self.problem, self.geometry, self.core
         count, height, taps = geometry.output_channels, geometry.y.taps, geometry.x.taps
         multiplier = count // geometry.input_channels

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant
+from mcuplan.ir.arguments import Code, Constant
+from mcuplan.ir.problems import ElementwiseMap, Product, Sum
+from mcuplan.ir.problems.arithmetic import Table
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.runs import A, Run, RunKernel
 from mcuplan.kernels.scalar.cores import ScalarKernel, largest_divisor
 from mcuplan.kernels.scalar.outputs import requantizer_for
-from mcuplan.problems import ElementwiseMap, Product, Sum
-from mcuplan.problems.arithmetic import Table
 
 SMALLEST_TABULATED = 256
 

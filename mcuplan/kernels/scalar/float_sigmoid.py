@@ -2,11 +2,11 @@
 
 import math
 
-from mcuplan.arguments import Code
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems.arithmetic import FloatSigmoid
 from mcuplan.kernels.kernel import RoundsOtherwise, register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems.arithmetic import FloatSigmoid
 
 SERIES = tuple(1 / math.factorial(power) for power in range(7, 1, -1))
 """Of (exp(r) - 1 - r) / r^2, the highest power first. It is exact to a float's last bit up to |r| = ln(2) / 2."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction, Requantization
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, rearranged
-from mcuplan.problems import Contraction, Requantization
 from mcuplan.targets import InstructionSet
 
 

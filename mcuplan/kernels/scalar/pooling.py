@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Code
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.problems import Pooling
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.scalar.cores import largest_divisor
 from mcuplan.kernels.scalar.depthwise import WIDEST_WINDOW
 from mcuplan.kernels.scalar.sweep import Columns, SweepKernel, Tile, edge_name, padded_tiles
-from mcuplan.layer import Layer
-from mcuplan.problems import Pooling
 
 LARGEST_MEAN = 360
 
@@ -31,7 +31,7 @@ class ScalarPooling(SweepKernel[Pooling]):
         """A mean is of at most 360 values, for which a 24-bit reciprocal divides exactly."""
         return self.problem.is_maximum or self.geometry.taps <= LARGEST_MEAN
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, geometry, core = self.problem, self.geometry, self.core
         depth, height = geometry.input_channels, geometry.y.taps
         channels = largest_divisor(depth, core.dense_channels // 2)

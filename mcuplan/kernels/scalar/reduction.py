@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 
-from mcuplan.arguments import Code
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Reduction
+from mcuplan.ir.problems.arithmetic import Term
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.reducing import ScaledSumKernel
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.scalar.cores import ScalarKernel, largest_divisor
 from mcuplan.kernels.scalar.rescaled import scale_for
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Reduction
-from mcuplan.problems.arithmetic import Term
 
 
 @register
 class ScalarSum(ScaledSumKernel, ScalarKernel[Reduction]):
     name = "scalar sum"
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, chip, channels, pixels = self.problem, self.chip, self.channels, self.pixels
         assert problem.requantization
         # A single channel fills the loop with several pixels instead.

@@ -4,14 +4,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems import Factor
+from mcuplan.ir.problems.arithmetic import Bounds, Rescaled
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.plain.work import Work
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.runs import Run, RunKernel
-from mcuplan.problems import Factor
-from mcuplan.problems.arithmetic import Bounds, Rescaled
 from mcuplan.targets import Feature, InstructionSet
 
 Method = Literal["dsp", "halves", "long", "general"]

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
 
-from mcuplan.arguments import Code, Constant, Scratch
+from mcuplan.ir.arguments import Code, Constant, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Axis, Contraction
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.scalar.cores import ScalarKernel
 from mcuplan.kernels.windows import Windowed, WindowedKernel
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Axis, Contraction
 
 Columns = tuple[tuple[int | None, ...], ...]
 """[pixel][tap]: the input pixel, counted from the tile's first one; None for padding."""
@@ -35,7 +35,7 @@ class Tile:
 class SweepKernel(ScalarKernel[Windowed], WindowedKernel[Windowed]):
     def sweep(
         self, kind: str, bands: Mapping[int, Sequence[Tile]], operands: Mapping[str, Constant | Scratch]
-    ) -> Layer:
+    ) -> Candidate:
         """`bands` gives the tiles that cover a number of output rows, the tallest first. All get the `operands`."""
         problem, geometry, chip = self.problem, self.geometry, self.chip
         types = {"weights": "int8", "channels": "int32", "scratch": None}
@@ -58,7 +58,7 @@ class SweepKernel(ScalarKernel[Windowed], WindowedKernel[Windowed]):
         per_call = 30 + chip.code_waits(code_bytes)
         # Calls are cut at multiples of the tallest band, so only the last rows are left to the shortest one.
         once = geometry.batch * (geometry.y.output % max(bands)) * (per_row[-1] - per_row[0])
-        return Layer(
+        return Candidate(
             code,
             {**self.window_arguments(fill=None), **operands},
             rows=geometry.y.output,

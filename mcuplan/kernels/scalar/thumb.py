@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from mcuplan.assembler import Assembler, Block, Function, Register, Slot, at, shifted
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.scalar.lanes import Products

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Constant
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Argument, Constant
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import as_ordinary, shape_name
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.kernels.tiled.outputs import Outputs
 from mcuplan.kernels.windows import padding_row, ring_arguments
-from mcuplan.problems import Contraction
 
 
 class TiledKernel(Kernel[Contraction]):

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, Packing, Read, RowCount, Scratch
-from mcuplan.graph import Array
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import Argument, Code, Constant, Packing, Read, RowCount, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Geometry
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.plain.prices import prices_of
@@ -19,8 +21,6 @@ from mcuplan.kernels.tiled.base import TiledKernel, code_name
 from mcuplan.kernels.tiled.outputs import Finish
 from mcuplan.kernels.tiled.tile import Products, Shape, Tile, shapes_in_c
 from mcuplan.kernels.windows import MOST_POINTERS
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Geometry
 
 SHORT_RUN = 16
 """Gathering is offered for runs of fewer inputs than this."""
@@ -103,7 +103,7 @@ class TiledConvolution(TiledKernel):
         """The window has at most 96 runs of contiguous inputs. Where columns are padded or dilated, each tap is one."""
         return self._runs <= MOST_POINTERS
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         must_gather = self.geometry.is_padded and self.outputs.zero_point_varies
         may_pay = self.gathering_may_pay() and self.geometry.pixels > 1
         for is_gathered in [True] if must_gather else [False, True] if may_pay else [False]:
@@ -146,7 +146,7 @@ class TiledConvolution(TiledKernel):
         channel_tiles = ceil_div(self.geometry.output_channels, tile.channels)
         return (width + tiles) * channel_tiles * (tile.channels + 0.6), narrow_tiles
 
-    def _layers(self, tile: Tile) -> Iterator[Layer]:
+    def _layers(self, tile: Tile) -> Iterator[Candidate]:
         geometry, narrow = self.geometry, replace(tile, pixels=self._narrow_pixels(tile))
         has_rest = geometry.x.output % tile.pixels > 0
         for index, products in enumerate(self.ways_to_compute(tile)):
@@ -167,7 +167,7 @@ class TiledConvolution(TiledKernel):
                 gathers_on_stack=tile.is_gathered and _window_bytes(tile) <= MOST_STACK_BYTES,
             )
             reads_by_rows = geometry.is_pointwise and not tile.is_gathered
-            yield Layer(
+            yield Candidate(
                 Code(
                     f"tiled/convolution.{'pointwise' if reads_by_rows else 'windowed'}",
                     name=code_name(self.problem),

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Code, Constant, Scratch
+from mcuplan.ir.arguments import Code, Constant, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Geometry
 from mcuplan.kernels.kernel import only_if, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.tiled.base import TiledKernel, code_name
 from mcuplan.kernels.tiled.outputs import Finish
 from mcuplan.kernels.windows import MOST_POINTERS
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Geometry
 from mcuplan.targets import Feature, InstructionSet
 
 MOST_UNROLLED_TAPS = 9
@@ -52,7 +52,7 @@ class TiledDepthwise(TiledKernel):
         """The window has at most 96 taps."""
         return self.geometry.taps <= MOST_POINTERS
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         geometry, outputs, lanes = self.geometry, self.outputs, self._lanes()
         channels = geometry.output_channels
         firsts = np.minimum(np.arange(0, channels, lanes.count), channels - lanes.count)
@@ -64,7 +64,7 @@ class TiledDepthwise(TiledKernel):
         arguments["weights"] = Constant("weights", weights.swapaxes(1, 2).ravel())
         if outputs.has_starts:
             arguments["starts"] = Constant("starts", outputs.bias)
-        yield Layer(
+        yield Candidate(
             Code("tiled/depthwise.depthwise", name=code_name(self.problem), lanes=lanes),
             arguments | outputs.arguments,
             rows=geometry.y.output,

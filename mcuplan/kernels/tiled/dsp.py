@@ -12,8 +12,8 @@ import numpy as np
 
 from mcuplan.assembler import Assembler, Register, at, shifted
 from mcuplan.assembler.encoding import LOADS, LONGEST_OFFSET
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.tiled.tile import Products, Shape, Tile
 from mcuplan.kernels.tiled.writer import TileWriter
 from mcuplan.targets import Feature

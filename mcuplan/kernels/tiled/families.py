@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.kernel import register
 from mcuplan.kernels.tiled import dsp, fpu, thumb1
 from mcuplan.kernels.tiled.convolution import TiledConvolution
 from mcuplan.kernels.tiled.tile import Products, Shape, Tile, products_in_c
-from mcuplan.problems import Contraction
 from mcuplan.targets import Feature, InstructionSet
 
 

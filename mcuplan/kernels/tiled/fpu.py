@@ -6,9 +6,9 @@ as the C does, which a build without the FPU gets instead.
 
 from functools import lru_cache
 
-from mcuplan.arguments import Code
 from mcuplan.assembler import Register, at
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
 from mcuplan.kernels.tiled.tile import Products, Tile, products_in_c
 from mcuplan.kernels.tiled.writer import TileWriter
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Code, Constant, FirstRow, Read, RowCount
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.kernels.tiled.outputs import Finish, Outputs
 from mcuplan.kernels.tiled.tile import shapes_in_c
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Contraction
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class TiledMatrices(Kernel[Contraction]):
         is_dense = problem.geometry.is_pointwise and not problem.is_depthwise and problem.groups == 1
         return is_dense and problem.weight_tensor is not None and problem.bias_tensor is None
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         problem, matrices, prices = self.problem, self.problem.matrices, prices_of(self.chip)
         geometry, depth, right = problem.geometry, problem.depth, problem.weight_tensor
         assert right
@@ -76,7 +76,7 @@ class TiledMatrices(Kernel[Contraction]):
         step = prices.load + 2 + multiplying + (prices.loop + 1) / product.unrolled
         tile = 10 + problem.depth * step + product.tile_columns * prices.output(problem.stage)
         per_row = geometry.batch * geometry.x.output * (25 + tiles * tile)
-        yield Layer(
+        yield Candidate(
             Code("tiled/matrices.multiply", name=f"multiply_rows_by_{depth}x{columns}", product=product),
             arguments | outputs.arguments,
             rows=geometry.y.output,

@@ -13,11 +13,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.arguments import Code, Scratch
 from mcuplan.assembler import Assembler, Register, Slot, at
 from mcuplan.assembler.encoding import LONGEST_OFFSET
-from mcuplan.graph import Array, Quantization
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, Scratch
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Array, Quantization
+from mcuplan.ir.problems import Dequantization, Requantization
 from mcuplan.kernels.common import grain, padded
 from mcuplan.kernels.dsp.filters import FilterKernel, narrowed
 from mcuplan.kernels.dsp.multiply import Matrix, multiply
@@ -30,8 +32,6 @@ from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, f
 from mcuplan.kernels.tiled.base import code_name
 from mcuplan.kernels.tiled.convolution import MOST_STACK_BYTES
 from mcuplan.kernels.tiled.outputs import Outputs
-from mcuplan.layer import Cost, Layer
-from mcuplan.problems import Dequantization, Requantization
 from mcuplan.targets import Feature
 
 INPUTS_PER_TOTAL = 128
@@ -126,7 +126,7 @@ class OnInt8Product(FilterKernel):
         # That bias is for int8 inputs, which are 128 less than these.
         return fused and replace(fused, bias=fused.bias - 128 * problem.centred_weights.sum(axis=1))
 
-    def candidates(self) -> Iterator[Layer]:
+    def candidates(self) -> Iterator[Candidate]:
         width = self.geometry.x.output
         yield self._layer(self._matrix(3 if width > 2 and (width % 3 == 0 or width % 2 or width > 8) else 2))
 
@@ -141,7 +141,7 @@ class OnInt8Product(FilterKernel):
         unsigned = UnsignedRequantizer(**vars(matrix.tile.requantizer))
         return replace(matrix, tile=replace(matrix.tile, requantizer=unsigned))
 
-    def _layer(self, matrix: Matrix) -> Layer:
+    def _layer(self, matrix: Matrix) -> Candidate:
         problem, geometry, pixels, finish = self.problem, self.geometry, matrix.tile.pixels, self.outputs.finish
         full = multiply(matrix, self.chip)
         narrow = multiply(narrowed(matrix, pixels - 1), self.chip) if geometry.x.output % pixels else None
@@ -175,6 +175,6 @@ class OnInt8Product(FilterKernel):
             code_bytes=300 + full.bytes + (narrow.bytes if narrow else 0),
         )
         rows = geometry.y.output
-        return Layer(
+        return Candidate(
             code, arguments, rows, grain(geometry, pixels), geometry.batch, multiplies=problem.multiplies, cost=cost
         )

@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from mcuplan.arguments import Argument, Constant
-from mcuplan.graph import Array
-from mcuplan.problems import Contraction, Dequantization, DoubleRequantization, RawSums, Requantization
+from mcuplan.ir.arguments import Argument, Constant
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction, Dequantization, DoubleRequantization, RawSums, Requantization
 
 Method = Literal["copy", "add", "line", "signed_line", "twice", "once", "wide", "double", "hybrid", "hybrid_stepwise"]
 """templates/kernels/tiled/outputs.c.j2 says what each does, and what it reads from a channel's record."""

@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from mcuplan.assembler import Register, at
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.tiled.tile import Products, Tile
 from mcuplan.kernels.tiled.writer import TileWriter
 

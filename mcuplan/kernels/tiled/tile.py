@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.arguments import Code
-from mcuplan.chip import Chip
-from mcuplan.graph import Array
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.graph import Array
 from mcuplan.kernels.plain.prices import prices_of
 from mcuplan.targets import InstructionSet
 

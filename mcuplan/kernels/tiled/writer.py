@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from mcuplan.arguments import c_type
 from mcuplan.assembler import Assembler, Function, Register, Slot, at
-from mcuplan.chip import Chip
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import c_type
 from mcuplan.kernels.tiled.tile import Tile
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from mcuplan.graph import Array, Tensor
-from mcuplan.problems.requantization import Requantization
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems.requantization import Requantization
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mcuplan.errors import naming
-from mcuplan.graph import Graph
-from mcuplan.layer import Context, Lowerable, Lowered
+from mcuplan.ir.candidate import Context, Lowerable, Lowered
+from mcuplan.ir.graph import Graph
 
 
 def lower_graph(graph: Graph, context: Context) -> Iterator[Lowered]:

@@ -17,9 +17,9 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self, runtime_checkable
 
-from mcuplan.arguments import Argument, Code, Read, Scratch, Write
-from mcuplan.chip import Chip
-from mcuplan.graph import Operator, Tensor
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.options import Options, Rounding
 from mcuplan.targets import Target
 
@@ -84,7 +84,7 @@ class Refusal(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class Candidate:
     """One C call, `kernel(arguments...)`. Float arguments are passed as `float`.
 
     Each candidate that a kernel offers is a layer, and so is the one that the scheduler chooses.
@@ -112,7 +112,7 @@ class Layer:
     """The kernel that offered it, or "X on Y" if that calls another. Empty where the operator has only its own C."""
     refusals: Sequence[Refusal] = ()
     """Of the other kernels that are meant for such a problem on this chip."""
-    alternatives: Sequence[Layer] = ()
+    alternatives: Sequence[Candidate] = ()
     """Other candidates for the same problem, with the same rows and operands. None are left once one is chosen."""
     operator: Operator | None = None
     """What it was lowered from. Filled in by the caller of `lower`."""
@@ -163,7 +163,7 @@ class Copy:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The base of the classes in `mcuplan.problems`. Its `str` names the sort of work, as in "int8 pooling"."""
+    """The base of the classes in `mcuplan.ir.problems`. Its `str` names the sort of work, as in "int8 pooling"."""
 
     operator: Operator | None = field(default=None, kw_only=True)
 
@@ -177,7 +177,7 @@ class Problem:
         raise NotImplementedError
 
 
-Lowered = Layer | Copy | Problem
+Lowered = Candidate | Copy | Problem
 
 
 @runtime_checkable

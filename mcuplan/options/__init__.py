@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Literal, get_args
 
-from mcuplan.clock import parse_clock
 from mcuplan.errors import UsageError
 from mcuplan.names import KEYWORDS
+from mcuplan.options.clock import parse_clock
 from mcuplan.targets import TARGETS
 
 Effort = Literal["normal", "low", "high"]

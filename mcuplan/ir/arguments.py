@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from mcuplan.graph import Array, Tensor
+from mcuplan.ir.graph import Array, Tensor
 
 
 def c_type(type: str) -> str:

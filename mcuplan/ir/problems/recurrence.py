@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.graph import OMITTED, Array, Tensor
-from mcuplan.layer import Problem
-from mcuplan.problems.contraction import Contraction
-from mcuplan.problems.geometry import Axis, Geometry
-from mcuplan.problems.requantization import Factor
-from mcuplan.problems.stages import Clamp, OutputStage, RawSums
+from mcuplan.ir.candidate import Problem
+from mcuplan.ir.graph import OMITTED, Array, Tensor
+from mcuplan.ir.problems.contraction import Contraction
+from mcuplan.ir.problems.geometry import Axis, Geometry
+from mcuplan.ir.problems.requantization import Factor
+from mcuplan.ir.problems.stages import Clamp, OutputStage, RawSums
 
 
 def product_with(vector: Tensor, weights: Array, bias: Array, stage: OutputStage | None = None) -> Contraction:

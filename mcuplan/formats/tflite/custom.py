@@ -8,11 +8,11 @@ import dataclasses
 from typing import Any
 
 from mcuplan.errors import naming
-from mcuplan.flexbuffer import decoded_options
-from mcuplan.graph import Operator
+from mcuplan.formats.tflite.operators import option_fields, padded_inputs
+from mcuplan.ir.graph import Operator
 from mcuplan.ops.custom import Custom
+from mcuplan.ops.flexbuffer import decoded_options
 from mcuplan.ops.registry import OPERATORS
-from mcuplan.reader.operators import option_fields, padded_inputs
 
 
 def built_in(custom: Custom) -> Operator | None:

@@ -8,13 +8,13 @@ import numpy as np
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, UnsupportedModelError, naming
-from mcuplan.graph import Graph, Signature, Tensor
+from mcuplan.formats.tflite.operators import kind_of, read_operator
+from mcuplan.formats.tflite.schema import Schema
+from mcuplan.formats.tflite.tables import checked_index, numbers, text
+from mcuplan.formats.tflite.tensors import read_tensor
+from mcuplan.ir.graph import Graph, Signature, Tensor
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.registry import OPERATORS
-from mcuplan.reader.operators import kind_of, read_operator
-from mcuplan.reader.schema import Schema
-from mcuplan.reader.tables import checked_index, numbers, text
-from mcuplan.reader.tensors import read_tensor
 
 
 class ModelReader:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from mcuplan.arguments import Argument, Constant
-from mcuplan.graph import Array, Shape, Tensor
-from mcuplan.layer import Problem
-from mcuplan.problems.arithmetic import Arithmetic, Table
+from mcuplan.ir.arguments import Argument, Constant
+from mcuplan.ir.candidate import Problem
+from mcuplan.ir.graph import Array, Shape, Tensor
+from mcuplan.ir.problems.arithmetic import Arithmetic, Table
 
 
 @dataclass(frozen=True)

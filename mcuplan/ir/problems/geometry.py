@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.arguments import Code, RingRows, Struct, Window
-from mcuplan.graph import Tensor
 from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, RingRows, Struct, Window
+from mcuplan.ir.graph import Tensor
 
 
 @dataclass(frozen=True)

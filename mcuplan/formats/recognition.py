@@ -3,8 +3,8 @@
 import re
 
 from mcuplan.errors import InvalidModelError
-from mcuplan.reader import c_array
-from mcuplan.reader.schema import Format
+from mcuplan.formats import c_array
+from mcuplan.formats.tflite.schema import Format
 
 _IDENTIFIERS: dict[bytes, Format] = {b"TFL3": "tflite", b"CIR0": "circle"}
 _NO_MODEL = "is not a .tflite or .circle model: its identifier is neither TFL3 nor CIR0"

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcuplan.graph import Array, Tensor
-from mcuplan.problems.requantization import Factor, Requantization, scaled
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems.requantization import Factor, Requantization, scaled
 
 Bounds = tuple[int, int]
 

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from mcuplan.arguments import Read, Window, Write
-from mcuplan.graph import Array, Tensor
-from mcuplan.layer import Problem
-from mcuplan.problems.geometry import Geometry
-from mcuplan.problems.requantization import Requantization
-from mcuplan.problems.stages import Dequantization, OutputStage
+from mcuplan.ir.arguments import Read, Window, Write
+from mcuplan.ir.candidate import Problem
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems.geometry import Geometry
+from mcuplan.ir.problems.requantization import Requantization
+from mcuplan.ir.problems.stages import Dequantization, OutputStage
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from flatbuffers import number_types
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
-from mcuplan.graph import NUMERIC_TYPES, Array, Origin, Quantization, Shape, Tensor
-from mcuplan.reader.schema import Schema, scalar_in_slot
-from mcuplan.reader.sparse import expanded
-from mcuplan.reader.tables import numbers, text
+from mcuplan.formats.tflite.schema import Schema, scalar_in_slot
+from mcuplan.formats.tflite.sparse import expanded
+from mcuplan.formats.tflite.tables import numbers, text
+from mcuplan.ir.graph import NUMERIC_TYPES, Array, Origin, Quantization, Shape, Tensor
 
 _STORAGE_SLOT = 10
 """Holds Circle's compression type, but the external buffer in TFLite schemas that are newer than ours."""

@@ -12,9 +12,9 @@ import numpy as np
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError
-from mcuplan.graph import Array, Shape
-from mcuplan.reader.schema import Schema
-from mcuplan.reader.tables import numbers
+from mcuplan.formats.tflite.schema import Schema
+from mcuplan.formats.tflite.tables import numbers
+from mcuplan.ir.graph import Array, Shape
 
 _DENSE, _COMPRESSED = 0, 1
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mcuplan.graph import Array
+from mcuplan.ir.graph import Array
 
 
 class Factor(NamedTuple):

@@ -1,11 +1,11 @@
 """What operators need computed, with no word of how. Operators lower to these, and kernels offer to compute them."""
 
-from mcuplan.problems.arithmetic import Product, Sum
-from mcuplan.problems.contraction import Contraction, Matrices, SharedProduct
-from mcuplan.problems.elementwise import ElementwiseMap, Formula
-from mcuplan.problems.geometry import Axis, Geometry
-from mcuplan.problems.pooling import Pooling
-from mcuplan.problems.recurrence import (
+from mcuplan.ir.problems.arithmetic import Product, Sum
+from mcuplan.ir.problems.contraction import Contraction, Matrices, SharedProduct
+from mcuplan.ir.problems.elementwise import ElementwiseMap, Formula
+from mcuplan.ir.problems.geometry import Axis, Geometry
+from mcuplan.ir.problems.pooling import Pooling
+from mcuplan.ir.problems.recurrence import (
     FloatCell,
     GruSequence,
     IntegerCell,
@@ -15,9 +15,9 @@ from mcuplan.problems.recurrence import (
     product_with,
     product_with_tensors,
 )
-from mcuplan.problems.requantization import Factor, Requantization
-from mcuplan.problems.stages import Clamp, Dequantization, DoubleRequantization, OutputStage, RawSums
-from mcuplan.problems.vectors import Reduction, VectorMap
+from mcuplan.ir.problems.requantization import Factor, Requantization
+from mcuplan.ir.problems.stages import Clamp, Dequantization, DoubleRequantization, OutputStage, RawSums
+from mcuplan.ir.problems.vectors import Reduction, VectorMap
 
 __all__ = [
     "Axis",

@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from mcuplan.graph import Array, Tensor
-from mcuplan.layer import Problem
-from mcuplan.problems.elementwise import Formula
-from mcuplan.problems.requantization import Requantization
+from mcuplan.ir.candidate import Problem
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.problems.elementwise import Formula
+from mcuplan.ir.problems.requantization import Requantization
 
 
 @dataclass(frozen=True, eq=False)

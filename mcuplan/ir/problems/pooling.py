@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mcuplan.arguments import Write
-from mcuplan.graph import Tensor
-from mcuplan.layer import Problem
-from mcuplan.problems.geometry import Geometry
+from mcuplan.ir.arguments import Write
+from mcuplan.ir.candidate import Problem
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems.geometry import Geometry
 
 Statistic = Literal["mean", "maximum", "root_mean_square"]
 

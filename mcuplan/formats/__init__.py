@@ -4,11 +4,11 @@ from pathlib import Path
 
 from mcuplan import limits
 from mcuplan.errors import UsageError, naming
-from mcuplan.graph import Model
-from mcuplan.reader.formats import model_in
-from mcuplan.reader.graphs import ModelReader
-from mcuplan.reader.schema import Schema
-from mcuplan.reader.tables import refusing_damage
+from mcuplan.formats.recognition import model_in
+from mcuplan.formats.tflite.graphs import ModelReader
+from mcuplan.formats.tflite.schema import Schema
+from mcuplan.formats.tflite.tables import refusing_damage
+from mcuplan.ir.graph import Model
 
 
 def load(path: Path | str) -> Model:

@@ -11,11 +11,11 @@ from flatbuffers import number_types
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
-from mcuplan.graph import OMITTED, Graph, Operator, Origin, Tensor
+from mcuplan.formats.tflite.schema import Schema, fields_of, has_unknown_fields, scalar_in_slot
+from mcuplan.formats.tflite.tables import checked_index, numbers, text
+from mcuplan.ir.graph import OMITTED, Graph, Operator, Origin, Tensor
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.registry import OPERATORS
-from mcuplan.reader.schema import Schema, fields_of, has_unknown_fields, scalar_in_slot
-from mcuplan.reader.tables import checked_index, numbers, text
 
 _MOST_OPERANDS = 10_000
 _BUILTIN_CODE_SLOT = 3

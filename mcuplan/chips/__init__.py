@@ -1,0 +1,1 @@
+"""Chips: a core, a clock, and memories with their sizes and timing."""

@@ -1,0 +1,1 @@
+"""Reads the flatbuffers of .tflite and .circle files."""

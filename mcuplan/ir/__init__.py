@@ -1,0 +1,1 @@
+"""The types that the stages hand on: the graph, problems, candidates and the program."""

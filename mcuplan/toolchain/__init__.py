@@ -1,0 +1,1 @@
+"""The compilers that build generated code, and the runners that execute it."""
