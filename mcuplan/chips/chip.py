@@ -29,7 +29,7 @@ class Chip:
     @classmethod
     def of(cls, options: Options) -> Self:
         flash = Flash(options.flash_wait_states)
-        longest_call = options.max_slice and SLICE_FILL * options.max_slice - SLICED_CALL_CYCLES
+        longest_call = options.slice_cycles and SLICE_FILL * options.slice_cycles - SLICED_CALL_CYCLES
         saves_flash = options.optimize == "size" or options.flash_limit is not None
         target = TARGETS[options.target]
         return cls(target, flash, options.reserve_r9, options.aligned_access, longest_call, saves_flash)

@@ -47,6 +47,7 @@ _TOPICS = {
         "--optimize": _choice(Optimize, "The least time, RAM or flash."),
         "--ram-limit": _value("SIZE", "The fastest plan that fits, such as 48K."),
         "--flash-limit": _value("SIZE", "The same for code and constants."),
+        "--time-limit": _value("TIME", "The longest that one run may take, such as 20ms."),
         "--clock": _value("HERTZ", "For the estimated time, such as 120M."),
         "--flash-wait-states": _value("N", "For estimates and the choice of kernels.", type=int, default=0),
         "--pools": _value("FILE", "Several memories, in TOML.", type=PATH),
@@ -76,7 +77,7 @@ _TOPICS = {
         "--import-outputs": _value("N", "The same for output N.", type=int, multiple=True),
     },
     "At run time": {
-        "--max-slice": _value("CYCLES", "Add a run that returns at least this often.", type=int),
+        "--max-slice": _value("CYCLES|TIME", "Add a run that returns at least this often, such as 1ms."),
         "--memory-manager": _choice(MemoryManager, "Where buffers come from."),
     },
     "The search": {"--planner": _PLANNER, "--effort": _EFFORT},

@@ -7,8 +7,8 @@ from typing import Any
 from mcuplan.errors import UsageError, naming
 from mcuplan.files.toml import Reader, fields, list_of, one_of, read_toml, such_that, table, text
 from mcuplan.memory.problem import Pool
-from mcuplan.memory.sizes import LARGEST, parse_size
 from mcuplan.targets import TARGETS
+from mcuplan.units import LARGEST, parse_size
 
 _LARGEST_ALIGNMENT = 1 << 16
 

@@ -10,9 +10,9 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from mcuplan.errors import InvalidModelError, UsageError, naming
 from mcuplan.files.toml import fields, list_of, one_of, read_toml, such_that, table
-from mcuplan.memory.sizes import parse_size
 from mcuplan.names import KEYWORDS
 from mcuplan.ops.flexbuffer import converted
+from mcuplan.units import parse_size
 
 OPTION_TYPES: Mapping[str, Any] = {
     "int": int,

@@ -9,12 +9,12 @@ from mcuplan.estimates import estimate_flash
 from mcuplan.ir.arguments import Constant, Read, Struct
 from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Pool
-from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options
 from mcuplan.planning.search import Search
 from mcuplan.plans import Layout
 from mcuplan.schedule.boundary import Lowering
 from mcuplan.schedule.choice import WIDENING_HANDICAP, Price, cycles
+from mcuplan.units import parse_size
 
 CHEAPEST_BYTE, DEAREST_BYTE = 0.1, 4000.0
 """In cycles. At the dearest, a layer's own kernel of 1 KB stays only if the shared one takes 4 million cycles more."""

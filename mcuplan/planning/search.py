@@ -9,7 +9,6 @@ from dataclasses import replace
 from mcuplan import limits
 from mcuplan.errors import DoesNotFitError
 from mcuplan.memory.problem import Pool
-from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options
 from mcuplan.planning.regions import lay_out
 from mcuplan.plans import Layout
@@ -18,6 +17,7 @@ from mcuplan.schedule.choice import Price, cycles
 from mcuplan.schedule.cuts import Cut, Cuts
 from mcuplan.schedule.steps import make_schedule
 from mcuplan.schedule.variants import Variants
+from mcuplan.units import parse_size
 
 _TRIES = {"low": 3, "normal": 8, "high": 24}
 """How many more schedules are laid out when gaps between buffers spoil the one that should have been best."""

@@ -11,7 +11,7 @@ from mcuplan.schedule.slices import pieces_of
 
 
 def warn_of_long_calls(plan: Plan) -> None:
-    limit = plan.options.max_slice or math.inf
+    limit = plan.options.slice_cycles or math.inf
     longest: dict[str, float] = {}
     for piece in itertools.chain.from_iterable(pieces_of(plan.schedule, plan.options)):
         if piece.cycles > limit:

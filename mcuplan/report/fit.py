@@ -4,10 +4,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from mcuplan.estimates import CycleEstimate, FlashEstimate, estimate_flash
-from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options
-from mcuplan.options.clock import parse_clock
 from mcuplan.plans import Plan
+from mcuplan.units import parse_clock, parse_size
 
 Report = dict[str, Any]
 _FLASH = WeakKeyDictionary[Plan, FlashEstimate]()

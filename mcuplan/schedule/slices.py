@@ -28,7 +28,7 @@ class Piece(NamedTuple):
 
 def slice_budget(options: Options) -> float:
     """The estimated cycles that one `net_step` may spend."""
-    return SLICE_FILL * (options.max_slice or math.inf)
+    return SLICE_FILL * (options.slice_cycles or math.inf)
 
 
 def pieces_of(schedule: Schedule, options: Options) -> list[list[Piece]]:

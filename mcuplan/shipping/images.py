@@ -17,10 +17,10 @@ from mcuplan.errors import DoesNotFitError, UsageError, naming
 from mcuplan.files import write_files, write_generated
 from mcuplan.installation import VERSION
 from mcuplan.ir.graph import Model
-from mcuplan.memory.sizes import parse_size
 from mcuplan.options import Options
 from mcuplan.plans import Plan
 from mcuplan.targets import TARGETS, Board
+from mcuplan.units import parse_size
 from mcuplan.verification.known_answer import sources
 from mcuplan.verification.toolchain import Cross, option_flags
 from mcuplan.verification.tools import RunError, run

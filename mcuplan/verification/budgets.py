@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.memory.sizes import parse_size
 from mcuplan.targets import TARGETS
+from mcuplan.units import parse_size
 from mcuplan.verification.result import TargetResult
 from mcuplan.verification.settings import Settings
 

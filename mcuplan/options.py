@@ -1,0 +1,176 @@
+"""The options of every command that compiles a model."""
+
+import contextlib
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Literal, TypedDict, get_args
+
+from mcuplan.errors import UsageError, naming
+from mcuplan.names import KEYWORDS
+from mcuplan.targets import TARGETS
+from mcuplan.units import parse_clock, parse_time
+
+Effort = Literal["normal", "low", "high"]
+MemoryManager = Literal["static", "simple", "buddy", "test"]
+Optimize = Literal["speed", "ram", "size"]
+Rounding = Literal["tflm", "litert"]
+InputType = Literal["int8", "uint8"]
+OutputType = Literal["int8"]
+
+
+class ModelKeywords(TypedDict, total=False):
+    """The fields of `Options` as the Python API takes them, so that editors and type checkers know them."""
+
+    name: str | None
+    optimize: Optimize
+    ram_limit: int | str | None
+    flash_limit: int | str | None
+    time_limit: str | None
+    planner: str
+    effort: Effort
+    pools: Path | str | None
+    memory_manager: MemoryManager
+    rounding: Rounding
+    signature: str | Sequence[str] | None
+    outputs: Sequence[str]
+    preserve_inputs: bool
+    feedback: Sequence[str]
+    stream_input: bool
+    import_inputs: Sequence[int]
+    import_outputs: Sequence[int]
+    self_test: bool
+    custom: Mapping[str, str]
+    custom_spec: Path | str | None
+    input_shape: Sequence[str]
+    input_type: InputType | None
+    output_type: OutputType | None
+    channels_last: bool
+    reserve_r9: bool
+    aligned_access: bool
+    clock: int | str | None
+    flash_wait_states: int
+    max_slice: int | str | None
+
+
+class Keywords(ModelKeywords, total=False):
+    """The target is apart from the others, since `verify` takes several."""
+
+    target: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command line flag of the same name."""
+
+    name: str | None = None
+    target: str = "portable"
+    optimize: Optimize = "speed"
+    ram_limit: int | str | None = None
+    flash_limit: int | str | None = None
+    time_limit: str | None = None
+    planner: str = "best"
+    effort: Effort = "normal"
+    pools: Path | str | None = None
+    memory_manager: MemoryManager = "static"
+    rounding: Rounding = "tflm"
+    signature: str | Sequence[str] | None = None
+    outputs: Sequence[str] = ()
+    preserve_inputs: bool = False
+    feedback: Sequence[str] = ()
+    stream_input: bool = False
+    import_inputs: Sequence[int] = ()
+    import_outputs: Sequence[int] = ()
+    self_test: bool = False
+    custom: Mapping[str, str] = field(default_factory=dict)
+    custom_spec: Path | str | None = None
+    input_shape: Sequence[str] = ()
+    input_type: InputType | None = None
+    output_type: OutputType | None = None
+    channels_last: bool = False
+    reserve_r9: bool = False
+    aligned_access: bool = False
+    clock: int | str | None = None
+    flash_wait_states: int = 0
+    max_slice: int | str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _choices().items():
+            if getattr(self, name) not in (*choices, getattr(Options, name)):
+                raise UsageError(f"{name} cannot be {getattr(self, name)!r}; choose from {', '.join(choices)}")
+        if not 0 <= self.flash_wait_states <= 64:
+            raise UsageError(f"flash_wait_states is a number from 0 to 64, not {self.flash_wait_states}")
+        _ = self.hertz, self.cycle_limit, self.slice_cycles  # Each raises an error if its option is written wrongly.
+        for name in ("outputs", "feedback", "input_shape"):
+            if isinstance(getattr(self, name), str):
+                raise UsageError(f"{name} takes a list of strings, not one string")
+        for function in self.custom.values():
+            if not (function.isascii() and function.isidentifier()) or function in KEYWORDS:
+                raise UsageError(f"{function!r} is not the name of a C function")
+
+    @property
+    def hertz(self) -> int | None:
+        return None if self.clock is None else parse_clock(self.clock)
+
+    @property
+    def cycle_limit(self) -> int | None:
+        """`time_limit` in cycles of the clock."""
+        return None if self.time_limit is None else self._cycles_in(self.time_limit, "--time-limit")
+
+    @property
+    def slice_cycles(self) -> int | None:
+        """`max_slice`, which is a number of cycles or a time, in cycles."""
+        if self.max_slice is None:
+            return None
+        if str(self.max_slice).strip().lower().endswith("s"):
+            return self._cycles_in(str(self.max_slice), "--max-slice")
+        with contextlib.suppress(ValueError):
+            if (cycles := int(self.max_slice)) > 0:
+                return cycles
+        raise UsageError(f"max_slice is a number of cycles above 0 or a time such as 1ms, not {self.max_slice!r}")
+
+    def _cycles_in(self, time: str, flag: str) -> int:
+        with naming(flag):
+            seconds = parse_time(time)
+        if self.hertz is None:
+            raise UsageError(f"{flag} {time} needs a --clock or a --chip, to turn the time into cycles")
+        return max(1, math.floor(seconds * self.hertz))
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that these options name, which no output may replace."""
+        return [Path(path) for path in (self.pools, self.custom_spec) if path]
+
+    @property
+    def signature_keys(self) -> Sequence[str | None]:
+        """The entry points to compile, each once. None stands for the model's default one."""
+        keys = [self.signature] if isinstance(self.signature, str) else self.signature
+        return list(dict.fromkeys(keys)) if keys else [None]
+
+    @property
+    def is_sliced(self) -> bool:
+        """Whether the run can stop and go on: after a time slice, or to wait for a row of the input."""
+        return bool(self.max_slice or self.stream_input)
+
+    def flags(self) -> list[str]:
+        """The command line that gives these options. Files go by their bare names, which are the same anywhere."""
+        words = []
+        for each in fields(self):
+            value, flag = getattr(self, each.name), f"--{each.name.replace('_', '-')}"
+            if isinstance(value, Mapping):
+                words += [f"{flag}={name}={function}" for name, function in value.items()]
+            elif isinstance(value, list | tuple):
+                words += [f"{flag}={item}" for item in value]
+            elif value is True:
+                words.append(flag)
+            elif value != each.default or each.name == "target":
+                words.append(f"{flag}={Path(value).name if each.name in ('pools', 'custom_spec') else value}")
+        return words
+
+
+def _choices() -> Mapping[str, Collection[str]]:
+    """The options that take one of a few words. Users may add targets at any time, so this is no constant."""
+    literals = {"optimize": Optimize, "effort": Effort, "memory_manager": MemoryManager, "rounding": Rounding}
+    literals |= {"input_type": InputType, "output_type": OutputType}
+    return {"target": TARGETS} | {name: get_args(literal) for name, literal in literals.items()}
