@@ -1,14 +1,26 @@
-"""The processors that code is generated for. Everything that mcuplan knows of one is in its entry here.
+"""What a target and a back end are. The back ends themselves are the folders of mcuplan/backends.
 
+They are plug-ins: this module finds them by name, and no other imports them. Everything else asks `target.backend`.
 A new entry in `TARGETS` is a new target, for every command and function, even if it is added from outside the package.
 """
 
+import importlib
+import importlib.util
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum
-from typing import Literal
+from enum import Enum, StrEnum
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar, TypeVar
+
+from mcuplan.installation import TEMPLATES
 
 
-class InstructionSet(Enum):
+class InstructionSet(StrEnum):
+    """Names for users who add a target. A back end may bring any other string."""
+
     PORTABLE = "portable"
     THUMB1 = "thumb1"
     THUMB2 = "thumb2"
@@ -25,11 +37,55 @@ class Feature(Enum):
 
 
 @dataclass(frozen=True)
+class Restriction:
+    """Something that a firmware's build may forbid, and that an option makes the generated code do without."""
+
+    flag: str
+    """The compiler flag that forbids it."""
+    flags: str
+    """A regular expression for every flag that does."""
+    condition: str
+    """A preprocessor condition that holds in such a build. Some flags define no macro, so it can miss one."""
+    breach: str | None = None
+    """A regular expression for a line of objdump's disassembly that breaks the restriction."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """The programs that build and run code for the boards of one family of cores."""
+
+    name: str
+    prefix: str
+    """Of gcc and the binutils, such as "arm-none-eabi-"."""
+    gcc_remedy: str
+    gcc_flags: str
+    clang_flags: str
+    superseded_flags: Mapping[str, str]
+    """If the user gives a flag on the left, the target's flag on the right is dropped."""
+    libc: str
+    libc_file: str
+    """gcc finds this file if the C library is installed."""
+    libc_remedy: str
+    qemu: str
+    qemu_remedy: str
+    qemu_flags: str
+    startup: str
+    """The startup code, in firmware/."""
+    restrictions: Mapping[str, Restriction]
+    """By the name of the option, such as "reserve_r9"."""
+    hard_float_abi: str = "0"
+    """The preprocessor condition under which floats are passed in the FPU's registers."""
+    single_fpu: str = "0"
+    double_fpu: str = "0"
+    """The preprocessor conditions under which the compiler may use an FPU of at least this precision."""
+
+
+@dataclass(frozen=True)
 class Board:
     """The QEMU machine on which `verify` and `run` execute a target's code."""
 
-    architecture: Literal["arm", "riscv"]
-    """Chooses the cross compiler, the emulator and the startup code."""
+    architecture: str
+    """A key of `ARCHITECTURES`. It chooses the cross compiler, the emulator and the startup code."""
     machine: str
     memory_map: str
     """A linker script: its name in firmware/boards, or an absolute path."""
@@ -59,14 +115,20 @@ class Target:
     """None if the code runs on the host."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.instruction_set, InstructionSet):
+        if not any(kind.instruction_set == self.instruction_set for kind in BACKENDS):
             raise ValueError(f"{self.name}: {self.instruction_set!r} is not an InstructionSet")
         if unknown := [feature for feature in self.features if not isinstance(feature, Feature)]:
             raise ValueError(f"{self.name}: {unknown[0]!r} is not a Feature")
-        if Feature.DSP in self.features and self.instruction_set is not InstructionSet.THUMB2:
+        if Feature.DSP in self.features and self.instruction_set != InstructionSet.THUMB2:
             raise ValueError(f"{self.name}: the DSP extension needs Thumb-2")
         if Feature.HELIUM in self.features and Feature.DSP not in self.features:
             raise ValueError(f"{self.name}: Helium needs the DSP extension")
+
+    @cached_property
+    def backend(self) -> "Backend":
+        """Of the back ends for this instruction set, the one that uses the most of the target's features."""
+        able = [kind for kind in BACKENDS if kind.instruction_set == self.instruction_set]
+        return max((kind for kind in able if kind.needs <= self.features), key=lambda kind: len(kind.needs))(self)
 
     @property
     def alternatives(self) -> list["Target"]:
@@ -74,139 +136,98 @@ class Target:
         return [other for other in TARGETS.values() if other.recognised_by and other.guard != self.guard]
 
 
-_CORTEX_M = "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'"
-_THUMB1 = f"{_CORTEX_M} && __ARM_ARCH_ISA_THUMB == 1"
-_THUMB2 = f"{_CORTEX_M} && __ARM_ARCH_ISA_THUMB == 2 && !defined(__ARM_FEATURE_DSP)"
-_DSP = f"{_CORTEX_M} && defined(__ARM_FEATURE_DSP) && !defined(__ARM_FEATURE_MVE)"
-_HELIUM = f"{_CORTEX_M} && defined(__ARM_FEATURE_MVE)"
-# The kernels use all 32 registers, of which RV32E has half.
-_RV32IM = "defined(__riscv_mul) && __riscv_xlen == 32 && !defined(__riscv_32e)"
+class Backend:
+    """All that the rest of the compiler may know of an instruction set. The defaults describe plain C.
 
-_MAINLINE = frozenset({Feature.DIVIDE, Feature.UNALIGNED})
-_WITH_DSP = _MAINLINE | {Feature.DSP, Feature.FPU}
+    Each subclass lies in mcuplan/backends/NAME/backend.py, and inherits its parents' modules and templates too.
+    """
 
-_M0_BOARD = Board("arm", "mps2-an385", "mps2-an385.ld", stand_in="a Cortex-M3 that traps unaligned access")
+    instruction_set: ClassVar[InstructionSet]
+    needs: ClassVar[frozenset[Feature]] = frozenset()
+    architecture: ClassVar[Architecture | None] = None
+    channel_multiple: ClassVar[int] = 4
+    """The tuned kernels are fastest on a multiple of this many channels."""
+    argument_registers: ClassVar[int] = 4
+    """How many arguments of a call are passed in registers."""
+    divides_slowly: ClassVar[bool] = False
+    block_copy: ClassVar[str | None] = None
+    """A macro that defines a faster `memcpy`. It copies forwards, so it also moves bytes down."""
+    packs_complex_int16: ClassVar[bool] = False
+    """Whether complex.c.j2 can compute on two int16 in one word, given unaligned access."""
+    package_formats: ClassVar[tuple[str, ...]] = ("arduino", "zephyr", "esp-idf", "cmsis-pack")
+    """Those that have chips with such a core."""
+    needs_fpu_enabled: ClassVar[bool] = False
+    """Whether even integer kernels use the FPU's registers, so that an RTOS must enable and save them."""
 
-TARGETS = {
-    target.name: target
-    for target in (
-        Target(name="portable", instruction_set=InstructionSet.PORTABLE),
-        Target(
-            name="cortex-m0",
-            instruction_set=InstructionSet.THUMB1,
-            guard=_THUMB1,
-            recognised_by=f"{_THUMB1} && __ARM_ARCH < 8",
-            flags="-mcpu=cortex-m0",
-            timings="cortex-m0plus",
-            board=_M0_BOARD,
-        ),
-        Target(
-            name="cortex-m0plus",
-            instruction_set=InstructionSet.THUMB1,
-            guard=_THUMB1,
-            flags="-mcpu=cortex-m0plus",
-            timings="cortex-m0plus",
-            board=_M0_BOARD,
-        ),
-        Target(
-            name="cortex-m23",
-            instruction_set=InstructionSet.THUMB1,
-            features=frozenset({Feature.DIVIDE}),
-            guard=f"{_THUMB1} && __ARM_ARCH >= 8",
-            recognised_by=f"{_THUMB1} && __ARM_ARCH >= 8",
-            flags="-mcpu=cortex-m23",
-            board=Board("arm", "mps2-an505", "mps2-an505.ld", stand_in="a Cortex-M33 that traps unaligned access"),
-        ),
-        Target(
-            name="cortex-m3",
-            instruction_set=InstructionSet.THUMB2,
-            features=_MAINLINE,
-            guard=_THUMB2,
-            recognised_by=f"{_THUMB2} && __ARM_ARCH < 8",
-            flags="-mcpu=cortex-m3",
-            timings="cortex-m3",
-            board=Board("arm", "mps2-an385", "mps2-an385.ld"),
-        ),
-        Target(
-            name="cortex-m4",
-            instruction_set=InstructionSet.THUMB2,
-            features=_WITH_DSP,
-            guard=_DSP,
-            recognised_by=f"{_DSP} && __ARM_ARCH < 8",
-            flags="-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16",
-            timings="cortex-m4",
-            board=Board("arm", "mps2-an386", "mps2-an385.ld"),
-        ),
-        Target(
-            name="cortex-m7",
-            instruction_set=InstructionSet.THUMB2,
-            features=_WITH_DSP,
-            guard=_DSP,
-            flags="-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16",
-            board=Board("arm", "mps2-an500", "mps2-an500.ld"),
-        ),
-        Target(
-            name="cortex-m33",
-            instruction_set=InstructionSet.THUMB2,
-            features=_WITH_DSP,
-            guard=_DSP,
-            recognised_by=f"{_DSP} && __ARM_ARCH >= 8",
-            flags="-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16",
-            board=Board("arm", "mps2-an505", "mps2-an505.ld"),
-        ),
-        Target(
-            name="cortex-m33-nodsp",
-            instruction_set=InstructionSet.THUMB2,
-            features=_MAINLINE,
-            guard=_THUMB2,
-            recognised_by=f"{_THUMB2} && __ARM_ARCH >= 8",
-            flags="-mcpu=cortex-m33+nodsp",
-            board=Board("arm", "mps2-an505", "mps2-an505.ld", stand_in="a Cortex-M33 with the DSP extension"),
-        ),
-        Target(
-            name="cortex-m55",
-            instruction_set=InstructionSet.THUMB2,
-            features=_WITH_DSP | {Feature.HELIUM},
-            guard=_HELIUM,
-            recognised_by=_HELIUM,
-            flags="-mcpu=cortex-m55 -mfloat-abi=hard",
-            timings="cortex-m55",
-            board=Board("arm", "mps3-an547", "mps3-an547.ld"),
-        ),
-        Target(
-            name="cortex-m85",
-            instruction_set=InstructionSet.THUMB2,
-            features=_WITH_DSP | {Feature.HELIUM},
-            guard=_HELIUM,
-            flags="-march=armv8.1-m.main+mve.fp+fp.dp -mfloat-abi=hard",  # gcc 12 has no -mcpu=cortex-m85.
-            board=Board("arm", "mps3-an547", "mps3-an547.ld", stand_in="a Cortex-M55, which has the same Helium"),
-        ),
-        Target(
-            name="rv32imc",
-            instruction_set=InstructionSet.RISCV,
-            features=frozenset({Feature.DIVIDE}),
-            guard=_RV32IM,
-            recognised_by=f"{_RV32IM} && !defined(__riscv_atomic) && !defined(__riscv_flen)",
-            flags="-march=rv32imc -mabi=ilp32",
-            board=Board("riscv", "virt", "virt.ld", cpu="rv32,a=false,f=false,d=false"),
-        ),
-        Target(
-            name="rv32imac",
-            instruction_set=InstructionSet.RISCV,
-            features=frozenset({Feature.DIVIDE}),
-            guard=_RV32IM,
-            recognised_by=f"{_RV32IM} && defined(__riscv_atomic) && !defined(__riscv_flen)",
-            flags="-march=rv32imac -mabi=ilp32",
-            board=Board("riscv", "virt", "virt.ld", cpu="rv32,f=false,d=false"),
-        ),
-        Target(
-            name="rv32imafc",
-            instruction_set=InstructionSet.RISCV,
-            features=frozenset({Feature.DIVIDE, Feature.FPU}),
-            guard=f"{_RV32IM} && defined(__riscv_flen)",
-            recognised_by=f"{_RV32IM} && defined(__riscv_flen)",
-            flags="-march=rv32imafc -mabi=ilp32f",
-            board=Board("riscv", "virt", "virt.ld", cpu="rv32,d=false"),
-        ),
-    )
-}
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @classmethod
+    def targets(cls) -> list[Target]:
+        return []
+
+    @classmethod
+    def folders(cls) -> list[str]:
+        """Its own folder in backends/, and then those of its parents."""
+        return [kind.__module__.split(".")[-2] for kind in cls.__mro__ if Backend in kind.__mro__[1:]]
+
+    @property
+    def name(self) -> str:
+        return self.folders()[0]
+
+    @property
+    def has_float_unit(self) -> bool:
+        return Feature.FPU in self.target.features
+
+    @property
+    def has_soft_floats(self) -> bool:
+        """Whether floats are known to be computed in software. Of `portable`, that is not known."""
+        return not self.has_float_unit
+
+    @property
+    def reads_unaligned(self) -> bool:
+        return Feature.UNALIGNED in self.target.features
+
+    @property
+    def pack_conditions(self) -> list[str]:
+        """The XML elements by which a CMSIS-Pack selects the cores that can run the code."""
+        return []
+
+    def modules(self, name: str) -> list[ModuleType]:
+        """The module of this name in each of its folders that has one. They are imported only when asked for."""
+        paths = (f"mcuplan.backends.{folder}.{name}" for folder in self.folders())
+        return [importlib.import_module(path) for path in paths if importlib.util.find_spec(path)]
+
+    def module(self, name: str) -> ModuleType:
+        return self.modules(name)[0]
+
+    def templates(self, name: str) -> list[str]:
+        """The template of this name in each of its folders under templates/backends that has one."""
+        paths = (f"backends/{folder}/{name}.c.j2" for folder in self.folders())
+        return [path for path in paths if (TEMPLATES / path).is_file()]
+
+
+BACKENDS: list[type[Backend]] = []
+ARCHITECTURES: dict[str, Architecture] = {}
+TARGETS: dict[str, Target] = {}
+
+B = TypeVar("B", bound=type[Backend])
+
+
+def _place_in_lists(target: Target) -> tuple[bool, list[str]]:
+    """`portable` comes first. Numbers are compared as numbers, so that the M4 comes before the M23."""
+    return target.board is not None, [part.zfill(4) for part in re.split(r"(\d+)", target.name)]
+
+
+def register_backend(backend: B) -> B:
+    BACKENDS.append(backend)
+    targets = [*TARGETS.values(), *backend.targets()]
+    TARGETS.clear()
+    TARGETS.update({target.name: target for target in sorted(targets, key=_place_in_lists)})
+    if backend.architecture:
+        ARCHITECTURES[backend.architecture.name] = backend.architecture
+    return backend
+
+
+for _path in sorted(Path(__file__).parent.glob("backends/*/backend.py")):
+    importlib.import_module(f"mcuplan.backends.{_path.parent.name}.backend")

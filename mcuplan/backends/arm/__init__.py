@@ -1,0 +1,1 @@
+"""What the back ends for Cortex-M share."""

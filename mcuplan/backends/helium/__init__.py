@@ -1,0 +1,1 @@
+"""Arm's vector extension: Cortex-M55 and M85."""

@@ -1,0 +1,1 @@
+"""Plain C99, for any processor."""
