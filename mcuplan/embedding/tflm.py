@@ -29,7 +29,7 @@ class TflmPlan:
     metadata_name = "OfflineMemoryAllocation"
 
     def __init__(self, model: Model) -> None:
-        root = Schema(model.format).root(model.content)
+        root = Schema("tflite").root(model.content)
         tables = [root.Subgraphs(index) for index in range(root.SubgraphsLength())]
         self._subgraph_count = len(tables)
         self._origins = [(number, i) for number, table in enumerate(tables) for i in range(table.TensorsLength())]

@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Origin = tuple[int, int]
-"""The index of a subgraph in the file, and that of a tensor or an operator within it."""
+"""The index of a subgraph in the file, and that of a tensor or an operator within it.
+
+An ONNX file has only subgraph 0. All operators that one of its nodes becomes have that node's index.
+"""
 
 NUMERIC_TYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "float16", "float32"),
@@ -52,6 +55,15 @@ class Tensor:
     """The file gives no shape, and does not say that it is a scalar either."""
     stored_sparse: bool = False
     """The file holds it in a sparse format, which `data` no longer shows."""
+    batch_axes: tuple[int, ...] | None = None
+    """The axes of an input that count samples, if the file tells. ONNX does, by the names of its open sizes."""
+
+    @property
+    def open_lengths(self) -> tuple[int, ...]:
+        """The unknown axes other than the batch, which is by default the first axis of any input but a vector."""
+        usual = (0,) if len(self.shape) > 1 else ()
+        batch = usual if self.batch_axes is None else self.batch_axes
+        return tuple(axis for axis in self.unknown_axes if axis not in batch)
 
     @property
     def is_numeric(self) -> bool:
@@ -117,6 +129,8 @@ class Operator:
     intermediates: tuple[Tensor, ...] = ()
     subgraphs: tuple[Graph, ...] = ()
     origin: Origin | None = None
+    node: str = ""
+    """The ONNX node that it was translated from, as messages name it: "Conv (node 3, 'stem')"."""
     spare_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The options that the file sets and the class has no field for. `ops.spare_options` says which are harmless."""
     keeps_last_bit: bool = False
@@ -180,10 +194,18 @@ class Operator:
         )
 
     def __str__(self) -> str:
-        if self.origin is None:
-            return self.kind
+        if self.node or self.origin is None:
+            return self.node or self.kind
         subgraph, index = self.origin
         return f"{self.kind} (operator {index}{f' of subgraph {subgraph}' if subgraph else ''})"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Untranslated(Operator):
+    """Stands for an ONNX node that cannot be compiled. It is an error only if the outputs that are wanted need it."""
+
+    reason: str
+    """A whole message. A node that only lacks the shape of an earlier one's output repeats that one's message."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +230,16 @@ class Graph:
 
     def writers(self) -> dict[Tensor, Operator]:
         return {tensor: operator for operator in self.operators for tensor in operator.outputs}
+
+    def without_dead_code(self) -> Graph:
+        """The graph without the operators that neither the outputs nor the state depend on."""
+        needed = set(self.outputs)
+        kept = []
+        for operator in reversed(self.operators):
+            if operator.is_stateful or not needed.isdisjoint(operator.outputs):
+                needed.update(operator.inputs)
+                kept.append(operator)
+        return replace(self, operators=tuple(reversed(kept)))
 
     def substituted(self, replacements: Mapping[Tensor, Tensor]) -> Graph:
         return Graph(
@@ -238,10 +270,25 @@ class Model:
     """A model file, read and found well-formed."""
 
     path: Path
-    format: Literal["tflite", "circle"]
+    format: Literal["tflite", "circle", "onnx"]
     content: bytes = field(repr=False)
+    """The whole model. An ONNX model's external weights are inside."""
     graphs: tuple[Graph, ...] = field(repr=False)
     signatures: tuple[Signature, ...]
+    weight_files: tuple[Path, ...] = ()
+    """The other files that were read with it."""
+    translate: Callable[[tuple[Shape | None, ...]], Graph] | None = field(default=None, repr=False)
+    """Gives an ONNX model's graph for a shape of each input, or None where no shape is chosen. It caches its graphs."""
+
+    def for_shapes(self, shapes: Mapping[Tensor, Shape]) -> Model:
+        """The model to compile when some inputs have these shapes.
+
+        Only ONNX needs this, since the operators that a node becomes depend on its shapes. The new inputs still have
+        their `unknown_axes`.
+        """
+        if self.translate is None:
+            return self
+        return replace(self, graphs=(self.translate(tuple(map(shapes.get, self.graphs[0].inputs))),))
 
     @property
     def sha256(self) -> str:
