@@ -19,6 +19,8 @@ import numpy as np
 from circle_schema import circle
 from flatbuffers import flexbuffers
 
+from mcuplan.formats.tflite.option_tables import table_name
+
 CODES = circle.BuiltinOperator.BuiltinOperator
 TABLES = circle.BuiltinOptions.BuiltinOptions
 TYPES = circle.TensorType.TensorType
@@ -27,14 +29,6 @@ ENUMS = {
     "padding": circle.Padding.Padding,
     "mode": circle.MirrorPadMode.MirrorPadMode,
     "weights_format": circle.FullyConnectedOptionsWeightsFormat.FullyConnectedOptionsWeightsFormat,
-}
-# The operators whose option table is not named after them.
-SHARED_TABLES = {
-    "Pool2DOptions": ["AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"],
-    "ReducerOptions": ["MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"],
-    "MaximumMinimumOptions": ["MAXIMUM", "MINIMUM"],
-    "L2NormOptions": ["L2_NORMALIZATION"],
-    "SequenceRNNOptions": ["UNIDIRECTIONAL_SEQUENCE_RNN"],
 }
 # LiteRT accepts version 1 of every other operator, and TFLM ignores versions.
 VERSIONS = {"BROADCAST_TO": 2}
@@ -239,8 +233,8 @@ class _AlignedBuffer(circle.Buffer.BufferT):
         return super().Pack(builder)
 
 
-def _table(table_name, /, **fields):
-    table = getattr(getattr(circle, table_name), f"{table_name}T")()
+def _table(schema_name, /, **fields):
+    table = getattr(getattr(circle, schema_name), f"{schema_name}T")()
     attributes = {attribute.lower(): attribute for attribute in vars(table)}
     for key, value in fields.items():
         setattr(table, attributes[key.replace("_", "")], value)
@@ -260,11 +254,7 @@ def _compressed_level(kept):
 
 
 def _options_table(kind):
-    if not hasattr(CODES, kind):
-        return None
-    shared = (table for table, kinds in SHARED_TABLES.items() if kind in kinds)
-    own = (table for table in vars(TABLES) if table.upper() == f"{kind.replace('_', '')}OPTIONS")
-    return next(shared, None) or next(own, None)
+    return table_name(kind) if hasattr(CODES, kind) else None
 
 
 def _option(key, value):

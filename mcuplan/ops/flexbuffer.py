@@ -3,7 +3,7 @@
 import math
 import struct
 import typing
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Any
@@ -15,15 +15,16 @@ from mcuplan.errors import InvalidModelError, UnsupportedModelError
 
 _LONGEST_LIST = 10_000
 _TYPE_NAMES = {int: "a whole number of 32 bits", float: "a finite number", bool: "true or false", str: "text"}
+_DAMAGE = (struct.error, LookupError, TypeError, ValueError, OverflowError, AssertionError)
 
 
 def decoded_options(settings: bytes, types: dict[str, Any], required: Iterable[str]) -> dict[str, Any]:
     """The entries of a FlexBuffer map that `types` names, each converted to its type. Keys match in any case."""
     names = {name.lower(): name for name in types}
     try:
-        entries = _entries(settings) if types and settings else {}
+        entries = {key.lower(): entry for key, entry in _entries(settings).items()} if types and settings else {}
         stored = {name: _plain(entries[key]) for key, name in names.items() if key in entries}
-    except (struct.error, LookupError, TypeError, ValueError, OverflowError, AssertionError) as error:
+    except _DAMAGE as error:
         raise InvalidModelError("its options are damaged, or are not a FlexBuffer map of plain values") from error
     options = {name: converted(name, value, types[name]) for name, value in stored.items() if value is not None}
     if missing := [name for name in required if name not in options]:
@@ -31,10 +32,22 @@ def decoded_options(settings: bytes, types: dict[str, Any], required: Iterable[s
     return options
 
 
+def other_options(settings: bytes, known: Container[str]) -> dict[str, Any]:
+    """The whole numbers in a FlexBuffer map under keys that are not `known`. They do not affect our result.
+
+    A written file needs them, because TFLM finds an option by its position among the sorted keys.
+    """
+    try:
+        entries = _entries(settings) if settings else {}
+        return {key: entry.AsInt for key, entry in entries.items() if key.lower() not in known and entry.IsInt}
+    except _DAMAGE:
+        return {}
+
+
 def _entries(settings: bytes) -> dict[str, Any]:
     entries = flexbuffers.GetRoot(settings).AsMap
     limits.require("the number of its options", len(entries), _LONGEST_LIST)
-    return {entries.Keys[index].AsKey.lower(): entries[index] for index in range(len(entries))}
+    return {entries.Keys[index].AsKey: entries[index] for index in range(len(entries))}
 
 
 def _plain(reference: Any, may_be_list: bool = True) -> Any:

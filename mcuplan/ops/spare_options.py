@@ -9,31 +9,41 @@ from typing import Any
 
 from mcuplan.ir.graph import OMITTED, Operator
 
-_INDEX_TYPES = {2: "int32", 4: "int64"}
-"""By their numbers in the schema."""
+_INDEX_TYPES = {"int32": 2, "int64": 4}
+"""Their numbers in the schema."""
+
+
+def _index_type(operator: Operator) -> int:
+    return _INDEX_TYPES.get(operator.output.type, 0)
+
+
+def _output_count(operator: Operator) -> int:
+    return len(operator.outputs)
+
+
+IMPLIED: Mapping[tuple[str, str], Callable[[Operator], int]] = {
+    ("ARG_MAX", "outputtype"): _index_type,
+    ("ARG_MIN", "outputtype"): _index_type,
+    ("SHAPE", "outtype"): _index_type,
+    ("PACK", "valuescount"): lambda operator: len(operator.inputs),
+    ("SPLIT", "numsplits"): _output_count,
+    ("SPLIT_V", "numsplits"): _output_count,
+    ("UNPACK", "num"): _output_count,
+    ("DEPTHWISE_CONV_2D", "depthmultiplier"): lambda operator: operator.inputs[1].shape[-1] // operator.input.shape[-1],
+}
+"""The options that only repeat what the operands say, each with the value that the operands give it."""
 
 
 def _always(operator: Operator, value: Any) -> bool:
     return True
 
 
-def _is_output_type(operator: Operator, value: int) -> bool:
-    return _INDEX_TYPES.get(value) == operator.output.type
-
-
-def _is_output_count(operator: Operator, value: int) -> bool:
-    return value == len(operator.outputs)
+def _agrees_with(implied: Callable[[Operator], int]) -> Callable[[Operator, Any], bool]:
+    return lambda operator, value: value == implied(operator)
 
 
 WITHOUT_EFFECT: Mapping[tuple[str, str], Callable[[Operator, Any], bool]] = {
-    # These only repeat what the operands say, and must agree with them.
-    ("ARG_MAX", "outputtype"): _is_output_type,
-    ("ARG_MIN", "outputtype"): _is_output_type,
-    ("SHAPE", "outtype"): _is_output_type,
-    ("PACK", "valuescount"): lambda operator, value: value == len(operator.inputs),
-    ("SPLIT", "numsplits"): _is_output_count,
-    ("SPLIT_V", "numsplits"): _is_output_count,
-    ("UNPACK", "num"): _is_output_count,
+    **{key: _agrees_with(implied) for key, implied in IMPLIED.items()},
     # LiteRT takes these from the operands, whatever the options say.
     ("CAST", "indatatype"): _always,
     ("CAST", "outdatatype"): _always,

@@ -108,7 +108,8 @@ def _check(operator: Operator) -> None:
         if not limit.holds(operator):
             verdict = "invalid" if limit.error is InvalidModelError else "not supported"
             raise limit.error(f"{verdict}, as it breaks this rule: {limit.sentence}")
-    if problem := unhonoured_option(operator):
+    # The options of a custom operator have no schema, so a runtime ignores those that it does not know, and so do we.
+    if not (definition and definition.is_custom) and (problem := unhonoured_option(operator)):
         raise UnsupportedModelError(problem)
 
 

@@ -1,1 +1,1 @@
-"""Reads the flatbuffers of .tflite and .circle files."""
+"""Reads the flatbuffers of .tflite and .circle files, and writes those of .tflite files."""

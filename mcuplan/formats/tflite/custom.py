@@ -11,7 +11,7 @@ from mcuplan.errors import naming
 from mcuplan.formats.tflite.operators import option_fields, padded_inputs
 from mcuplan.ir.graph import Operator
 from mcuplan.ops.custom import Custom
-from mcuplan.ops.flexbuffer import decoded_options
+from mcuplan.ops.flexbuffer import decoded_options, other_options
 from mcuplan.ops.registry import OPERATORS
 
 
@@ -29,5 +29,6 @@ def built_in(custom: Custom) -> Operator | None:
             if field.name in types and field.default is dataclasses.MISSING
         ]
         options = decoded_options(custom.settings, types, required)
+        options["spare_options"] = other_options(custom.settings, types)
         operator: Operator = cls(inputs=padded_inputs(cls, custom.inputs, custom.outputs), **common, **options)
         return operator

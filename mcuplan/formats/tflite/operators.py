@@ -19,7 +19,7 @@ from mcuplan.ops.registry import OPERATORS
 
 _MOST_OPERANDS = 10_000
 _BUILTIN_CODE_SLOT = 3
-_SUBGRAPH = "subgraphindex"
+SUBGRAPH_OPTION = "subgraphindex"
 """How the name of an option ends if it refers to a subgraph, as `then_subgraph_index` does."""
 _CIRCLE_SPELLINGS = {"adjx": "adjointlhs", "adjy": "adjointrhs"}
 """The classes' fields go by Circle's names for the two options that the schemas call differently."""
@@ -65,7 +65,7 @@ def read_operator(
         **common,
         inputs=inputs,
         intermediates=operands("Intermediates"),
-        subgraphs=tuple(subgraph(index) for name, index in options.items() if name.endswith(_SUBGRAPH)),
+        subgraphs=tuple(subgraph(index) for name, index in options.items() if name.endswith(SUBGRAPH_OPTION)),
         spare_options=_spare(options, fields, stored),
         **{name: _converted(name, options[key], to) for key, (name, to) in fields.items() if key in options},
     )
@@ -99,7 +99,7 @@ def _custom_options(table: Any) -> bytes:
 
 def _spare(options: dict[str, Any], fields: Container[str], stored: Any) -> dict[str, Any]:
     """The options that the file sets to something other than zero or empty, and that the class has no field for."""
-    spare = {key: value for key, value in options.items() if key not in fields and not key.endswith(_SUBGRAPH)}
+    spare = {key: value for key, value in options.items() if key not in fields and not key.endswith(SUBGRAPH_OPTION)}
     if stored and has_unknown_fields(stored):
         spare["from a newer version of the format"] = True
     return {key: value for key, value in spare.items() if (len(value) if hasattr(value, "__len__") else value)}

@@ -8,9 +8,11 @@ from flatbuffers import number_types
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
+from mcuplan.formats.tflite.bits import NARROW_TYPES, unpacked
 from mcuplan.formats.tflite.schema import Schema, scalar_in_slot
 from mcuplan.formats.tflite.sparse import expanded
 from mcuplan.formats.tflite.tables import numbers, text
+from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import NUMERIC_TYPES, Array, Origin, Quantization, Shape, Tensor
 
 _STORAGE_SLOT = 10
@@ -18,7 +20,8 @@ _STORAGE_SLOT = 10
 
 
 def read_tensor(table: Any, stored: memoryview, origin: Origin, schema: Schema) -> Tensor:
-    type = (schema.name_in("TensorType", table.Type()) or f"type {table.Type()}").lower()
+    bits = NARROW_TYPES.get(table.Type())
+    type = f"int{bits}" if bits else (schema.name_in("TensorType", table.Type()) or f"type {table.Type()}").lower()
     shape = tuple(numbers(table, "Shape", limits.RANK))
     if min(shape, default=0) < 0:
         raise InvalidModelError(f"its shape {list(shape)} has a negative size")
@@ -35,7 +38,7 @@ def read_tensor(table: Any, stored: memoryview, origin: Origin, schema: Schema) 
             raise UnsupportedModelError(f"sparse weights of type {type} are not supported")
         data = expanded(sparsity, _values(stored, type, (len(stored) // itemsize,)), shape, schema)
     else:
-        data = _values(stored, type, shape) if len(stored) and type in (*NUMERIC_TYPES, "int4") else None
+        data = _values(stored, type, shape, bits) if len(stored) and (bits or type in NUMERIC_TYPES) else None
     if data is not None:
         type = data.dtype.name
     signature = numbers(table, "ShapeSignature", limits.RANK)
@@ -53,14 +56,13 @@ def read_tensor(table: Any, stored: memoryview, origin: Origin, schema: Schema) 
     )
 
 
-def _values(stored: memoryview, type: str, shape: Shape) -> Array:
+def _values(stored: memoryview, type: str, shape: Shape, bits: int | None = None) -> Array:
     count = math.prod(shape)
-    expected = (count + 1) // 2 if type == "int4" else count * np.dtype(type).itemsize
+    expected = ceil_div(count * bits, 8) if bits else count * np.dtype(type).itemsize
     if len(stored) != expected:
         raise InvalidModelError(f"its buffer has {len(stored):,} bytes, but {type} {list(shape)} takes {expected:,}")
-    if type == "int4":
-        packed = np.frombuffer(stored, np.int8)  # Each byte holds two signed values, the first in its low half.
-        return np.stack([packed << 4 >> 4, packed >> 4], axis=1).ravel()[:count].reshape(shape)
+    if bits:
+        return unpacked(stored, bits)[:count].reshape(shape)
     if type == "bool":
         return np.frombuffer(stored, np.uint8).astype(bool).reshape(shape)
     return np.frombuffer(stored, np.dtype(type).newbyteorder("<")).reshape(shape)
