@@ -10,6 +10,7 @@ from typing import Any
 from mcuplan.codegen.jinja import environment
 from mcuplan.codegen.prototypes import read_prototype
 from mcuplan.codegen.text import c_arguments
+from mcuplan.installation import TEMPLATES
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Context
 from mcuplan.names import Namespace, identifier
@@ -69,7 +70,8 @@ class Definitions:
         if code not in self._defined:
             file, _, macro = code.macro.rpartition(".")
             if file not in self._modules:
-                template = environment().get_template(Path("kernels", f"{file}.c.j2").as_posix())
+                folder = "backends" if (TEMPLATES / "backends" / f"{file}.c.j2").is_file() else "kernels"
+                template = environment().get_template(Path(folder, f"{file}.c.j2").as_posix())
                 self._modules[file] = template.make_module(self._variables)
             name = f"{self._prefix}_{self._unique_name(code)}"
             text = getattr(self._modules[file], macro)(name, **code.parameters)
