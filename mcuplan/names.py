@@ -25,6 +25,10 @@ _SYSTEM_HEADERS = """
 """.split()
 
 
+def is_identifier(text: str) -> bool:
+    return text.isascii() and text.isidentifier() and text not in KEYWORDS
+
+
 def identifier(text: str, fallback: str) -> str:
     """A C identifier of the text's letters and digits: "café/2" gives "cafe_2", and "2d" gives `fallback` + "_2d"."""
     letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()

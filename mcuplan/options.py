@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypedDict, get_args
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.names import KEYWORDS
+from mcuplan.names import is_identifier
 from mcuplan.targets import TARGETS
 from mcuplan.units import parse_clock, parse_time
 
@@ -106,7 +106,7 @@ class Options:
             if isinstance(getattr(self, name), str):
                 raise UsageError(f"{name} takes a list of strings, not one string")
         for function in self.custom.values():
-            if not (function.isascii() and function.isidentifier()) or function in KEYWORDS:
+            if not is_identifier(function):
                 raise UsageError(f"{function!r} is not the name of a C function")
 
     @property

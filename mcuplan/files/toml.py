@@ -1,66 +1,73 @@
-"""Reads users' TOML files strictly: an unknown key or a wrong value is an error that names the key."""
+"""Reads users' TOML files into typed tables. An unknown key or a wrong value is an error that names the key."""
 
 import difflib
+import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+import msgspec
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.files import read_text
-
-Reader = Callable[[Any], Any]
-"""Checks a value from the file, and returns it in the form that the program uses."""
-Result = TypeVar("Result")
+from mcuplan.files.text import read_text
+from mcuplan.units import parse_size
 
 
-def read_toml(path: Path | str, read: Callable[[dict[str, Any]], Result]) -> Result:
+class Table(msgspec.Struct, forbid_unknown_fields=True):
+    """The base of every kind of table. A subclass declares its keys as fields."""
+
+
+class Bytes(int):
+    """A field's type for a number of bytes, which the file may write as "16K".
+
+    A field may have any class that checks a value from the file in its constructor, as this one does.
+    """
+
+    def __new__(cls, value: int | str) -> Self:
+        return super().__new__(cls, parse_size(value))
+
+
+T = TypeVar("T", bound=Table)
+
+
+def read_toml(path: Path | str, kind: type[T]) -> T:
     content = read_text(path)
-    try:
-        return read(tomllib.loads(content))
-    except (UsageError, ValueError) as error:
-        raise UsageError(f"{path}: {error}") from None
-    except RecursionError:
-        raise UsageError(f"{path}: values are nested too deeply") from None
+    with naming(path):
+        try:
+            return as_table(tomllib.loads(content), kind)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        except RecursionError:
+            raise UsageError("values are nested too deeply") from None
 
 
-def fields(value: Any, readers: Mapping[str, Reader]) -> dict[str, Any]:
-    """The entries of a table, each passed through the reader for its key. Keys match in any case."""
-    found = {}
-    for spelling, entry in table(value).items():
-        key = one_of(readers, "key")(spelling)
-        if key in found:
+def as_table(entries: Mapping[str, Any], kind: type[T]) -> T:
+    """The table's own keys match in any case."""
+    by_key: dict[str, Any] = {}
+    for spelling, entry in entries.items():
+        if (key := one_of(spelling, kind.__struct_fields__, "key")) in by_key:
             raise UsageError(f"{key} is given twice")
-        with naming(key):
-            found[key] = readers[key](entry)
-    return found
+        by_key[key] = entry
+    try:
+        return msgspec.convert(by_key, kind, dec_hook=_constructed)
+    except msgspec.ValidationError as error:
+        message = str(error).replace(" | null", "")  # TOML has no null: such a key is left out instead.
+        raise UsageError(re.sub(r"(?s)(.*) - at `\$\.(.*)`", r"\2: \1", message)) from None
 
 
-def such_that(expected: str, holds: Callable[[Any], object]) -> Reader:
-    def read(value: Any) -> Any:
-        if not holds(value):
-            raise UsageError(f"expected {expected}, but found {value!r}")
-        return value
-
-    return read
-
-
-def one_of(choices: Collection[str], noun: str) -> Reader:
-    def read(value: Any) -> str:
-        word: str = text(value).lower()
-        if word not in choices:
-            close = difflib.get_close_matches(word, choices, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
-            raise UsageError(f"unknown {noun} {value!r}; {hint}")
-        return word
-
-    return read
+def one_of(spelling: str, choices: Collection[str], noun: str) -> str:
+    """The choice that is meant, in any case."""
+    word = spelling.lower()
+    if word not in choices:
+        close = difflib.get_close_matches(word, choices, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+        raise UsageError(f"unknown {noun} {spelling!r}; {hint}")
+    return word
 
 
-def list_of(read: Reader) -> Reader:
-    return lambda value: tuple(map(read, _list(value)))
-
-
-table = such_that("a table", lambda value: isinstance(value, dict))
-text = such_that("text in quotes", lambda value: isinstance(value, str))
-_list = such_that("a list in brackets", lambda value: isinstance(value, list))
+def _constructed(kind: type, value: object) -> object:
+    try:
+        return kind(value)
+    except UsageError as error:
+        raise ValueError(str(error)) from None  # msgspec adds the key to the message of a ValueError.

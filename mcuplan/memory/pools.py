@@ -2,71 +2,78 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, structs
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.files.toml import Reader, fields, list_of, one_of, read_toml, such_that, table, text
+from mcuplan.files.toml import Bytes, Table, as_table, one_of, read_toml
 from mcuplan.memory.problem import Pool
 from mcuplan.targets import TARGETS
-from mcuplan.units import LARGEST, parse_size
+from mcuplan.units import LARGEST
 
 _LARGEST_ALIGNMENT = 1 << 16
+_Count = Annotated[int, Meta(ge=0, le=LARGEST)]
+_Rate = Annotated[float, Meta(ge=1e-15, le=LARGEST)]
+
+
+class _PoolsFile(Table):
+    pools: dict[str, dict[str, Any]] = {}
+
+
+class _PoolTable(Table):
+    """A `Pool` as the file has it. A key that is left out gets the default of `Pool`."""
+
+    kind: str = "workspace"
+    size_hint_bytes: Bytes | None = None
+    alignment: Bytes | None = None
+    clock_frequency_hz: _Rate | None = None
+    read_bandwidth_bytes_per_cycle: _Rate | None = None
+    write_bandwidth_bytes_per_cycle: _Rate | None = None
+    read_latency_cycles: _Count = 0
+    write_latency_cycles: _Count = 0
+    target_burst_bytes: dict[str, Bytes] = {}
+    targets: tuple[str, ...] | None = None
+    is_internal: bool = False
+    section: str | None = None
+    tensors: tuple[str, ...] = ()
+    inputs: tuple[_Count, ...] = ()
+    outputs: tuple[_Count, ...] = ()
 
 
 def read_pools(path: Path | str) -> tuple[Pool, ...]:
     """The pools, in the file's order."""
-    return read_toml(path, _pools)
-
-
-def _pools(document: dict[str, Any]) -> tuple[Pool, ...]:
     pools = []
-    for name, entry in fields(document, {"pools": table}).get("pools", {}).items():
-        with naming(f"pool {name!r}"):
-            pools.append(_pool(name, entry))
+    for name, entries in read_toml(path, _PoolsFile).pools.items():
+        with naming(f"{path}: pool {name!r}"):
+            pools.append(_checked(_pool(name, as_table(entries, _PoolTable))))
     if not pools:
-        raise UsageError("there are no pools; start each with a line like [pools.sram]")
+        raise UsageError(f"{path}: there are no pools; start each with a line like [pools.sram]")
     return tuple(pools)
 
 
-def _pool(name: str, entry: Any) -> Pool:
-    pool = Pool(name, **fields(entry, _FIELDS))
-    if not name:
+def _pool(name: str, table: _PoolTable) -> Pool:
+    values: dict[str, Any] = structs.asdict(table) | {
+        "kind": one_of(table.kind, ("workspace", "constant"), "kind"),
+        "clock_frequency_hz": table.clock_frequency_hz and max(round(table.clock_frequency_hz), 1),
+        "target_burst_bytes": {one_of(key, TARGETS, "target"): size for key, size in table.target_burst_bytes.items()},
+        "targets": table.targets and tuple(one_of(target, TARGETS, "target") for target in table.targets),
+    }
+    return Pool(name, **{key: value for key, value in values.items() if value is not None})
+
+
+def _checked(pool: Pool) -> Pool:
+    if not pool.name:
         raise UsageError("a pool needs a name")
+    if pool.alignment.bit_count() != 1 or pool.alignment > _LARGEST_ALIGNMENT:
+        raise UsageError(f"alignment: expected a power of two up to {_LARGEST_ALIGNMENT}, but found {pool.alignment}")
+    if 0 in pool.target_burst_bytes.values():
+        raise UsageError("target_burst_bytes: a burst has at least one byte")
     if pool.kind == "constant" and (pool.inputs or pool.outputs):
         raise UsageError("inputs and outputs are written, so they cannot be in a constant pool")
+    # The section's name goes into a C string, and from there to the assembler.
+    if pool.section is not None and not re.fullmatch(r"[A-Za-z0-9._$]+", pool.section):
+        raise UsageError(f"section: expected a name made of letters, digits, '.', '_' and '$', not {pool.section!r}")
     if pool.kind == "workspace" and pool.section and not pool.is_internal:
         raise UsageError("section: only storage that the generated code owns has one; add is_internal = true")
     return pool
-
-
-def _alignment(value: Any) -> int:
-    alignment = parse_size(value)
-    if alignment.bit_count() != 1 or alignment > _LARGEST_ALIGNMENT:
-        raise UsageError(f"expected a power of two up to {_LARGEST_ALIGNMENT}, but found {value!r}")
-    return alignment
-
-
-_count = such_that("a whole number, 0 or more", lambda value: type(value) is int and 0 <= value <= LARGEST)
-_rate = such_that("a number above 0", lambda value: type(value) in (int, float) and 1 / LARGEST < value <= LARGEST)
-
-_FIELDS: dict[str, Reader] = {
-    "kind": one_of(("workspace", "constant"), "kind"),
-    "size_hint_bytes": parse_size,
-    "alignment": _alignment,
-    "clock_frequency_hz": lambda value: max(round(_rate(value)), 1),
-    "read_bandwidth_bytes_per_cycle": _rate,
-    "write_bandwidth_bytes_per_cycle": _rate,
-    "read_latency_cycles": _count,
-    "write_latency_cycles": _count,
-    "target_burst_bytes": lambda value: fields(value, dict.fromkeys(TARGETS, lambda size: _rate(parse_size(size)))),
-    "targets": list_of(one_of(TARGETS, "target")),
-    "is_internal": such_that("true or false", lambda value: isinstance(value, bool)),
-    # The name goes into a C string, and from there to the assembler.
-    "section": such_that(
-        "a name made of letters, digits, '.', '_' and '$'",
-        lambda value: isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9._$]+", value),
-    ),
-    "tensors": list_of(text),
-    "inputs": list_of(_count),
-    "outputs": list_of(_count),
-}

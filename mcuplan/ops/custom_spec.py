@@ -9,8 +9,8 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from mcuplan.errors import InvalidModelError, UsageError, naming
-from mcuplan.files.toml import fields, list_of, one_of, read_toml, such_that, table
-from mcuplan.names import KEYWORDS
+from mcuplan.files.toml import Table, as_table, one_of, read_toml
+from mcuplan.names import is_identifier
 from mcuplan.ops.flexbuffer import converted
 from mcuplan.units import parse_size
 
@@ -69,70 +69,79 @@ class CustomSpec:
     options: Mapping[str, Option] = field(default_factory=dict)
 
 
+class _SpecFile(Table):
+    operators: dict[str, dict[str, Any]] = {}
+
+
+class _OperatorTable(Table):
+    function: str | None = None
+    init: str | None = None
+    state_bytes: int | str = 0
+    scratch_bytes: int | str = 0
+    output_shapes: tuple[str | tuple[int | str, ...], ...] | None = None
+    options: dict[str, str | dict[str, Any]] = {}
+
+
+class _OptionTable(Table):
+    type: str
+    default: Any = None
+
+
 def read_custom_specs(path: Path | str) -> dict[str, CustomSpec]:
     """By the name of the operator."""
-    return read_toml(path, _specs)
-
-
-def _specs(document: dict[str, Any]) -> dict[str, CustomSpec]:
     specs = {}
-    for name, entry in fields(document, {"operators": table}).get("operators", {}).items():
-        with naming(f"operator {name!r}"):
-            found = fields(entry, _FIELDS)
-            if "function" not in found:
-                raise UsageError('it needs a line like function = "run_my_operator"')
-            specs[name] = CustomSpec(**found)
+    for name, entries in read_toml(path, _SpecFile).operators.items():
+        with naming(f"{path}: operator {name!r}"):
+            specs[name] = _spec(as_table(entries, _OperatorTable))
     if not specs:
-        raise UsageError("there are no operators; start each with a line like [operators.MyOperator]")
+        raise UsageError(f"{path}: there are no operators; start each with a line like [operators.MyOperator]")
     functions = [function for spec in specs.values() for function in (spec.function, spec.init) if function]
     if repeated := [function for function in functions if functions.count(function) > 1]:
-        raise UsageError(f"the function {repeated[0]} is named twice, but its C type differs with each use")
+        raise UsageError(f"{path}: the function {repeated[0]} is named twice, but its C type differs with each use")
     return specs
 
 
-def _size(value: Any) -> Size:
-    try:
-        return parse_size(value)
-    except UsageError:
-        if not isinstance(value, str):
-            raise
-    return Expression(value)
+def _spec(table: _OperatorTable) -> CustomSpec:
+    if table.function is None:
+        raise UsageError('it needs a line like function = "run_my_operator"')
+    for name in (table.function, table.init, *table.options):
+        if name is not None and not is_identifier(name):
+            raise UsageError(f"{name!r} is not a name that C allows")
+    shapes = None if table.output_shapes is None else tuple(map(_shape, table.output_shapes))
+    sizes = _size("state_bytes", table.state_bytes), _size("scratch_bytes", table.scratch_bytes)
+    return CustomSpec(table.function, table.init, *sizes, shapes, _options(table.options))
 
 
-def _shape(value: Any) -> Expression | tuple[Size, ...]:
-    return Expression(value) if isinstance(value, str) else list_of(_size)(value)
+def _size(key: str, value: int | str) -> Size:
+    with naming(key):
+        try:
+            return parse_size(value)
+        except UsageError:
+            if not isinstance(value, str):
+                raise
+        return Expression(str(value))
 
 
-def _options(value: Any) -> dict[str, Option]:
+def _shape(value: str | tuple[int | str, ...]) -> Expression | tuple[Size, ...]:
+    if not isinstance(value, str):
+        return tuple(_size("output_shapes", size) for size in value)
+    with naming("output_shapes"):
+        return Expression(value)
+
+
+def _options(entries: Mapping[str, str | dict[str, Any]]) -> dict[str, Option]:
     options = {}
-    for name, entry in table(value).items():
-        with naming(_identifier(name)):
-            found = fields({"type": entry} if isinstance(entry, str) else entry, _OPTION_FIELDS)
-            if "type" not in found:
-                raise UsageError(f"it needs a type, one of {', '.join(OPTION_TYPES)}")
+    for name, entry in entries.items():
+        with naming(name):
+            table = as_table({"type": entry} if isinstance(entry, str) else entry, _OptionTable)
+            type = one_of(table.type, OPTION_TYPES, "type")
             try:
-                if "default" in found:
-                    found["default"] = converted("default", found["default"], OPTION_TYPES[found["type"]])
+                default = None if table.default is None else converted("default", table.default, OPTION_TYPES[type])
             except InvalidModelError as error:
                 raise UsageError(str(error)) from None
-            options[name] = Option(**found)
+            options[name] = Option(type, default)
     members = [name.lower() for name in options]
     members += [f"{name.lower()}_count" for name, option in options.items() if option.type.endswith("[]")]
     if repeated := [member for member in members if members.count(member) > 1]:
         raise UsageError(f"two options would be called {repeated[0]}")
     return options
-
-
-_identifier = such_that(
-    "a name that C allows",
-    lambda value: isinstance(value, str) and value.isascii() and value.isidentifier() and value not in KEYWORDS,
-)
-_OPTION_FIELDS = {"type": one_of(OPTION_TYPES, "type"), "default": lambda value: value}
-_FIELDS = {
-    "function": _identifier,
-    "init": _identifier,
-    "state_bytes": _size,
-    "scratch_bytes": _size,
-    "output_shapes": list_of(_shape),
-    "options": _options,
-}

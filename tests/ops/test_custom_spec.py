@@ -60,7 +60,7 @@ def test_state_scratch_init_shapes_quantisation_and_options(tmp_path):
     ("old", "new", "message"),
     [
         ('function = "run_delay"', "", "operator 'Delay ./': it needs a line like function"),
-        ('"run_delay"', '"run(); x"', "function: expected a name that C allows"),
+        ('"run_delay"', '"run(); x"', "x' is not a name that C allows"),
         ('"start_delay"', '"run_delay"', "run_delay is named twice"),
         ("state_bytes", "state_byte", "unknown key 'state_byte'; did you mean state_bytes"),
         ("4 * options", "4 * * options", "state_bytes: .* is neither a size nor an expression"),
@@ -71,7 +71,7 @@ def test_state_scratch_init_shapes_quantisation_and_options(tmp_path):
         ("4 * options", "2 ** 40 * options", "above mcuplan's limit"),
         ("[[1,", "[[1], [1,", "there are 2, but the operator has 1 outputs"),
         ("output_shapes", "# ", "leaves the shape of its output 't2' open"),
-        ('steps = "int"', 'steps = "integer"', "steps: type: unknown type 'integer'"),
+        ('steps = "int"', 'steps = "integer"', "steps: unknown type 'integer'"),
         ('steps = "int"', 'steps = "string"', "option steps is 1, and must be text"),
         ('steps = "int"', 'steps = "int"\nrate = "int"', "its options lack rate"),
         ('steps = "int"', 'taps_count = "int"', "two options would be called taps_count"),

@@ -82,7 +82,8 @@ def test_links_and_pipes_are_written_through(tmp_path):
 
 def test_a_redirected_standard_output_keeps_what_else_is_printed(tmp_path):
     (link := tmp_path / "stdout").symlink_to("/dev/fd/1")
-    program = f"from mcuplan.files import *; print(1); write_files({{Path({str(link)!r}): '2'}}); print(3)"
+    program = "from pathlib import Path; from mcuplan.files import *;"
+    program += f"print(1); write_files({{Path({str(link)!r}): '2'}}); print(3)"
     with (tmp_path / "log").open("w") as log:
         subprocess.run([sys.executable, "-c", program], stdout=log, check=True)
     assert (tmp_path / "log").read_text() == "1\n23\n"
