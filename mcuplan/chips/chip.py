@@ -1,8 +1,11 @@
 """The processor that the code is for, with what the user has said about its memory and its registers."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
+from mcuplan.chips.pipeline import Pipeline
+from mcuplan.chips.prices import Prices
 from mcuplan.options import Options
 from mcuplan.targets import TARGETS, Feature, InstructionSet, Target
 from mcuplan.timings import TIMINGS, Flash, Timings
@@ -11,6 +14,10 @@ SLICE_FILL = 0.9
 """Slices are filled only this far, since costs are averages: an inner row takes longer than one at the edge."""
 SLICED_CALL_CYCLES = 60
 """About what a sliced run spends on finding one call in its table and setting up its arguments."""
+_LONGEST_LOOP = 1024
+"""Unrolling beyond this many bytes saves too few cycles to be worth the flash, however large the cache is."""
+_SMALLEST_USEFUL_CACHE = 512
+"""No tuned loop fits a smaller cache, so there a longer one loses nothing."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,37 @@ class Chip:
         return feature in self.target.features and not (feature is Feature.UNALIGNED and self.needs_alignment)
 
     @property
+    def reads_unaligned(self) -> bool:
+        return self.target.backend.reads_unaligned and not self.needs_alignment
+
+    @property
+    def core(self) -> str:
+        """The name under which the back end lists this core's pipeline and prices."""
+        by_set = {"portable": "portable", "riscv": "cv32e40p"}
+        stand_in = next(name for name, timings in TIMINGS.items() if timings is self.timings)
+        return self.target.timings or by_set.get(self.target.instruction_set, stand_in)
+
+    @cached_property
+    def pipeline(self) -> type[Pipeline] | None:
+        """None for a target that may run on any core. Its estimates can rank plans, but must not be shown."""
+        pipeline: type[Pipeline] | None = self.target.backend.module("timings").PIPELINES[self.core]
+        return pipeline
+
+    @cached_property
+    def prices(self) -> Prices:
+        backend = self.target.backend
+        prices: Prices = backend.module("timings").prices(self.core, backend.has_float_unit)
+        return prices
+
+    def loop_bytes(self, beside: int) -> int:
+        """The size of the longest loop that stays in the code cache together with `beside` bytes of other code."""
+        cache = self.flash.code_cache_bytes
+        return (cache if _SMALLEST_USEFUL_CACHE <= cache < _LONGEST_LOOP else _LONGEST_LOOP) - beside
+
+    @property
     def timings(self) -> Timings:
         """Kernels must be compared even for a core without a timing model, so the most similar one stands in."""
-        if self.target.timings:
+        if self.target.timings and self.target.timings in TIMINGS:
             return TIMINGS[self.target.timings]
         if self.target.instruction_set is InstructionSet.THUMB1:
             return TIMINGS["cortex-m0plus"]

@@ -13,7 +13,7 @@ from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
 from mcuplan.ir.graph import OMITTED, Array
 from mcuplan.ir.problems import Contraction, Dequantization, DoubleRequantization, Matrices, RawSums, Requantization
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.prices import prices_of
+from mcuplan.kernels.plain.work import output_cycles
 
 TILE_CHANNELS = 4
 """The output channels that are summed together."""
@@ -72,7 +72,7 @@ class PlainContraction(Kernel[Contraction]):
 
     def _filter_cost(self, layout: str, partial: str) -> Cost:
         """Follows the loops of `filter`: for each four channels, over pixels, rows of taps, taps and the depth."""
-        problem, geometry, prices = self.problem, self.problem.geometry, prices_of(self.chip)
+        problem, geometry, prices = self.problem, self.problem.geometry, self.chip.prices
         channels = geometry.output_channels
         taps = problem.multiplies / (geometry.pixels * channels * problem.depth)
         tap_rows = geometry.y.taps / (geometry.y.stride if problem.is_transposed else 1)
@@ -87,7 +87,7 @@ class PlainContraction(Kernel[Contraction]):
         return Cost(per_call=geometry.batch * (40 + 50 * passes), per_row=total / geometry.y.output, code_bytes=1000)
 
     def _matrix_products(self, matrices: Matrices) -> Candidate:
-        problem, geometry, prices = self.problem, self.problem.geometry, prices_of(self.chip)
+        problem, geometry, prices = self.problem, self.problem.geometry, self.chip.prices
         assert problem.weight_tensor
         sizes = {"rows": matrices.rows, "depth": problem.depth, "columns": geometry.output_channels}
         names = "row_step", "left_step", "column_step", "right_step"
@@ -108,7 +108,7 @@ class PlainContraction(Kernel[Contraction]):
     @property
     def _output_cycles(self) -> float:
         """`finish` is a call, and reads all that it needs from memory."""
-        return 35 + prices_of(self.chip).output(self.problem.stage)
+        return 35 + output_cycles(self.problem.stage, self.chip.prices)
 
     @cached_property
     def _method(self) -> tuple[Method, Array | None]:

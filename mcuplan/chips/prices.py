@@ -1,0 +1,48 @@
+"""What compiled C costs on one core.
+
+A kernel in C counts its work in units, and each back end has a table of the cycles that one unit takes on each of its
+cores. benchmarks/prices.py fills those tables, by tracing synthetic layers through the core's `Pipeline`.
+"""
+
+import functools
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+Work = Mapping[str, float]
+"""How many units of each kind. A unit is an attribute of `Prices`, or one of a single kernel, such as "pooled row"."""
+
+
+class Prices:
+    def __init__(self, cycles: Mapping[str, float]) -> None:
+        self.by_unit = cycles
+        self.step = cycles["step"]
+        """An integer operation that is one instruction on a Cortex-M4. Simpler cores need more."""
+        self.load, self.store = cycles["load"], cycles["store"]
+        self.loop = cycles["loop"]
+        """One pass of a loop: its count, its comparison and its branch."""
+        self.multiply_add = cycles["multiply_add"]
+        self.long_multiply_add = cycles["long_multiply_add"]
+        """The product of two int32, added to an int64."""
+        self.division = cycles["division"]
+        self.float_operation, self.float_division = cycles["float_operation"], cycles["float_division"]
+        self.library_call = cycles["library_call"]
+        """What a function such as `expf` takes beside its arithmetic."""
+
+    def of(self, **work: float) -> float:
+        """The cycles of this work. A unit that the table lacks is an error."""
+        return sum(count * self.by_unit[unit] for unit, count in work.items())
+
+    def product(self, sum_type: str) -> float:
+        """The cycles of multiplying two values and adding the product to a sum of this type."""
+        if sum_type == "float32":
+            return 2 * self.float_operation
+        return self.long_multiply_add if sum_type == "int64" else self.multiply_add
+
+
+@functools.cache
+def read_prices(path: Path, core: str, floats_of: str) -> Prices:
+    """One column of a table. Work on floats comes from another if the core's FPU is optional and the target differs."""
+    table = tomllib.loads(path.read_text("utf-8"))
+    own, floats = map(table["cores"].index, (core, floats_of))
+    return Prices({unit: row[floats if "float" in unit else own] for unit, row in table["cycles"].items()})
