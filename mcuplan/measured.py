@@ -20,25 +20,27 @@ _TYPICAL = Chip(TARGETS["cortex-m4"])
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredCost(Cost):
-    work: Mapping[str, float] = field(compare=False)
+    units: Mapping[str, float] = field(compare=False)
     """Of one row, by the units of the table."""
-    flash_bytes: float = 0
+    read_bytes: float = 0
     """That one row reads."""
 
-    def on(self, chip: Chip) -> "MeasuredCost":
+    def priced(self, chip: Chip) -> "MeasuredCost":
         core = next((name for name, timings in TIMINGS.items() if timings is chip.timings), None)
-        cycles = sum(count * _table()[unit].get(core, _table()[unit]["cortex-m4"]) for unit, count in self.work.items())
-        return replace(self, per_row=cycles + chip.flash_waits(self.flash_bytes))
+        cycles = sum(
+            count * _table()[unit].get(core, _table()[unit]["cortex-m4"]) for unit, count in self.units.items()
+        )
+        return replace(self, per_row=cycles + chip.flash_waits(self.read_bytes))
 
 
 def measured_cost(work: Mapping[str, float], code_bytes: int, *, rows: int = 1, flash_bytes: int = 0) -> MeasuredCost:
     """From the work of the whole layer. A layer with only one kernel need not know the chip: `on_chip` comes later."""
     each_row = {unit: count / max(1, rows) for unit, count in work.items()}
-    return MeasuredCost(work=each_row, flash_bytes=flash_bytes / max(1, rows), code_bytes=code_bytes).on(_TYPICAL)
+    return MeasuredCost(units=each_row, read_bytes=flash_bytes / max(1, rows), code_bytes=code_bytes).priced(_TYPICAL)
 
 
 def on_chip(layer: Candidate, chip: Chip) -> Candidate:
-    return replace(layer, cost=layer.cost.on(chip)) if isinstance(layer.cost, MeasuredCost) else layer
+    return replace(layer, cost=layer.cost.priced(chip)) if isinstance(layer.cost, MeasuredCost) else layer
 
 
 @functools.cache

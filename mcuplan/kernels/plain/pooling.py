@@ -37,7 +37,7 @@ class PlainPooling(Kernel[Pooling]):
             {**images, "g": geometry.struct(problem.input), **self._bounds_and_rows()},
             rows=geometry.y.output,
             batch=geometry.batch,
-            cost=measured_cost(work, 450, rows=geometry.y.output).on(self.chip),
+            cost=measured_cost(work, 450, rows=geometry.y.output).priced(self.chip),
         )
 
     def _global(self) -> Candidate:
@@ -53,7 +53,7 @@ class PlainPooling(Kernel[Pooling]):
             rows=height,
             grain=math.ceil(4 / width),
             ordered=True,
-            cost=replace(measured_cost(work, 250, rows=height).on(self.chip), per_call=4 * channels),
+            cost=replace(measured_cost(work, 250, rows=height).priced(self.chip), per_call=4 * channels),
         )
 
     @property
