@@ -11,7 +11,7 @@ from mcuplan.passes.input_shapes import (
     blaming_open_sizes,
     check_open_sizes,
     given_shapes,
-    warn_of_assumed_sizes,
+    refuse_open_lengths,
     with_input_shapes,
 )
 from mcuplan.passes.interface import cut_at, cut_before, flags_for_outputs, signature_of
@@ -37,6 +37,8 @@ def checked_graphs(model: Model, options: Options) -> list[Graph]:
     shapes = given_shapes(model, signatures, options.input_shape)
     bindings = bindings_of(options)
     declared = [cut_at(model.graphs[each.subgraph], options.outputs, each) for each in signatures]
+    for graph in declared:
+        refuse_open_lengths(graph, shapes)
     try:
         bound = [_bound(graph, bindings, shapes) for graph in declared]
         variables = initialised_variables(bound)
@@ -48,8 +50,6 @@ def checked_graphs(model: Model, options: Options) -> list[Graph]:
             )
             refusal.args = (str(refusal) + advice.format(flags),)
         raise
-    for graph in declared:
-        warn_of_assumed_sizes(model, graph, shapes)
     return graphs
 
 

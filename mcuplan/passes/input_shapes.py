@@ -1,13 +1,12 @@
-"""Gives sizes to the axes of inputs that the file leaves open: those of `--input-shape`, or else 1."""
+"""Gives sizes to the axes of inputs that the file leaves open: those of `--input-shape`, or 1 for a batch."""
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from mcuplan import limits
-from mcuplan.errors import InvalidModelError, ModelWarning, UnsupportedModelError, UsageError, naming
+from mcuplan.errors import InvalidModelError, UnsupportedModelError, UsageError, naming
 from mcuplan.ir.graph import Graph, Model, Shape, Signature, Tensor
 
 _SIZES = re.compile(r"[\[(]?\s*([0-9]{1,10}(?:\s*[,x]\s*[0-9]{1,10})*)[\s,]*[\])]?")
@@ -36,7 +35,7 @@ def with_input_shapes(graph: Graph, shapes: Mapping[Tensor, Shape]) -> Graph:
 
 @contextmanager
 def blaming_open_sizes(declared: Graph, shapes: Mapping[Tensor, Shape]) -> Iterator[None]:
-    """Adds the sizes that were given or assumed to the message of an invalid model, since they may be the cause."""
+    """Adds the sizes that the user gave to the message of an invalid model, since they may be the cause."""
     try:
         yield
     except InvalidModelError as error:
@@ -56,10 +55,12 @@ def check_open_sizes(declared: Graph, inferred: Graph, shapes: Mapping[Tensor, S
                 raise UnsupportedModelError("; ".join([problem, *choices]))
 
 
-def warn_of_assumed_sizes(model: Model, declared: Graph, shapes: Mapping[Tensor, Shape]) -> None:
-    for tensor in declared.inputs:
-        if tensor not in shapes and _has_open_length(tensor):
-            warnings.warn(f"{model.path}: {_assumption(declared, tensor)}", ModelWarning, stacklevel=1)
+def refuse_open_lengths(declared: Graph, shapes: Mapping[Tensor, Shape]) -> None:
+    """Only a batch has an obvious size. A guess at any other axis would compile another model than the user means."""
+    if unsized := [tensor for tensor in declared.inputs if tensor not in shapes and _has_open_length(tensor)]:
+        inputs = " and ".join(f"input {tensor.name!r} is {_pattern(tensor)}" for tensor in unsized)
+        flags = " ".join(_flag_to_fill_in(declared, tensor) for tensor in unsized)
+        raise UsageError(f"{inputs} in the file, and C needs fixed sizes: add {flags}, with a size for each N")
 
 
 def _named_inputs(model: Model, signatures: Sequence[Signature], name: str) -> list[Tensor]:
@@ -106,21 +107,16 @@ def _pattern(tensor: Tensor) -> str:
     return f"[{', '.join('?' if axis in tensor.unknown_axes else str(n) for axis, n in enumerate(tensor.shape))}]"
 
 
-def _assumption(graph: Graph, tensor: Tensor) -> str:
+def _flag_to_fill_in(graph: Graph, tensor: Tensor) -> str:
     sizes = ",".join("N" if axis in _open_lengths(tensor) else str(size) for axis, size in enumerate(tensor.shape))
     position = f"{graph.inputs.index(tensor)}:" if len(graph.inputs) > 1 else ""
-    return (
-        f"input {tensor.name!r} is {_pattern(tensor)} in the file, and was taken as {list(tensor.shape)}: "
-        f"give its sizes with --input-shape {position}{sizes}"
-    )
+    return f"--input-shape {position}{sizes}"
 
 
 def _choices(graph: Graph, shapes: Mapping[Tensor, Shape]) -> list[str]:
-    """A sentence for each input whose sizes were given or assumed, other than a batch of 1."""
+    """A sentence for each input whose sizes the user chose, other than a batch of 1."""
     return [
         f"--input-shape made input {tensor.name!r} {list(shapes[tensor])}"
-        if tensor in shapes
-        else _assumption(graph, tensor)
         for tensor in graph.inputs
-        if _has_open_length(tensor) or shapes.get(tensor, tensor.shape) != tensor.shape
+        if tensor in shapes and (_has_open_length(tensor) or shapes[tensor] != tensor.shape)
     ]

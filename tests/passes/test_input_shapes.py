@@ -1,4 +1,4 @@
-"""Sizes that the file leaves open are given by the user, or assumed aloud."""
+"""Sizes that the file leaves open are given by the user. Only a batch is assumed."""
 
 import warnings
 
@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.errors import ModelWarning
 from tests.builder import Builder
 from tests.support import assert_matches_reference, load
 
@@ -38,11 +37,6 @@ def test_inputs_go_by_position_name_or_signature_name():
     assert [tensor.shape[1] for tensor in plan.graph.inputs] == [6, 7, 8]
 
 
-def test_an_open_length_means_one_with_a_warning():
-    with pytest.warns(ModelWarning, match=r"'audio_0:0' is \[\?, \?, 1, 4\] .* --input-shape 1,N,1,4"):
-        assert mcuplan.plan(load(series())).graph.inputs[0].shape == (1, 1, 1, 4)
-
-
 def test_an_open_batch_needs_no_warning():
     net = Builder()
     x = net.input((1, 4), shape_signature=(-1, 4))
@@ -54,7 +48,8 @@ def test_an_open_batch_needs_no_warning():
 @pytest.mark.parametrize(
     ("inputs", "shapes", "message"),
     [
-        (1, [], r"CONV_2D .* would be empty.* --input-shape 1,N,1,4"),
+        (1, [], r"'audio_0:0' is \[\?, \?, 1, 4\] in the file.* add --input-shape 1,N,1,4, with a size for each N"),
+        (3, ["1:1,9,1,4"], "add --input-shape 0:1,N,1,4 --input-shape 2:1,N,1,4,"),
         (1, ["1,4,1,4"], r"would be empty.* --input-shape made input 'audio_0:0' \[1, 4, 1, 4\]"),
         (1, ["1,9,1,5"], r"is \[\?, \?, 1, 4\] in the file, and only a \? can be chosen"),
         (1, ["9,1,4"], "only a"),
