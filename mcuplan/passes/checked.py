@@ -6,7 +6,6 @@ from dataclasses import replace
 from mcuplan.errors import Error, UsageError
 from mcuplan.ir.graph import Graph, Model, Shape, Signature, Tensor, everywhere
 from mcuplan.options import Options
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.input_shapes import (
     blaming_open_sizes,
     check_open_sizes,
@@ -29,16 +28,24 @@ from mcuplan.passes.variables import Variables, initialised_variables, resolve_v
 _MOST_CUTS_TRIED = 8
 
 
+def sized(model: Model, options: Options) -> Model:
+    """The model for the shapes of `--input-shape`. It differs only for ONNX, whose translation depends on them."""
+    signatures = [signature_of(model, key) for key in options.signature_keys]
+    shapes = given_shapes(model, signatures, options.input_shape)
+    for signature in signatures:
+        refuse_open_lengths(model.graphs[signature.subgraph], shapes)
+    return model.for_shapes(shapes)
+
+
 def checked_graphs(model: Model, options: Options) -> list[Graph]:
     """One graph for each of `options.signature_keys`. A resource variable is the same tensor in all of them."""
+    model = sized(model, options)
     signatures = [signature_of(model, key) for key in options.signature_keys]
     if options.outputs and len(signatures) > 1:
         raise UsageError("--outputs works with one --signature at a time")
     shapes = given_shapes(model, signatures, options.input_shape)
     bindings = bindings_of(options)
     declared = [cut_at(model.graphs[each.subgraph], options.outputs, each) for each in signatures]
-    for graph in declared:
-        refuse_open_lengths(graph, shapes)
     try:
         bound = [_bound(graph, bindings, shapes) for graph in declared]
         variables = initialised_variables(bound)
@@ -54,7 +61,7 @@ def checked_graphs(model: Model, options: Options) -> list[Graph]:
 
 
 def _bound(declared: Graph, bindings: Bindings, shapes: Mapping[Tensor, Shape]) -> Graph:
-    graph = everywhere(drop_dead_code, declared)
+    graph = everywhere(Graph.without_dead_code, declared)
     graph = everywhere(lambda each: bind_custom_operators(each, bindings), graph)
     refuse_unknown_operators(graph)
     return with_input_shapes(graph, shapes)
@@ -81,7 +88,7 @@ def _working_cut(
     """
     refused = set(refusal.origins)
     for _ in range(_MOST_CUTS_TRIED):
-        if not (outputs := cut_before(drop_dead_code(declared), refused)):
+        if not (outputs := cut_before(declared.without_dead_code(), refused)):
             return None
         cut = replace(declared, outputs=outputs)
         try:

@@ -6,7 +6,6 @@ from typing import TypeVar
 from mcuplan.ir.graph import Graph, Operator
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.space_batch import BatchToSpace, SpaceToBatch
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.rewriting import Writers, reshape, writer_of_bytes
 
 Item = TypeVar("Item")
@@ -15,7 +14,7 @@ Item = TypeVar("Item")
 def restore_dilation(graph: Graph) -> Graph:
     writers = graph.writers()
     operators = (each for operator in graph.operators for each in _dilated(operator, writers) or [operator])
-    return drop_dead_code(replace(graph, operators=tuple(operators)))
+    return replace(graph, operators=tuple(operators)).without_dead_code()
 
 
 def _dilated(merge: Operator, writers: Writers) -> list[Operator] | None:
@@ -57,7 +56,7 @@ def _dilated(merge: Operator, writers: Writers) -> list[Operator] | None:
         dilation_w_factor=dilation_w,
         extra_padding=(border_h, border_w),
     )
-    return [reshape(split.input, image, split.origin), dilated, reshape(result, merge.output, merge.origin)]
+    return [reshape(split.input, image, split), dilated, reshape(result, merge.output, merge)]
 
 
 def _commutes_with_blocks(convolution: Conv2D | DepthwiseConv2D) -> bool:

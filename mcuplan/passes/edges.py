@@ -15,7 +15,6 @@ from mcuplan.ir.graph import Graph, Operator, Quantization, Tensor
 from mcuplan.ops.conversion import Dequantize, Quantize
 from mcuplan.ops.scalings import has_one_scale
 from mcuplan.options import Options
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.derived import retyped, transposed
 from mcuplan.passes.rewriting import before_reshapes, reshape, writer_of_bytes
 from mcuplan.passes.transposes import cancel_transposes, inverse, transpose, transposed_bytes
@@ -145,4 +144,4 @@ def _without_round_trips(graph: Graph, edge: Tensor) -> Graph:
         return [reshape(start, reshaped), _conversion(reshaped, end)]
 
     operators = tuple(each for operator in graph.operators for each in direct(operator))
-    return drop_dead_code(replace(graph, operators=operators))
+    return replace(graph, operators=operators).without_dead_code()

@@ -9,13 +9,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcuplan.ir.graph import Graph, Operator
+from mcuplan.ops.compound import Compound
 from mcuplan.ops.gather import Gather
 from mcuplan.ops.strided import Strided, View
+from mcuplan.passes.rewriting import identity_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RegularGather(Strided):
+class RegularGather(Strided, Compound):
     view: View
+    gather: Gather
+    """The operator that it replaces."""
+
+    def parts(self) -> Sequence[Operator]:
+        return [replace(self.gather, inputs=(self.input, self.gather.indices), outputs=self.outputs)]
 
     def views(self) -> Sequence[View]:
         return [self.view]
@@ -41,5 +48,10 @@ def _strided(gather: Operator) -> Operator | None:
     own = (step * strides[axis] for step in steps)
     view = View(gather.output.shape, (*strides[:axis], *own, *strides[axis + 1 :]), first * strides[axis])
     return RegularGather(
-        kind=gather.kind, inputs=(gather.input,), outputs=gather.outputs, origin=gather.origin, view=view
+        **identity_of(gather),
+        kind=gather.kind,
+        inputs=(gather.input,),
+        outputs=gather.outputs,
+        view=view,
+        gather=gather,
     )

@@ -57,7 +57,7 @@ def check_open_sizes(declared: Graph, inferred: Graph, shapes: Mapping[Tensor, S
 
 def refuse_open_lengths(declared: Graph, shapes: Mapping[Tensor, Shape]) -> None:
     """Only a batch has an obvious size. A guess at any other axis would compile another model than the user means."""
-    if unsized := [tensor for tensor in declared.inputs if tensor not in shapes and _has_open_length(tensor)]:
+    if unsized := [tensor for tensor in declared.inputs if tensor not in shapes and tensor.open_lengths]:
         inputs = " and ".join(f"input {tensor.name!r} is {_pattern(tensor)}" for tensor in unsized)
         flags = " ".join(_flag_to_fill_in(declared, tensor) for tensor in unsized)
         raise UsageError(f"{inputs} in the file, and C needs fixed sizes: add {flags}, with a size for each N")
@@ -74,7 +74,7 @@ def _named_inputs(model: Model, signatures: Sequence[Signature], name: str) -> l
             found += [inputs[positions[name]]] if name in positions else []
             continue
         # Without a name, it is for the input with an open length, or else for the one with an open batch.
-        candidates = [t for t in inputs if _has_open_length(t)] or [t for t in inputs if t.unknown_axes]
+        candidates = [t for t in inputs if t.open_lengths] or [t for t in inputs if t.unknown_axes]
         if len(candidates) > 1:
             raise UsageError(f"start it with the position or name of an input and a colon: {', '.join(known)}")
         found += candidates or (inputs if len(inputs) == len(signatures) == 1 else [])
@@ -94,21 +94,12 @@ def _check(tensor: Tensor, shape: Shape) -> None:
     limits.require(f"the size in bytes of {tensor.name!r}", size, limits.TENSOR_BYTES)
 
 
-def _has_open_length(tensor: Tensor) -> bool:
-    return bool(_open_lengths(tensor))
-
-
-def _open_lengths(tensor: Tensor) -> list[int]:
-    """The open axes other than the batch. The only axis of a vector, such as a waveform, is no batch."""
-    return [axis for axis in tensor.unknown_axes if axis > 0 or len(tensor.shape) == 1]
-
-
 def _pattern(tensor: Tensor) -> str:
     return f"[{', '.join('?' if axis in tensor.unknown_axes else str(n) for axis, n in enumerate(tensor.shape))}]"
 
 
 def _flag_to_fill_in(graph: Graph, tensor: Tensor) -> str:
-    sizes = ",".join("N" if axis in _open_lengths(tensor) else str(size) for axis, size in enumerate(tensor.shape))
+    sizes = ",".join("N" if axis in tensor.open_lengths else str(size) for axis, size in enumerate(tensor.shape))
     position = f"{graph.inputs.index(tensor)}:" if len(graph.inputs) > 1 else ""
     return f"--input-shape {position}{sizes}"
 
@@ -118,5 +109,5 @@ def _choices(graph: Graph, shapes: Mapping[Tensor, Shape]) -> list[str]:
     return [
         f"--input-shape made input {tensor.name!r} {list(shapes[tensor])}"
         for tensor in graph.inputs
-        if tensor in shapes and (_has_open_length(tensor) or shapes[tensor] != tensor.shape)
+        if tensor in shapes and (tensor.open_lengths or shapes[tensor] != tensor.shape)
     ]

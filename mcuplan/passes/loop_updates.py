@@ -13,7 +13,6 @@ from mcuplan.ops.quantized import Activation
 from mcuplan.ops.registry import supported_only_if
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.slices import Slice, UpdateSlice
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.rewriting import Writers
 
 
@@ -35,7 +34,7 @@ class StoreStep(UpdateSlice):
 def update_in_place(graph: Graph) -> Graph:
     writers = graph.writers()
     operators = (each for operator in graph.operators for each in _update(operator, writers) or [operator])
-    return drop_dead_code(replace(graph, operators=tuple(operators)))
+    return replace(graph, operators=tuple(operators)).without_dead_code()
 
 
 def _update(joint: Operator, writers: Writers) -> list[Operator] | None:

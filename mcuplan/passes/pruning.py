@@ -155,7 +155,7 @@ def _with_fewer_channels(
         bias = bias if bias is OMITTED else constant(bias.name, bias.value.ravel()[kept])
         return replace(operator, inputs=(operator.input, weights, bias))
     if isinstance(operator, Reshaping):
-        return reshape(operator.input, operator.output, operator.origin)
+        return reshape(operator.input, operator.output, operator)
     if is_plain_elementwise(operator):
         inputs = (_cut(t, -1, kept) if t.is_constant and channels_of(t) > 1 else t for t in operator.inputs)
         return replace(operator, inputs=tuple(inputs))

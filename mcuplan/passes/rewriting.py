@@ -1,17 +1,22 @@
 """What several passes need in order to match operators and to make new ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
-from mcuplan.ir.graph import OMITTED, Graph, Operator, Origin, Tensor
+from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.reshape import Reshape, Reshaping
 
 Writers = Mapping[Tensor, Operator]
 
 
-def reshape(source: Tensor, target: Tensor, origin: Origin | None = None) -> Reshape:
-    return Reshape(kind="RESHAPE", inputs=(source, OMITTED), outputs=(target,), origin=origin)
+def identity_of(operator: Operator | None) -> dict[str, Any]:
+    """The fields with which a new operator takes this one's place in messages and reports."""
+    return {"origin": operator.origin, "node": operator.node} if operator else {}
+
+
+def reshape(source: Tensor, target: Tensor, replaces: Operator | None = None) -> Reshape:
+    return Reshape(kind="RESHAPE", inputs=(source, OMITTED), outputs=(target,), **identity_of(replaces))
 
 
 def before_reshapes(tensor: Tensor, writers: Writers) -> Tensor:

@@ -18,7 +18,6 @@ from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.slices import Slicing
 from mcuplan.ops.variables import AssignVariable, ReadVariable
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.rewriting import Writers, private_tensors
 from mcuplan.targets import Feature
 
@@ -66,7 +65,7 @@ def slide_state_in_place(graph: Graph, *, may_grow: bool) -> Graph:
     if not replacements:
         return graph
     operators = (each for operator in graph.operators for each in replacements.get(operator, [operator]))
-    return drop_dead_code(replace(graph, operators=tuple(operators)))
+    return replace(graph, operators=tuple(operators)).without_dead_code()
 
 
 def _appends(joint: Operator | None) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mcuplan.errors import UnsupportedModelError, UsageError
 from mcuplan.formats.tflite.custom import built_in
-from mcuplan.ir.graph import Graph, Operator
+from mcuplan.ir.graph import Graph, Operator, Untranslated
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.custom_spec import CustomSpec, read_custom_specs
 from mcuplan.ops.specified import Specified
@@ -61,14 +61,20 @@ def bind_custom_operators(graph: Graph, bindings: Bindings) -> Graph:
     return replace(graph, operators=tuple(map(bound, graph.operators)))
 
 
+def _is_unknown(operator: Operator) -> bool:
+    return type(operator) in (Operator, Untranslated) or (isinstance(operator, Custom) and operator.function is None)
+
+
 def refuse_unknown_operators(graph: Graph) -> None:
-    unknown = [op for op in graph.walk() if type(op) is Operator or (isinstance(op, Custom) and op.function is None)]
+    unknown = list(filter(_is_unknown, graph.walk()))
     reasons: dict[str, str] = {}
     for operator in unknown:
         if isinstance(operator, Custom):
             known = (text for start, text in _ADVICE.items() if operator.name.startswith(start))
             advice = next(known, "bind it to a C function with --custom")
             reasons.setdefault(operator.name, f"the custom operator {operator.name!r} is not built in: {advice}")
+        elif isinstance(operator, Untranslated):
+            reasons.setdefault(operator.reason, operator.reason)
         else:
             reasons.setdefault(operator.kind, f"{operator} is not supported")
     if unknown:

@@ -16,7 +16,6 @@ from mcuplan.ops.padding import Bordering
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.ops.reduction import PlainReduction
 from mcuplan.ops.reshape import Reshaping
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.derived import transposed
 from mcuplan.passes.rewriting import Writers, connected, is_plain_elementwise, private_tensors, reshape, writer_of_bytes
 
@@ -65,19 +64,19 @@ def _simplified(graph: Graph) -> Graph:
             made = _with_reordered_weights(operator, writers, private) or made
         operators += made
         writers |= {tensor: each for each in made for tensor in each.outputs}
-    return drop_dead_code(replace(graph, operators=tuple(operators)))
+    return replace(graph, operators=tuple(operators)).without_dead_code()
 
 
 def _merged(last: Transpose, writers: Writers) -> Operator:
     """What replaces `last`: a reshape if it moves nothing or undoes the transpose before it, or one in place of two."""
     moves = _among_long_axes(last)
     if moves == sorted(moves):
-        return reshape(last.input, last.output, last.origin)
+        return reshape(last.input, last.output, last)
     first = writer_of_bytes(last.input, writers)
     if not isinstance(first, Transpose) or first.is_stateful:
         return last
     if _long(first.output.shape) == _long(last.input.shape) and tuple(moves) == inverse(_among_long_axes(first)):
-        return reshape(first.input, last.output, last.origin)
+        return reshape(first.input, last.output, last)
     if first.output.shape == last.input.shape:
         return transpose(first.input, [first.axes[axis] for axis in last.axes], last.output, last.origin)
     return last

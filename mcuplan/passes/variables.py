@@ -7,7 +7,6 @@ from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.control import ControlFlow, While
 from mcuplan.ops.variables import AssignVariable, CallOnce, ReadVariable, VariableHandle
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.shapes import infer_shapes
 
 Key = tuple[str, str]
@@ -32,7 +31,7 @@ def _first_values(call: CallOnce) -> Variables:
         raise InvalidModelError(f"{call}: it needs a subgraph without inputs")
     variables: Variables = {}
     values = {}
-    for operator in drop_dead_code(infer_shapes(_resolved(call.subgraphs[0], {}, variables))).operators:
+    for operator in infer_shapes(_resolved(call.subgraphs[0], {}, variables)).without_dead_code().operators:
         if not (isinstance(operator, AssignVariable) and operator.inputs[1].is_constant):
             raise UnsupportedModelError(f"{call}: its subgraph may only assign constants, but has {operator}")
         values[operator.input] = operator.inputs[1].value.reshape(operator.input.shape)

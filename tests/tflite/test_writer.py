@@ -14,7 +14,6 @@ from mcuplan.ops.compound import Compound
 from mcuplan.ops.functions import Unary
 from mcuplan.options import Options
 from mcuplan.passes.checked import checked_graphs
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.padding import absorb_padding
 from mcuplan.verification.child import RefusedError, run_reference
 from tests.builder import Builder
@@ -89,7 +88,7 @@ def test_a_checked_graph_runs_as_its_file_does(runtime, families, count):
                 continue  # It was folded away, which other tests check.
             if (runtime, graph.operators[0].kind, graph.operators[0].variant) == ("litert", "SVDF", "int8"):
                 continue  # LiteRT takes an int8 state for int16, and reads past its end.
-            written = write_tflite([drop_dead_code(absorb_padding(graph))]).content
+            written = write_tflite([absorb_padding(graph).without_dead_code()]).content
             assert results(runtime, written, graph) == expected, (family.__name__, seed)
             compared += 1
     assert compared >= len(families) * count // 2
