@@ -5,15 +5,32 @@ A piece touches only bytes that its call would have touched, so the cuts change 
 
 import bisect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES, Chip
+from mcuplan.integers import ceil_div
 from mcuplan.ir.program import Layer
 from mcuplan.measured import on_chip
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
-from mcuplan.schedule.steps import Call, Schedule, Step
+from mcuplan.schedule.steps import Schedule
+
+
+class Slicing(NamedTuple):
+    """How the calls of one layer are cut. A slice can end after any piece."""
+
+    rows: int
+    """The most rows in a piece. Each call is cut from its own first row, so only its last piece is shorter."""
+    images: int
+    """The most images in a piece. It is 1 wherever rows are cut."""
+    cycles: float
+    """The estimate for the longest piece, without `once`."""
+    once: float
+    """The cycles that the layer's very first piece takes on top."""
+    bands: int
+    """How often the kernel is called for each image, over all the layer's calls."""
+    pieces: int
 
 
 class Piece(NamedTuple):
@@ -23,7 +40,6 @@ class Piece(NamedTuple):
     rows: range
     images: range
     cycles: float
-    """An estimate."""
 
 
 def slice_budget(options: Options) -> float:
@@ -31,41 +47,51 @@ def slice_budget(options: Options) -> float:
     return SLICE_FILL * (options.slice_cycles or math.inf)
 
 
+def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
+    """One for each layer. Without `--max-slice`, every call is one piece."""
+    chip, budget = Chip.of(options), slice_budget(options)
+    lengths: list[list[int]] = [[] for _ in schedule.program.layers]
+    for call in (call for step in schedule.steps for call in step.calls):
+        lengths[call.layer].append(call.rows)
+    layers = (on_chip(layer, chip) for layer in schedule.program.layers)
+    return [_slicing(layer, own or [0], budget) for layer, own in zip(layers, lengths, strict=True)]
+
+
+def piece_cycles(layer: Layer, rows: int, images: int) -> float:
+    """A layer's costs are those of all its images together."""
+    return SLICED_CALL_CYCLES + images * (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
+
+
+def _slicing(layer: Layer, call_rows: Sequence[int], budget: float) -> Slicing:
+    """Takes whole images if one fits the budget, and otherwise bands of rows, image by image."""
+    longest, room = max(call_rows), budget - layer.cost.once
+    images = _most(layer.batch, 1, lambda count: piece_cycles(layer, longest, count) <= room)
+    rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1) <= room)
+    # Nothing is known of the user's own function, so it gets a slice to itself.
+    is_unknown = isinstance(layer.operator, Custom) and math.isfinite(budget)
+    cycles = room if is_unknown else piece_cycles(layer, rows, images)
+    bands = sum(max(1, ceil_div(count, rows)) for count in call_rows)
+    return Slicing(rows, images, cycles, layer.cost.once, bands, bands * ceil_div(layer.batch, images))
+
+
+def _most(whole: int, grain: int, fits: Callable[[int], bool]) -> int:
+    """The largest count that fits, and at least 1. Unless it is the whole, it is a multiple of the grain if one fits."""
+    most = bisect.bisect_left(range(1, whole + 1), True, key=lambda count: not fits(count))
+    return max(1, most if most == whole else most // grain * grain or most)
+
+
 def pieces_of(schedule: Schedule, options: Options) -> list[list[Piece]]:
     """For each step, in the order in which they run. Every layer has at least one."""
-    layers = [on_chip(layer, Chip.of(options)) for layer in schedule.program.layers]
-    return [list(_pieces_of_step(step, layers, slice_budget(options))) for step in schedule.steps]
-
-
-def _pieces_of_step(step: Step, layers: Sequence[Layer], budget: float) -> Iterator[Piece]:
-    begun = set()
-    for call in step.calls or [Call(step.layers.start, 0, 0)]:
-        yield from _pieces_of_call(call, layers[call.layer], budget, is_first=call.layer not in begun)
-        begun.add(call.layer)
-
-
-def _pieces_of_call(call: Call, layer: Layer, budget: float, *, is_first: bool) -> Iterator[Piece]:
-    """Whole images if one fits the budget, and otherwise bands of rows, image by image."""
-    once = layer.cost.once if is_first else 0
-
-    def cycles(rows: int, images: int) -> float:
-        each_image = (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
-        return once + SLICED_CALL_CYCLES + images * each_image
-
-    all_rows = range(call.first_row, call.first_row + call.rows)
-    for images in _bands(range(layer.batch), 1, lambda count: cycles(call.rows, count) <= budget):
-        for rows in _bands(all_rows, layer.grain, lambda count: cycles(count, 1) <= budget):
-            # Nothing is known of the user's own function, so it gets a slice to itself.
-            is_unknown = isinstance(layer.operator, Custom) and math.isfinite(budget)
-            yield Piece(call.layer, rows, images, budget if is_unknown else cycles(len(rows), len(images)))
-            once = 0
-
-
-def _bands(whole: range, grain: int, fits: Callable[[int], bool]) -> Iterator[range]:
-    """The longest stretches that fit, in multiples of the grain if one grain fits, and at least 1 long."""
-    while len(whole) > 1 and not fits(len(whole)):
-        most = bisect.bisect_left(range(1, len(whole)), True, key=lambda count: not fits(count))
-        length = most // grain * grain or most or 1
-        yield whole[:length]
-        whole = whole[length:]
-    yield whole
+    cuts, layers = slicings(schedule, options), schedule.program.layers
+    return [
+        [
+            Piece(
+                index, range(first, first + rows)[row : row + cut.rows], images[image : image + cut.images], cut.cycles
+            )
+            for index, first, rows in step.calls or [(step.layers.start, 0, 0)]
+            for cut, images in [(cuts[index], range(layers[index].batch))]
+            for image in range(0, max(1, len(images)), cut.images)
+            for row in range(0, max(1, rows), cut.rows)
+        ]
+        for step in schedule.steps
+    ]
