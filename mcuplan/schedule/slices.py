@@ -14,7 +14,7 @@ from mcuplan.ir.program import Layer
 from mcuplan.measured import on_chip
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
-from mcuplan.schedule.steps import Schedule
+from mcuplan.schedule.steps import Call, Schedule
 
 
 class Slicing(NamedTuple):
@@ -75,7 +75,7 @@ def _slicing(layer: Layer, call_rows: Sequence[int], budget: float) -> Slicing:
 
 
 def _most(whole: int, grain: int, fits: Callable[[int], bool]) -> int:
-    """The largest count that fits, and at least 1. Unless it is the whole, it is a multiple of the grain if one fits."""
+    """The largest count that fits, and at least 1. Short of the whole, it is a multiple of the grain if one fits."""
     most = bisect.bisect_left(range(1, whole + 1), True, key=lambda count: not fits(count))
     return max(1, most if most == whole else most // grain * grain or most)
 
@@ -88,7 +88,7 @@ def pieces_of(schedule: Schedule, options: Options) -> list[list[Piece]]:
             Piece(
                 index, range(first, first + rows)[row : row + cut.rows], images[image : image + cut.images], cut.cycles
             )
-            for index, first, rows in step.calls or [(step.layers.start, 0, 0)]
+            for index, first, rows in step.calls or [Call(step.layers.start, 0, 0)]
             for cut, images in [(cuts[index], range(layers[index].batch))]
             for image in range(0, max(1, len(images)), cut.images)
             for row in range(0, max(1, rows), cut.rows)
