@@ -32,6 +32,8 @@ class Chip:
     """Whether kernels that are smaller but slower are wanted too."""
     keeps_last_bit: bool = False
     """Whether floats must be rounded as the reference rounds them. It is set only for the operators that need it."""
+    has_weights_in_ram: bool = False
+    """Whether the kernel's constants were copied into scratch, so that reading them never waits."""
 
     @classmethod
     def of(cls, options: Options) -> Self:
@@ -85,6 +87,8 @@ class Chip:
 
     def flash_waits(self, bytes: float, passes: float = 1) -> float:
         """The cycles lost in reading constants from start to end, again and again. What fits the cache stays there."""
+        if self.has_weights_in_ram:
+            return 0
         uncached_passes = 1 if bytes <= self.flash.data_cache_bytes else passes
         return uncached_passes * bytes / self.flash.line_bytes * self.flash.wait_states
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from mcuplan.assembler import Function
 from mcuplan.codegen.definitions import Definition, Definitions
 from mcuplan.estimates.operations import Counted, OperationCounter, Operations
 from mcuplan.integers import round_up
@@ -28,8 +27,8 @@ class _CountedDefinitions(Definitions):
     def define(self, code: Code, layer: int) -> Definition:
         definition = super().define(code, layer)
         if (name := definition.name) not in self._counted:
-            if isinstance(function := code.parameters.get("function"), Function) and code == function.code:
-                self._counted[name] = Counted(Operations(bytes=round_up(function.bytes, 4)), set())
+            if code.macro == "assembly.function":
+                self._counted[name] = Counted(Operations(bytes=round_up(code.parameters["function"].bytes, 4)), set())
             else:
                 self._counted[name] = self._counter.count(name, definition.text, self._arguments.get(code, {}))
         return definition

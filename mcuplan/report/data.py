@@ -20,7 +20,6 @@ from mcuplan.memory.traffic import Estimate, estimate
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
 from mcuplan.passes.checked import checked_graphs
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.passes.interface import cut_at, signature_of
 from mcuplan.planning.constants import data_of
 from mcuplan.planning.slices import work_around_rows
@@ -217,7 +216,7 @@ def _whole_tensor_bound(plan: Plan) -> int:
             return max(map(_peak_in_order, checked_graphs(plan.model, plan.options)))
     signatures = [signature_of(plan.model, key) for key in plan.options.signature_keys]
     graphs = [cut_at(plan.model.graphs[each.subgraph], plan.options.outputs, each) for each in signatures]
-    return max(_peak_in_order(drop_dead_code(graph)) for graph in graphs)
+    return max(_peak_in_order(graph.without_dead_code()) for graph in graphs)
 
 
 def _peak_in_order(graph: Graph) -> int:

@@ -5,6 +5,7 @@ adds up the prices as the program runs, and follows the flash's caches.
 """
 
 import functools
+import itertools
 import re
 import struct
 import sys
@@ -14,12 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from mcuplan.chips.chip import Chip
+from mcuplan.chips.pipeline import Effects, Kind, Pipeline
 from mcuplan.errors import MissingToolError
 from mcuplan.files import write_files
 from mcuplan.installation import FIRMWARE
 from mcuplan.options import Options
-from mcuplan.targets import TARGETS
-from mcuplan.timings import TIMINGS, Flash, Instruction, Timings
 from mcuplan.verification.toolchain import Cross
 from mcuplan.verification.tools import HOST_CC, Command, RunError, run
 
@@ -30,7 +31,7 @@ _MARKS = {"start": 1, "stop": 2}
 # Lines of objdump: a section that stays in flash, a label that the harness set, and an instruction.
 _SECTION = re.compile(r"^ *\d+ (?!\.boot)\S+ +(\w{8}) +(\w{8}) .*\n.*ALLOC.*READONLY", re.MULTILINE)
 _MARK = re.compile(r"^(\w{8}) .* count_cycles_(start|stop)_\d+", re.MULTILINE)
-_INSTRUCTION = re.compile(r"^ *(\w+):\t\w{4}( \w{4})? +\t([a-z]\S*)\t?([^@;<\n]*)", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^ *(\w+):\t\w{4}( ?\w{4})? +\t([a-z]\S*)\t?([^@;<\n]*)", re.MULTILINE)
 
 
 class CannotCountError(Exception):
@@ -39,24 +40,23 @@ class CannotCountError(Exception):
 
 class _Located(NamedTuple):
     address: int
-    bytes: int
-    instruction: Instruction
+    effects: Effects
+    last_operand: str
 
 
 @dataclass(frozen=True)
 class CycleCounter:
-    timings: Timings
-    flash: Flash
+    chip: Chip
+    core: type[Pipeline]
     objdump: str
     plugin: bytes
 
     @classmethod
     def of(cls, options: Options, toolchain: Cross) -> Self:
-        core = TARGETS[options.target].timings
-        if core is None:
+        chip, architecture = Chip.of(options), toolchain.architecture
+        if chip.pipeline is None or options.target.startswith("rv"):
             raise CannotCountError(f"there is no timing model for {options.target}")
-        flash, architecture = Flash(wait_states=options.flash_wait_states), toolchain.architecture
-        return cls(TIMINGS[core], flash, architecture.binutil("objdump"), _plugin(architecture.qemu.require()))
+        return cls(chip, chip.pipeline, architecture.binutil("objdump"), _plugin(architecture.qemu.require()))
 
     def prepare(self, program: Path) -> Command:
         """Returns what to add to QEMU's command, which must run in the program's folder."""
@@ -69,40 +69,47 @@ class CycleCounter:
         return (count for (count,) in struct.iter_unpack("=Q", (folder / "cycles.bin").read_bytes()))
 
     def _price_list(self, program: Path) -> bytes:
-        # Armv8.1-M includes the instructions of all the other cores.
-        listing = run([self.objdump, "--section-headers", "--syms", "-d", "-m", "armv8.1-m.main", program])
+        reader = self.chip.target.backend.module("timings").disassembly
+        listing = run([self.objdump, "--section-headers", "--syms", "-d", *reader.OBJDUMP_FLAGS, program])
         marks = dict.fromkeys((int(address, 16) for address, _ in _MARK.findall(listing)), 0)
         for address, kind in _MARK.findall(listing):
             marks[int(address, 16)] |= _MARKS[kind]
         code = sorted(
-            _Located(int(address, 16), 4 if second_half else 2, Instruction(mnemonic, operands.strip()))
-            for address, second_half, mnemonic, operands in _INSTRUCTION.findall(listing)
+            _Located(
+                int(at, 16), reader.read_instruction(name, operands, 4 if more else 2), operands.rpartition(",")[2]
+            )
+            for at, more, name, spaced in _INSTRUCTION.findall(listing)
+            for operands in [spaced.strip()]
         )
         prices = [
-            _PRICE.pack(each.address, each.bytes, *cycles, marks.get(each.address, 0))
+            _PRICE.pack(each.address, each.effects.bytes, *cycles, marks.get(each.address, 0))
             for each, cycles in zip(code, self._prices(code), strict=True)
         ]
         sections = [(int(start, 16), int(size, 16)) for size, start in _SECTION.findall(listing)]
         start, stop = min(start for start, _ in sections), max(map(sum, sections))
-        flash = self.flash
+        flash = self.chip.flash
         caches = flash.line_bytes, flash.code_cache_bytes, flash.data_cache_bytes, flash.prefetch
         chip = _CHIP.pack(
-            start, stop - start, flash.wait_states, *caches, self.timings.splits_unaligned_access, len(prices)
+            start, stop - start, flash.wait_states, *caches, self.core.splits_unaligned_access, len(prices)
         )
         return chip + b"".join(prices)
 
     def _prices(self, code: list[_Located]) -> Iterator[tuple[int, int, int]]:
         """Each instruction's cycles after its neighbour and after a branch, and those of its own branch if taken."""
-        timings, earlier = self.timings, [None, *(each.instruction for each in code)]
-        # A low-overhead loop has no branch in its pipeline, so its first instruction directly follows its last.
+        core, straight = self.core, self.core()
+        # A loop that the hardware counts has no branch in its pipeline, so its first instruction follows its last.
         loop_ends = {
-            instruction.operands.rpartition(" ")[2]: previous
-            for (_, _, instruction), previous in zip(code, earlier, strict=False)
-            if not timings.refill(instruction)
+            end.last_operand.strip(): last.effects
+            for last, end in itertools.pairwise(code)
+            if end.effects.kind is Kind.LOOP_END
         }
-        for (address, _, instruction), previous in zip(code, earlier, strict=False):
-            after_branch = timings.cycles(instruction, loop_ends.get(f"{address:x}"))
-            yield timings.cycles(instruction, previous), after_branch, timings.refill(instruction)
+        for address, effects, _ in code:
+            refilled = core()
+            if last := loop_ends.get(f"{address:x}"):
+                refilled.issue(last)
+            straddles = core.fetches_words and effects.bytes == 4 and address % 4 == 2
+            in_sequence = straight.issue(effects) + straight.stalls_at(address, effects)
+            yield in_sequence, refilled.issue(effects) + straddles, core.refill(effects.kind)
 
 
 @functools.cache

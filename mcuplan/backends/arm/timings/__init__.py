@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from mcuplan.backends.arm.timings import cores
+from mcuplan.backends.arm.timings import cores, disassembly
 from mcuplan.chips.prices import Prices, read_prices
+
+__all__ = ["PIPELINES", "PRICES", "disassembly", "prices"]
 
 PRICES = Path(__file__).with_name("prices.toml")
 PIPELINES = {

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from mcuplan.backends.riscv.timings import cores
+from mcuplan.backends.riscv.timings import cores, disassembly
 from mcuplan.chips.prices import Prices, read_prices
+
+__all__ = ["PIPELINES", "PRICES", "disassembly", "prices"]
 
 PRICES = Path(__file__).with_name("prices.toml")
 PIPELINES = {"cv32e40p": cores.CV32E40P, "ibex": cores.Ibex, "hazard3": cores.Hazard3}
