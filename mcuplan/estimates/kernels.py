@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from mcuplan.codegen.definitions import Definition, Definitions
 from mcuplan.estimates.operations import Counted, OperationCounter, Operations
@@ -28,7 +29,8 @@ class _CountedDefinitions(Definitions):
         definition = super().define(code, layer)
         if (name := definition.name) not in self._counted:
             if code.macro == "assembly.function":
-                self._counted[name] = Counted(Operations(bytes=round_up(code.parameters["function"].bytes, 4)), set())
+                function: Any = code.parameters["function"]
+                self._counted[name] = Counted(Operations(bytes=round_up(function.bytes, 4)), set())
             else:
                 self._counted[name] = self._counter.count(name, definition.text, self._arguments.get(code, {}))
         return definition

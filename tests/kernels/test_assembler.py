@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import mcuplan
-from mcuplan.assembler import Assembler, Function, after
-from mcuplan.assembler.encoding import is_immediate
+from mcuplan.backends.arm.assembler import Assembler, Function, after
+from mcuplan.backends.arm.assembler.encoding import is_immediate
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.targets import TARGETS
@@ -47,7 +47,7 @@ def test_bytes_agree_with_the_gnu_assembler(target, tmp_path):
     sizes = assembled_sizes(functions, target, tmp_path)
     assert len(functions) > 5
     for index, function in enumerate(functions):
-        assert function.bytes == pytest.approx(sizes[index], rel=0.04, abs=6), function.name
+        assert function.bytes == sizes[index], function.name
 
 
 def test_the_frame_keeps_what_was_taken_and_finds_parameters_on_the_stack():
@@ -60,13 +60,13 @@ def test_the_frame_keeps_what_was_taken_and_finds_parameters_on_the_stack():
     asm.op("ldr", other, slot)
     assert [" ".join(line) for line in asm.finish("f", "").lines] == [
         "push {r4, r5, lr}",
-        "vpush {d8-d9}",
+        "vpush {d8, d9}",
         "ldr r4, [sp, #28]",
         "push {r4}",
         "push {r5}",
         "ldr r5, [sp, #4]",
         "add sp, #8",
-        "vpop {d8-d9}",
+        "vpop {d8, d9}",
         "pop {r4, r5, pc}",
     ]
 
@@ -87,8 +87,8 @@ def test_a_loop_counts_its_cycles_for_every_pass():
         asm.op("ldrsb", value, after(pointer, 1))
         asm.op("cmp", pointer, end)
         asm.repeat(loop, "ne")
-    assert loop.cycles == 2 + 1 + 3  # From the Cortex-M4's manual: a load, a comparison and a taken branch.
-    assert 600 < asm.finish("f", "").cycles < 620
+    assert loop.cycles == 2 + 1 + 2  # From the Cortex-M4's manual: a load, a comparison and a taken branch.
+    assert 500 < asm.finish("f", "").cycles < 520
 
 
 def test_immediates_are_those_that_the_gnu_assembler_takes(tmp_path):

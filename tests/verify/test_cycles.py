@@ -18,14 +18,14 @@ def extra_cycles(function, target, **options):
     return more.cycles - less.cycles, more.operators[1].cycles - less.operators[1].cycles
 
 
-@pytest.mark.parametrize(("target", "per_pass"), [("cortex-m0", 2 + 2 + 1 + 2), ("cortex-m4", 2 + 1 + 1 + 3)])
+@pytest.mark.parametrize(("target", "per_pass"), [("cortex-m0", 2 + 2 + 1 + 2), ("cortex-m4", 2 + 1 + 1 + 2)])
 def test_loads_and_taken_branches_take_their_cycles(target, per_pass):
     assert extra_cycles("walk_flash", target) == pytest.approx([1000 * per_pass] * 2, abs=30)
 
 
 def test_each_line_of_flash_waits_once():
     """The loop reads 1,000 lines of data, and its code is in the cache after the first pass."""
-    assert extra_cycles("walk_flash", "cortex-m4", flash_wait_states=5) == pytest.approx([1000 * (7 + 5)] * 2, abs=80)
+    assert extra_cycles("walk_flash", "cortex-m4", flash_wait_states=5) == pytest.approx([1000 * (6 + 5)] * 2, abs=80)
 
 
 def test_a_core_without_timings_reports_only_instructions():

@@ -55,6 +55,8 @@ class Assembler:
         self._parameters: dict[str, Register] = {}
         self._lines: list[Line] = []
         self._blocks = [Block(0, 0)]
+        self._skips: dict[int, list[tuple[int, int]]] = {}
+        """For each label still to be placed, the line and the offset of each branch to it."""
         self._labels = self._slot_bytes = 0
 
     def parameter(self, declaration: str) -> Register:
@@ -179,7 +181,7 @@ class Assembler:
 
     def repeat(self, loop: Block, condition: str = "") -> None:
         """Branches back to the start of the loop."""
-        is_near = not condition or self.bytes - loop.start <= _SHORT_BRANCH - _GROWTH * (not self.is_thumb1)
+        is_near = not condition or self._is_near(loop.start)
         if self.is_thumb1 and not is_near:
             self.skip_to(end := self.label(), _OPPOSITE[condition])
             self.op("b", f"{loop.label}b")
@@ -193,10 +195,20 @@ class Assembler:
         return self._labels
 
     def place(self, label: int) -> None:
+        for position, start in self._skips.pop(label, ()):
+            if isinstance(skip := self._lines[position], Emitted) and not self._is_near(start) and not self.is_thumb1:
+                self._lines[position] = _emitted(
+                    skip.instruction._replace(mnemonic=f"{skip.instruction.mnemonic}.w"), False
+                )
+                self.bytes += 2
         self._lines.append(Place(label))
+
+    def _is_near(self, start: int) -> bool:
+        return self.bytes - start <= _SHORT_BRANCH - _GROWTH * (not self.is_thumb1)
 
     def skip_to(self, label: int, condition: str = "") -> None:
         """Branches forward, to a label that is placed later. It is counted as not taken."""
+        self._skips.setdefault(label, []).append((len(self._lines), self.bytes))
         self.op(f"b{condition}", f"{label}f")
 
     def finish(self, name: str, summary: str) -> Function:

@@ -1,7 +1,9 @@
 """What Thumb's encodings can hold, and which instructions have a 16-bit one."""
 
+import re
 from collections.abc import Sequence
 
+from mcuplan.backends.arm.assembler.instruction import CONDITION
 from mcuplan.backends.arm.assembler.operands import LR, PC, SP, Address, Moving, Operand, Register
 
 LONGEST_OFFSET = 4095
@@ -53,6 +55,8 @@ def _is_narrow(mnemonic: str, operands: Sequence[Operand]) -> bool:
             return True
         case "add", [Register() as total, Register() as first, Register() as second]:
             return total in (first, second)
+    # Under an IT, an instruction takes the encoding that would otherwise set the flags.
+    mnemonic = re.sub(f"^(mov|add|sub){CONDITION}$", r"\1s", mnemonic)
     if mnemonic in _NARROW_ON_LOW:
         most = 7 if len(operands) == 3 and mnemonic in ("adds", "subs") and operands[0] != operands[1] else 255
         return all(0 <= each <= most if isinstance(each, int) else getattr(each, "is_low", False) for each in operands)

@@ -16,7 +16,7 @@ class Instruction(NamedTuple):
     operands: tuple[Operand, ...] = ()
 
 
-_CONDITION = "(eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)"
+CONDITION = "(eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)"
 
 # In each table, the first pattern that matches the start of a mnemonic gives its kind.
 _SCALAR_KINDS = {
@@ -33,9 +33,9 @@ _SCALAR_KINDS = {
     "[su]xt|[su]bfx|bf[ci]|rev|rbit|clz|sel": Kind.EXTEND,
     "it[te]*$": Kind.CONDITION,
     "le(tp)?$": Kind.LOOP_END,
-    rf"b{_CONDITION}(\.|$)|cbn?z": Kind.BRANCH,
+    rf"b{CONDITION}(\.|$)|cbn?z": Kind.BRANCH,
     r"b(\.|$)": Kind.JUMP,
-    f"bl{_CONDITION}?$": Kind.CALL,
+    f"bl{CONDITION}?$": Kind.CALL,
     "bl?x|tb[bh]": Kind.INDIRECT_JUMP,
     r"v(div|sqrt)\w*\.f64": Kind.DOUBLE_DIVIDE,
     r"v(n?mul|n?ml[as]|fn?m[as])\w*\.f64": Kind.DOUBLE_MULTIPLY,

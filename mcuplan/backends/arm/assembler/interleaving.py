@@ -6,7 +6,7 @@ this list scheduler picks, again and again, one that can start at once, preferri
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mcuplan.backends.arm.assembler.instruction import Instruction, effects_of
@@ -76,14 +76,14 @@ def _linked(statements: Sequence[Statement]) -> list[_Node]:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _wait(this: Effects, previous: Effects, core: type[Pipeline]) -> int:
+def _wait(this: Effects, previous: Effects, core: Callable[[], Pipeline]) -> int:
     """How much longer an instruction takes directly after another than it does alone."""
     pipeline = core()
     pipeline.issue(previous)
     return pipeline.issue(this) - core().issue(this)
 
 
-def interleaved(statements: Sequence[Statement], core: type[Pipeline]) -> Iterator[Statement]:
+def interleaved(statements: Sequence[Statement], core: Callable[[], Pipeline]) -> Iterator[Statement]:
     ready = [node for node in _linked(statements) if not node.waits_for]
     previous = Effects(Kind.SIMPLE, 4)
     while ready:

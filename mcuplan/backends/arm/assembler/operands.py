@@ -24,7 +24,7 @@ class Register:
     def mask(self) -> int:
         """One bit for each of its words. The FPU's follow those of the 16 core registers."""
         words = _WORDS[self.bank]
-        return (2**words - 1) << (self.number * words + 16 * (self.bank != "r"))
+        return ((1 << words) - 1) << (self.number * words + 16 * (self.bank != "r"))
 
     def __str__(self) -> str:
         return {13: "sp", 14: "lr", 15: "pc"}.get(self.number * (self.bank == "r"), f"{self.bank}{self.number}")

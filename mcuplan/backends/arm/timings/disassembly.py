@@ -26,7 +26,7 @@ def _operand(text: str) -> Operand:
     if text.startswith("{"):
         return registers
     if text.startswith("["):
-        return Address(registers[0], *registers[1:2], moves=None if text.endswith("]") else "after")
+        return Address(registers[0], registers[1] if registers[1:] else 0, None if text.endswith("]") else "after")
     if text.endswith("!"):
         return Moving(registers[0])
     return Shifted(registers[0], "lsl", 0) if "," in text else registers[0]
