@@ -1,13 +1,15 @@
 """A finished plan: all that the code generator, the reports and verification need to know."""
 
+import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from mcuplan.ir.candidate import Flow
+from mcuplan.integers import round_up
+from mcuplan.ir import program
 from mcuplan.ir.graph import Array, Graph, Model, Signature, Tensor
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import Delimiter, Layer
 from mcuplan.memory.problem import Buffer, Pool, Problem, Solution
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule, Step
@@ -80,14 +82,23 @@ class Layout:
     """The buffers that a memory manager places at run time. Under `simple`, their offsets here mean nothing."""
 
     @property
+    def shared_pools(self) -> list[Region]:
+        """The workspaces that all instances of the model share, because the generated code owns them."""
+        return [region for region in self.regions if region.kind == "workspace" and region.is_internal and region.size]
+
+    @property
+    def static_bytes(self) -> int:
+        """The size of the record of which instance holds those pools: two pointers, and a flag for each input."""
+        inputs = sum(len(entry.inputs) for entry in self.schedule.program.lowering.entries)
+        return round_up(9 + max(1, inputs), 4) if self.shared_pools else 0
+
+    @property
     def ram_bytes(self) -> int:
-        return sum(region.size for region in self.regions if region.kind in ("workspace", "state", "heap"))
+        in_regions = sum(region.size for region in self.regions if region.kind in ("workspace", "state", "heap"))
+        return in_regions + self.static_bytes
 
 
-@dataclass(frozen=True, eq=False)
-class EntryPoint:
-    """One signature, as it was compiled."""
-
+class EntryPoint(NamedTuple):
     signature: Signature
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
@@ -101,7 +112,6 @@ class Plan(Layout):
     model: Model
     options: Options
     name: str
-    signatures: Sequence[Signature]
     graph: Graph
     """The graph after the passes. Several signatures follow each other, as in `layers`, `inputs` and `outputs`."""
     constants: Mapping[ConstantKey, StoredConstant]
@@ -128,38 +138,40 @@ class Plan(Layout):
         return self.schedule.steps
 
     @property
+    def signatures(self) -> Sequence[Signature]:
+        return [entry.signature for entry in self.entries]
+
+    @property
     def signature(self) -> Signature:
         """The only signature, or the first of several."""
         return self.signatures[0]
 
     @cached_property
+    def entries(self) -> Sequence[program.EntryPoint]:
+        starts = [index for index, layer in enumerate(self.layers) if isinstance(layer, Delimiter) and layer.is_start]
+        edges = itertools.pairwise([0, *starts[1:], len(self.layers)])
+        entries = self.schedule.program.lowering.entries
+        return [replace(entry, layers=range(*edge)) for entry, edge in zip(entries, edges, strict=True)]
+
+    @property
     def entry_points(self) -> Sequence[EntryPoint]:
-        layers, lowering = self.layers, self.schedule.program.lowering
-        if len(self.signatures) == 1:
-            return [EntryPoint(self.signature, lowering.inputs, lowering.outputs, range(len(layers)))]
-        firsts, lasts = ([i for i, each in enumerate(layers) if each.kernel is end] for end in (Flow.ENTER, Flow.LEAVE))
         return [
-            EntryPoint(
-                signature,
-                [write.tensor for write in layers[first].writes],
-                [read.tensor for read in layers[last].reads],
-                range(first, last + 1),
-            )
-            for signature, first, last in zip(self.signatures, firsts, lasts, strict=True)
+            EntryPoint(e.signature, [p.tensor for p in e.inputs], [p.tensor for p in e.outputs], e.layers)
+            for e in self.entries
         ]
 
     @property
     def inputs(self) -> Sequence[Tensor]:
-        return tuple(tensor for point in self.entry_points for tensor in point.inputs)
+        return tuple(port.tensor for entry in self.entries for port in entry.inputs)
 
     @property
     def outputs(self) -> Sequence[Tensor]:
-        return tuple(tensor for point in self.entry_points for tensor in point.outputs)
+        return tuple(port.tensor for entry in self.entries for port in entry.outputs)
 
     @property
     def streamed(self) -> Tensor | None:
-        """The input that arrives row by row."""
-        return self.schedule.program.lowering.streamed
+        """The first input that arrives row by row."""
+        return next((entry.stream.tensor for entry in self.entries if entry.stream), None)
 
     def address(self, tensor: Tensor) -> Address:
         buffer, offset = self.location(tensor)
@@ -172,3 +184,37 @@ class Plan(Layout):
 
     def __repr__(self) -> str:
         return f"<Plan of {self.name}: {self.ram_bytes:,} bytes of RAM>"
+
+
+class PoolUse(NamedTuple):
+    """What one model takes of a pool. The fields are those of the JSON report."""
+
+    name: str
+    member: str
+    kind: str
+    bytes: int
+    limit_bytes: int | None
+    alignment: int
+    is_internal: bool
+
+    @property
+    def can_be_shared(self) -> bool:
+        return self.kind == "workspace" and not self.is_internal
+
+
+class Member(NamedTuple):
+    """A model of a group."""
+
+    name: str
+    pools: Sequence[PoolUse]
+
+
+class Group(NamedTuple):
+    """Models that take turns on the same workspace pools."""
+
+    name: str
+    members: Sequence[Member]
+    plans: Sequence[Plan]
+    """Those of the members that were not compiled before."""
+    internal_pools: Mapping[str, Pool]
+    """The pools whose storage the group provides, by their names in C."""

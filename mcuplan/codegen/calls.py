@@ -27,9 +27,9 @@ from mcuplan.ir.arguments import (
     Write,
     c_type,
 )
-from mcuplan.ir.candidate import Flow
+from mcuplan.ir.candidate import Marker
 from mcuplan.ir.graph import Array
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import Delimiter, Layer
 from mcuplan.memory.problem import Buffer
 from mcuplan.names import Namespace
 from mcuplan.plans import Plan, Region, constant_key
@@ -94,24 +94,23 @@ class Resolver:
 
     def call(self, step: Step, index: int, extent: Extent) -> Call:
         layer = self._plan.layers[index]
-        if isinstance(layer.kernel, Flow):
-            condition = {}
-            if layer.kernel in (Flow.IF, Flow.BREAK_UNLESS):
-                (flag,) = (argument for argument in layer.values if isinstance(argument, Read))
-                condition["condition"] = self._operand(flag, layer, extent)
-            return Call(index, self._title(index), extent, None, condition, fallible=False)
+        if isinstance(layer, Marker | Delimiter):
+            flag = layer.arguments.get("condition")
+            condition = {"condition": self._operand(flag, layer, extent)} if isinstance(flag, Read) else {}
+            return Call(index, self._title(layer), extent, None, condition, fallible=False)
+        assert isinstance(layer.kernel, Code)
         with naming(layer.operator or layer.label):
             function, arguments = self._bind(layer.kernel, step, index, extent)
-        return Call(index, self._title(index), extent, function, arguments, layer.fallible)
+        return Call(index, self._title(layer), extent, function, arguments, layer.fallible)
 
-    def _title(self, index: int) -> str:
+    def _title(self, layer: Layer) -> str:
         """The comment above a layer's call, such as `CONV_2D (operator 3) -> "features" [1, 8, 8, 16]`."""
-        layer = self._plan.layers[index]
-        if layer.kernel in (Flow.ENTER, Flow.LEAVE):
-            return "the inputs arrive" if layer.kernel is Flow.ENTER else "the outputs are ready"
-        if isinstance(layer.kernel, Flow):
-            return ", ".join(str(each) for each in (layer.operator, layer.kernel.value.replace("_", " ")) if each)
-        what = layer.operator or ("reading the input" if self._plan.streamed and index == 0 else "a copy")
+        if isinstance(layer, Delimiter):
+            return "the inputs arrive" if layer.is_start else "the outputs are ready"
+        if isinstance(layer, Marker):
+            return f"{layer.operator}, {layer.flow.value.replace('_', ' ')}"
+        is_reading = self._plan.schedule.program.lowering.streamed_by(layer)
+        what = layer.operator or ("reading the input" if is_reading else "a copy")
         results = [f'"{_shortened(write.tensor.name)}" {list(write.tensor.shape)}' for write in layer.writes[-1:]]
         return " -> ".join([str(what), *results])
 
@@ -172,6 +171,7 @@ class Resolver:
         tensor = operand.tensor
         row_step = row_bytes(operand, layer) if operand.access == "rows" and extent.rows.first != 0 else 0
         image_step = tensor.bytes // layer.batch if operand.access != "whole" and layer.batch > 1 else 0
+        image = str(extent.images.first) if extent.images.count == 1 else "image"
         if tensor.is_constant:
             start, ring_rows = self._in_flash(tensor.value), 0
             # Flash is a typed array, so its pointers count elements, not bytes. A complex number is two floats.
@@ -181,7 +181,7 @@ class Resolver:
             offset += operand.offset * tensor.dtype.itemsize if isinstance(operand, Write) else 0
             start, unit = self._in_ram(buffer, offset), 1
             ring_rows = buffer.size // row_step if row_step and buffer.size < tensor.bytes else 0
-        terms = Term(str(extent.rows.first), row_step // unit, ring_rows), Term("image", image_step // unit)
+        terms = Term(str(extent.rows.first), row_step // unit, ring_rows), Term(image, image_step // unit)
         return replace(start, terms=terms)
 
     def _in_ram(self, buffer: Buffer, offset: int) -> Expression:

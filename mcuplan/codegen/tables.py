@@ -7,6 +7,7 @@ import numpy as np
 
 from mcuplan.integers import round_up
 from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.program import Port
 from mcuplan.memory.buddy import SMALLEST_BLOCK
 from mcuplan.memory.problem import Buffer
 from mcuplan.plans import Address, Plan, Region, StoredConstant
@@ -27,6 +28,14 @@ class Heap(NamedTuple):
     start: int
     """Where the buddy allocator's blocks begin in the arena."""
     smallest_block: int
+
+
+class Tenancy(NamedTuple):
+    """The memory that all instances of the model share, because the generated code owns it."""
+
+    pools: Sequence[Region]
+    ports: Sequence[Port]
+    """The inputs and outputs that the caller finds there."""
 
 
 class Event(NamedTuple):
@@ -71,10 +80,16 @@ def heap(plan: Plan) -> Heap:
     return Heap(range(first, first + len(plan.borrowed)), start, SMALLEST_BLOCK)
 
 
+def tenancy(plan: Plan) -> Tenancy:
+    pools = plan.shared_pools
+    ports = (port for entry in plan.entries for port in entry.ports if port.tensor.count and not port.is_streamed)
+    return Tenancy(pools, [port for port in ports if plan.address(port.tensor).region in pools])
+
+
 def events(plan: Plan) -> list[Event]:
     """When each buffer is allocated and released. No event allocates an input or releases an output."""
     lasting = {buffer for storage, buffer in plan.schedule.buffers.items() if storage.last == len(plan.layers)}
-    lasting |= {plan.location(tensor).buffer for tensor in plan.outputs}
+    lasting |= {plan.location(tensor).buffer for entry in plan.entries for tensor in entry.after_run}
     arriving = {buffer for storage, buffer in plan.schedule.buffers.items() if storage.first < 0}
     found = []
     for index, (buffer, address) in enumerate(plan.addresses.items()):

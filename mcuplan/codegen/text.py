@@ -14,7 +14,7 @@ from mcuplan.ir.graph import Array
 
 _PER_LINE = {1: 20, 2: 14, 4: 8, 8: 4}
 """How many values go on one line of an initialiser, by their size in bytes."""
-_ROWS_PER_LINE = 6
+_ROWS_PER_LINE = 12
 _LONGEST_NAME = 200
 _ARGUMENT_WIDTH = 96
 
@@ -72,9 +72,9 @@ def c_values(data: Array) -> str:
     return "\n".join(", ".join(words[start : start + width]) + "," for start in range(0, len(words), width))
 
 
-def c_rows(columns: Iterable[Sequence[int]]) -> str:
-    """The initialiser of an array of structs, without its braces, from the values of each member."""
-    rows = [f"{{{', '.join(map(str, row))}}}," for row in zip(*columns, strict=True)]
+def c_rows(table: Iterable[Sequence[int]]) -> str:
+    """The initialiser of a table of numbers, without its outer braces."""
+    rows = [f"{{{', '.join(map(str, row))}}}," for row in table]
     return "\n".join(" ".join(rows[start : start + _ROWS_PER_LINE]) for start in range(0, len(rows), _ROWS_PER_LINE))
 
 
@@ -106,7 +106,7 @@ def c_arguments(arguments: Mapping[str, Expression | int | str]) -> str:
     lines = [""]
     for name, value in arguments.items():
         written = c_expression(value) if isinstance(value, Expression) else str(value)
-        speaks_for_itself = re.search(rf"(^|[_>]){name}$|^&|^row$", written)
+        speaks_for_itself = re.search(rf"(^|[_>]){name}$|^&|(^|>)row$", written)
         argument = written if speaks_for_itself else f"/* {name} */ {written}"
         if lines[-1] and len(lines[-1] + argument) > _ARGUMENT_WIDTH:
             lines.append("")

@@ -144,6 +144,16 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
+class Marker(Candidate):
+    """Opens or closes a branch or a loop. That of IF and that of BREAK_UNLESS read one bool, the "condition"."""
+
+    @property
+    def flow(self) -> Flow:
+        assert isinstance(self.kernel, Flow)
+        return self.kernel
+
+
+@dataclass(frozen=True, eq=False)
 class Copy:
     """A copy of contiguous bytes that covers all of `source`, all of `target`, or both.
 

@@ -1,10 +1,10 @@
-"""IF and WHILE. Their subgraphs are lowered inline, between Flow layers, and so are planned in the same arena."""
+"""IF and WHILE. Their subgraphs are lowered inline, between markers, and so are planned in the same arena."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mcuplan.ir.arguments import Read
-from mcuplan.ir.candidate import Candidate, Context, Copy, Flow, Lowered
+from mcuplan.ir.candidate import Context, Copy, Flow, Lowered, Marker
 from mcuplan.ir.graph import Graph, Operator, Shape, Tensor
 from mcuplan.ops.lowering import lower_graph
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
@@ -66,13 +66,13 @@ class If(ControlFlow):
         return [tensor.shape for tensor in self.subgraphs[0].outputs]
 
     def lower(self, context: Context) -> Iterator[Lowered]:
-        openings = Candidate(Flow.IF, {"condition": Read(self.input)}), Candidate(Flow.ELSE, {})
+        openings = Marker(Flow.IF, {"condition": Read(self.input)}), Marker(Flow.ELSE, {})
         for opening, branch in zip(openings, self.subgraphs, strict=True):
             applied = _applied(branch, self.arguments)
             yield opening
             yield from lower_graph(applied, context)
             yield from map(Copy, applied.outputs, self.outputs)
-        yield Candidate(Flow.END_IF, {})
+        yield Marker(Flow.END_IF, {})
 
 
 @register("WHILE", types=["any"])
@@ -108,9 +108,9 @@ class While(ControlFlow):
         body = _updated_in_place(body, [variables[i] for i in changing])
 
         yield from map(Copy, self.inputs, self.outputs)
-        yield Candidate(Flow.LOOP, {})
+        yield Marker(Flow.LOOP, {})
         yield from lower_graph(condition, context)
-        yield Candidate(Flow.BREAK_UNLESS, {"condition": Read(condition.outputs[0])})
+        yield Marker(Flow.BREAK_UNLESS, {"condition": Read(condition.outputs[0])})
         yield from lower_graph(body, context)
         # All variables change at once, as in `a, b = b, a`, so each result is first set aside. The scheduler makes
         # that copy a view, which costs nothing, unless the result is itself one of the variables.
@@ -118,7 +118,7 @@ class While(ControlFlow):
         aside = [replace(variable, origin=None) for _, variable in updates]
         yield from (Copy(result, held) for (result, _), held in zip(updates, aside, strict=True))
         yield from (Copy(held, variable) for (_, variable), held in zip(updates, aside, strict=True))
-        yield Candidate(Flow.END_LOOP, {})
+        yield Marker(Flow.END_LOOP, {})
 
 
 def _updated_in_place(body: Graph, variables: Sequence[Tensor]) -> Graph:

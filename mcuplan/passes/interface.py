@@ -1,11 +1,12 @@
 """Chooses the entry point and the outputs that the user asked for."""
 
 import difflib
+import warnings
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from mcuplan.errors import InvalidModelError, UsageError
+from mcuplan.errors import InvalidModelError, ModelWarning, UsageError
 from mcuplan.ir.graph import Graph, Model, Origin, Signature, Tensor
 
 
@@ -20,6 +21,30 @@ def signature_of(model: Model, key: str | None) -> Signature:
     raise UsageError(f"there is no signature {key!r}; the model has {known}")
 
 
+def warn_of_other_signatures(model: Model) -> None:
+    """Says which signature the default is, if the user had a choice."""
+    taken = signature_of(model, None)
+    if others := [repr(each.key) for each in model.signatures if each is not taken]:
+        which = f"signature {taken.key!r}" if taken.key else "the first subgraph"
+        message = f"{model.path}: {which} was taken; --signature can choose or add {', '.join(others)}"
+        warnings.warn(message, ModelWarning, stacklevel=1)
+
+
+def declared_graphs(model: Model, signatures: Sequence[Signature], outputs: Sequence[str]) -> list[Graph]:
+    """Each signature's graph, cut at those of the `outputs` that it has. One that has none of them stays whole."""
+    graphs = [model.graphs[signature.subgraph] for signature in signatures]
+    cuts: list[list[str]] = [[] for _ in graphs]
+    for name in outputs:
+        owners = [
+            cut
+            for cut, graph, signature in zip(cuts, graphs, signatures, strict=True)
+            if name in signature.outputs or tensors_called(name, [*graph.inputs, *graph.writers()])
+        ]
+        for cut in owners or cuts:  # If no graph has the name, `cut_at` explains that.
+            cut.append(name)
+    return list(map(cut_at, graphs, cuts, signatures))
+
+
 def cut_at(graph: Graph, names: Sequence[str], signature: Signature) -> Graph:
     if not names:
         if not graph.outputs:
@@ -30,9 +55,13 @@ def cut_at(graph: Graph, names: Sequence[str], signature: Signature) -> Graph:
     return replace(graph, outputs=tuple(aliases.get(name) or find_tensor(name, tensors) for name in names))
 
 
+def tensors_called(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A tensor goes by its name, or by its index in the file as in "#12", which tells apart those of one name."""
+    return [t for t in dict.fromkeys(tensors) if t.name == name or (t.origin and name == f"#{t.origin[1]}")]
+
+
 def find_tensor(name: str, tensors: Sequence[Tensor]) -> Tensor:
-    """Finds a tensor by its name, or by its index in the file as in "#12", which tells apart those of one name."""
-    found = [t for t in dict.fromkeys(tensors) if t.name == name or (t.origin and name == f"#{t.origin[1]}")]
+    found = tensors_called(name, tensors)
     if len(found) > 1:
         choices = ", ".join(f"#{tensor.origin[1]}" for tensor in found if tensor.origin)
         raise UsageError(f"several tensors are called {name!r}: choose by index, among {choices}")

@@ -5,33 +5,44 @@ from dataclasses import replace
 
 from mcuplan import limits
 from mcuplan.errors import UsageError, naming
-from mcuplan.ir.graph import Graph, Model, Signature
+from mcuplan.ir.graph import Graph, Model, Signature, Tensor
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.problem import Place, Pool
 from mcuplan.names import model_name
 from mcuplan.options import Options
 from mcuplan.passes import simplify
-from mcuplan.passes.checked import checked_graphs
-from mcuplan.passes.interface import signature_of
+from mcuplan.passes.checked import checked_graphs, sized
+from mcuplan.passes.interface import declared_graphs, signature_of, warn_of_other_signatures
+from mcuplan.planning.conflicts import refuse_heap_with_pools
 from mcuplan.planning.constants import store_constants
 from mcuplan.planning.flash import layout_within_flash
-from mcuplan.planning.signatures import end_to_end, joined_graph, pools_for, refuse_options_for_one_signature
+from mcuplan.planning.ports import make_entries
 from mcuplan.planning.slices import warn_of_long_calls
 from mcuplan.plans import Layout, Plan
 from mcuplan.schedule.audit import audit
-from mcuplan.schedule.boundary import Lowering, lower_arrangements
+from mcuplan.schedule.boundary import Lowering, lower_entry
 
 
-def make_plan(model: Model, options: Options) -> Plan:
-    pools = usable_pools(options)
+def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = None) -> Plan:
+    """`pools` take the place of those in the options' file, as when a group has used up some of their room."""
+    model = sized(model, options)
+    pools = usable_pools(options) if pools is None else pools
+    refuse_heap_with_pools(options, pools)
     name = model_name(options.name, model.path.stem)
-    refuse_options_for_one_signature(options)
+    if not options.signature:
+        warn_of_other_signatures(model)
     with naming(model.path):
         graphs = [simplify(graph, options) for graph in checked_graphs(model, options)]
-        signatures = [signature_of(model, key) for key in options.signature_keys]
-        if options.outputs:
-            signatures = [replace(signature, outputs={}) for signature in signatures]
-        layout = layout_within_flash(lambda chosen: _lowerings(graphs, signatures, chosen, pools), pools, options)
+        entries, pins = make_entries(graphs, _signatures(model, options), options, pools)
+
+        def lowerings(chosen: Options) -> list[Lowering]:
+            return [
+                form
+                for graph, entry in zip(graphs, entries, strict=True)
+                for form in lower_entry(graph, entry, pins, chosen, shares_state=_shares_state(graph, graphs))
+            ]
+
+        layout = layout_within_flash(lowerings, pools, options)
         limits.require("the RAM that it needs", layout.ram_bytes, limits.ARENA_BYTES)
         check_layout(layout)
         constants, flash, packing = store_constants(layout.schedule.program.layers, pools, options)
@@ -40,8 +51,7 @@ def make_plan(model: Model, options: Options) -> Plan:
         model=model,
         options=options,
         name=name,
-        signatures=signatures,
-        graph=joined_graph(graphs),
+        graph=_joined(graphs),
         constants=constants,
         constant_pools=packing,
     )
@@ -50,15 +60,28 @@ def make_plan(model: Model, options: Options) -> Plan:
     return plan
 
 
-def _lowerings(
-    graphs: Sequence[Graph], signatures: Sequence[Signature], options: Options, pools: Sequence[Pool]
-) -> list[Lowering]:
-    """The forms among which the search chooses. The n-th has every signature in its n-th arrangement, or its last."""
-    choices = [
-        lower_arrangements(graph, signature, options, pools_for(graph, graphs, pools))
-        for graph, signature in zip(graphs, signatures, strict=True)
+def _signatures(model: Model, options: Options) -> list[Signature]:
+    """A signature that `--outputs` cuts loses the names of its outputs, since their positions no longer hold."""
+    signatures = [signature_of(model, key) for key in options.signature_keys]
+    return [
+        signature if graph is model.graphs[signature.subgraph] else replace(signature, outputs={})
+        for signature, graph in zip(signatures, declared_graphs(model, signatures, options.outputs), strict=True)
     ]
-    return [end_to_end([own[min(n, len(own) - 1)] for own in choices]) for n in range(max(map(len, choices)))]
+
+
+def _shares_state(graph: Graph, graphs: Sequence[Graph]) -> bool:
+    def variables(graph: Graph) -> set[Tensor]:
+        return {tensor for operator in graph.walk() for tensor in operator.inputs if tensor.variable}
+
+    return any(variables(graph) & variables(other) for other in graphs if other is not graph)
+
+
+def _joined(graphs: Sequence[Graph]) -> Graph:
+    return Graph(
+        tuple(tensor for graph in graphs for tensor in graph.inputs),
+        tuple(tensor for graph in graphs for tensor in graph.outputs),
+        tuple(operator for graph in graphs for operator in graph.operators),
+    )
 
 
 def check_layout(layout: Layout) -> None:
@@ -76,6 +99,4 @@ def usable_pools(options: Options) -> Sequence[Pool]:
     pools = [pool for pool in listed if pool.targets is None or options.target in pool.targets]
     for kind in {pool.kind for pool in listed} - {pool.kind for pool in pools}:
         raise UsageError(f"{options.pools}: no {kind} pool lists the target {options.target}")
-    if options.memory_manager in ("simple", "buddy") and any(pool.kind == "workspace" for pool in pools):
-        raise UsageError(f"the {options.memory_manager} memory manager has one heap, so it takes no workspace pools")
     return pools

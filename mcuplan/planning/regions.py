@@ -10,7 +10,6 @@ from mcuplan.memory.planners import solve
 from mcuplan.memory.problem import Buffer, Place, Pool, Problem
 from mcuplan.names import KEYWORDS, Namespace, identifier
 from mcuplan.options import Options
-from mcuplan.planning.signatures import edge_tensors
 from mcuplan.plans import Address, Layout, Region
 from mcuplan.schedule.steps import Schedule, settle_overlaps
 
@@ -43,7 +42,7 @@ def lay_out(schedule: Schedule, pools: Sequence[Pool], options: Options) -> Layo
     borrowed = []
     if options.memory_manager in ("simple", "buddy"):
         # Inputs and outputs outlive a run, so they keep planned places. The manager hands out the rest.
-        at_edge = {parts[tensor].storage for tensor in edge_tensors(lowering) if tensor is not lowering.streamed}
+        at_edge = {parts[tensor].storage for tensor in lowering.ports.keys() - lowering.streamed}
         fixed = {schedule.buffers[storage] for storage in at_edge}
         borrowed = [buffer for buffer in transient if buffer not in fixed]
         transient = [buffer for buffer in transient if buffer in fixed]
@@ -105,10 +104,7 @@ def _end_to_end(buffers: Sequence[Buffer], region: Region) -> dict[Buffer, Addre
 
 def _imported(schedule: Schedule) -> Iterator[tuple[Buffer, Region]]:
     """Each input or output that lies in a buffer of the caller's, which is a region of its own."""
-    lowering = schedule.program.lowering
-    for side, tensors in (("input", lowering.inputs), ("output", lowering.outputs)):
-        for position, tensor in enumerate(tensors):
-            if tensor in lowering.imported:
-                name = f"{side}_{position}"
-                region = Region(name, name, "imported", tensor.bytes, tensor.dtype.itemsize)
-                yield schedule.buffers[schedule.program.parts[tensor].storage], region
+    for tensor, port in schedule.program.lowering.ports.items():
+        if port.storage == "imported":
+            region = Region(port.name, port.name, "imported", tensor.bytes, tensor.dtype.itemsize)
+            yield schedule.buffers[schedule.program.parts[tensor].storage], region

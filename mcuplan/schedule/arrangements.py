@@ -10,19 +10,21 @@ from mcuplan.passes.sliding_state import slide_state_in_place
 from mcuplan.schedule.order import order_for_lowest_peak, orders_for_chains
 
 
-def arrangements(graph: Graph, options: Options) -> list[Graph]:
-    """Up to four forms. Variables may grow to save copies, or not; and the order is the file's, or the leanest."""
+def arrangements(graph: Graph, options: Options, *, shares_state: bool) -> list[Graph]:
+    """Up to four forms. Variables may grow to save copies, or not; and the order is the file's, or the leanest.
+
+    A variable cannot grow if the graph `shares_state` with another entry point, which expects its old size.
+    """
     forms = [graph]
-    # Another entry point may use the same variable in another way, and the test memory manager shares no bytes.
-    if len(options.signature_keys) == 1 and options.memory_manager != "test":
-        slides = (functools.partial(slide_state_in_place, may_grow=grows) for grows in (False, True))
+    if options.memory_manager != "test":  # That manager shares no bytes.
+        slides = (functools.partial(slide_state_in_place, may_grow=grows) for grows in (False, not shares_state))
         forms = [sparing_pinned(graph, options, slide, nested=False) for slide in slides]
     return _distinct([each for form in _distinct(forms) for each in (form, everywhere(order_for_lowest_peak, form))])
 
 
 def arrangements_for_chains(others: Sequence[Graph], options: Options) -> list[Graph]:
     """Further orders, which are no better for whole tensors but may be once chains are allowed."""
-    if len(options.signature_keys) > 1 or (options.optimize != "ram" and options.ram_limit is None):
+    if options.optimize != "ram" and options.ram_limit is None:
         return []
     return _distinct([*others, *orders_for_chains(others[0])])[len(others) :]
 

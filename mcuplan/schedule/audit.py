@@ -87,8 +87,8 @@ def audit(schedule: Schedule, places: Mapping[Buffer, Place]) -> None:
                 culprit = f"overwritten by {found.tensor.name!r}" if found else "not written yet"
                 raise InvalidPlanError(f"{when}, {extent.content.tensor.name!r} is read but {culprit}")
 
-    for tensor in lowering.inputs:
-        for extent in extents(Write(tensor), range(0 if tensor is lowering.streamed else tensor.bytes)):
+    for tensor in lowering.before_run:
+        for extent in extents(Write(tensor), range(tensor.bytes)):
             pools[extent.pool].write(extent)
     for index, step in enumerate(schedule.steps):
         for call in step.calls:
@@ -105,7 +105,7 @@ def audit(schedule: Schedule, places: Mapping[Buffer, Place]) -> None:
             for read in reads:
                 if not (layer.in_place and any(read[:3] == write[:3] for write in writes)):
                     expect(read, f"at step {index}")
-    for tensor in (*lowering.outputs, *lowering.preserved):
+    for tensor in lowering.after_run:
         for extent in extents(Read(tensor), range(tensor.bytes)):
             expect(extent, "after the run")
 

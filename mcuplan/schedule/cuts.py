@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcuplan.errors import UnsupportedModelError
+from mcuplan.ir.graph import Tensor
 from mcuplan.ir.program import Layer
 from mcuplan.schedule.chains import LONGEST_CHAIN, Segment, chains_from, whole
 from mcuplan.schedule.choice import Contender, Contenders
@@ -64,7 +65,7 @@ class Cuts:
         ceiling: float = math.inf,
     ) -> None:
         self._contenders = [contenders(layer) for layer in program.layers]
-        self._ceiling = ceiling
+        self.longest, self._ceiling = longest, ceiling
         self.offered = program
         """The program as it was given, with all candidates of each layer."""
         self.program = replace(program, layers=[each.leanest for each in self._contenders])
@@ -83,21 +84,14 @@ class Cuts:
         self._born_by, self._dead_by = list(itertools.accumulate(born)), list(itertools.accumulate(dead))
         # Of two equally cheap steps the first is taken, and the smaller one leaves the planner more room.
         self._steps = [sorted(self._starting_at(i, longest), key=lambda step: step.least_bytes) for i in range(count)]
-        if program.lowering.streamed and not self._steps[0]:
-            name = program.lowering.streamed.name
-            raise UnsupportedModelError(f"input {name!r} cannot be streamed: {self._why_not_streamable()}")
 
     def _starting_at(self, start: int, longest: int) -> Iterator[_Step]:
         """The layer in one call, the layer in bands, and the chains that it heads.
 
         The layer that reads a streamed input may only head a chain in which that input is a ring.
         """
-        if input := self.program.lowering.streamed if start == 0 else None:
-            storage = self.program.parts[input].storage
-            chains = self._chains(start, LONGEST_CHAIN)
-            for step in chains:
-                if any(storage in ring.storages and ring.size < input.bytes for ring in step.segment.rings):
-                    yield step
+        if input := self.program.lowering.streamed_by(self.program.layers[start]):
+            yield from self._streaming(input, start)
             return
         grains = self._contenders[start].grains
         yield self._alone(whole(self.program, start), grains[-1])
@@ -107,6 +101,19 @@ class Cuts:
         # A chain cannot start where the tensors that are handed from one step to the next already take too much.
         if longest > 1 and (start == 0 or self._born_by[start - 1] - self._dead_by[start] <= self._ceiling):
             yield from itertools.islice(self._chains(start, longest, self._ceiling), 1, None)
+
+    def _streaming(self, input: Tensor, start: int) -> list[_Step]:
+        storage = self.program.parts[input].storage
+        if steps := [
+            step
+            for step in self._chains(start, LONGEST_CHAIN)
+            if any(storage in ring.storages and ring.size < input.bytes for ring in step.segment.rings)
+        ]:
+            return steps
+        reason = "it is also an output"
+        if storage.last < len(self.program.layers):
+            reason = f"all of it would have to be held for {self.program.layers[storage.last].operator or 'a copy'}"
+        raise UnsupportedModelError(f"input {input.name!r} cannot be streamed: {reason}")
 
     def _alone(self, segment: Segment, grain: int) -> _Step:
         menu = self._contenders[segment.start].alone(grain, segment.calls[0])
@@ -135,13 +142,6 @@ class Cuts:
         saved = sum(ring.saving for ring in segment.rings)
         saved += segment.sharing.saving if segment.sharing else 0
         return _Step(segment, menus, touched - saved + carried, least, price, best)
-
-    def _why_not_streamable(self) -> str:
-        assert self.program.lowering.streamed
-        last = self.program.parts[self.program.lowering.streamed].storage.last
-        if last == len(self.program.layers):
-            return "it is also an output"
-        return f"all of it would have to be held for {self.program.layers[last].operator or 'a copy'}"
 
     @functools.cached_property
     def _peak_from(self) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Read, Write
-from mcuplan.ir.candidate import Copy, Flow
+from mcuplan.ir.candidate import Copy, Flow, Marker
 from mcuplan.ir.graph import Tensor, constant
 from mcuplan.ir.program import Layer
 from mcuplan.ops.movement import copying_cost
@@ -61,10 +61,9 @@ class Program:
         return self.parts[tensor].storage.size == tensor.bytes
 
 
-def assign_storage(lowering: Lowering, *, partial_views: bool, in_place: bool) -> Program:
-    """Without `partial_views`, only a copy of a whole tensor to a whole tensor can become a view."""
+def assign_storage(lowering: Lowering, *, in_place: bool) -> Program:
     storages = _Storages(lowering)
-    layers = storages.without_copies(partial_views)
+    layers = storages.without_copies()
     storages.measure_lifetimes(layers)
     if in_place:
         storages.share_in_place(layers)
@@ -74,7 +73,7 @@ def assign_storage(lowering: Lowering, *, partial_views: bool, in_place: bool) -
 class _Storages:
     def __init__(self, lowering: Lowering) -> None:
         self._lowering = lowering
-        self._inputs, self._results = set(lowering.inputs), lowering.results
+        self._results = {tensor for tensor, port in lowering.ports.items() if port.is_output}
         self.parts: dict[Tensor, Part] = {}
         self._writers: dict[Tensor, list[int]] = defaultdict(list)
         self._written_bytes: dict[Tensor, int] = defaultdict(int)
@@ -88,14 +87,14 @@ class _Storages:
 
     def _part(self, tensor: Tensor) -> Part:
         if tensor not in self.parts:
-            lowering = self._lowering
+            port = self._lowering.ports.get(tensor)
             storage = Storage(
                 tensor.bytes,
                 [tensor],
-                home="state" if tensor.variable else "imported" if tensor in lowering.imported else "arena",
-                pool=lowering.pins.get(tensor),
-                is_input=tensor in self._inputs and tensor is not lowering.streamed,
-                is_preserved=tensor in lowering.preserved,
+                home="state" if tensor.variable else "imported" if port and port.storage == "imported" else "arena",
+                pool=self._lowering.pins.get(tensor),
+                is_input=bool(port and not port.is_output and not port.is_streamed),
+                is_preserved=bool(port and port.is_preserved),
             )
             self.parts[tensor] = Part(storage, 0)
         return self.parts[tensor]
@@ -123,22 +122,21 @@ class _Storages:
         host.is_input |= guest.is_input
         return True
 
-    def without_copies(self, partial_views: bool) -> list[Layer]:
+    def without_copies(self) -> list[Layer]:
         """Makes a view of each copy that can be one, and a layer of each that cannot."""
         copies = [(position, item) for position, item in enumerate(self._lowering.items) if isinstance(item, Copy)]
-        views = {copy for position, copy in copies if not copy.bytes or self._as_view(copy, position, partial_views)}
+        views = {copy for position, copy in copies if not copy.bytes or self._as_view(copy, position)}
         kept = (item for item in self._lowering.items if item not in views)
         return [self._as_layer(item) if isinstance(item, Copy) else item for item in kept]
 
-    def _as_view(self, copy: Copy, position: int, partial_views: bool) -> bool:
+    def _as_view(self, copy: Copy, position: int) -> bool:
         source, target = copy.source, copy.target
         # Two tensors can only be the same bytes if neither is written again, as a variable or a loop's value is.
         changes_later = self._writers[source][-1:] > [position] or self._written_bytes[target] > target.bytes
-        if source.is_constant or changes_later:
+        if source.is_constant or changes_later or copy in self._lowering.kept_copies:
             return False
         # A streamed input is never whole, so no part of it has a fixed place.
-        is_streamed = self._part(source).storage.tensors[0] is self._lowering.streamed
-        if source.bytes != target.bytes and (is_streamed or not partial_views):
+        if self._part(source).storage.tensors[0] in self._lowering.streamed and source.bytes != target.bytes:
             return False
         # A slice moves into its source, and an operand of a concatenation into the result.
         if target.bytes == copy.bytes and self._nest(target, source, copy.source_offset):
@@ -167,9 +165,9 @@ class _Storages:
 
     def measure_lifetimes(self, layers: Sequence[Layer]) -> None:
         lowering = self._lowering
-        uses = [(-1, tensor) for tensor in lowering.inputs if tensor is not lowering.streamed]
+        uses = [(-1, tensor) for tensor in lowering.before_run]
         uses += [(i, operand.tensor) for i, layer in enumerate(layers) for operand in layer.operands]
-        uses += [(len(layers), tensor) for tensor in (*lowering.outputs, *lowering.preserved)]
+        uses += [(len(layers), tensor) for tensor in lowering.after_run]
         for _, tensor in uses:
             self._part(tensor)
         for storage in self.all():
@@ -229,11 +227,13 @@ def blocks_of(layers: Sequence[Layer]) -> list[tuple[int, int, int]]:
     found = []
     open_blocks: list[list[int]] = []
     for position, layer in enumerate(layers):
-        if layer.kernel in (Flow.IF, Flow.LOOP):
+        if not isinstance(layer, Marker):
+            continue
+        if layer.flow in (Flow.IF, Flow.LOOP):
             open_blocks.append([position])
-        elif layer.kernel in (Flow.ELSE, Flow.BREAK_UNLESS):
+        elif layer.flow in (Flow.ELSE, Flow.BREAK_UNLESS):
             open_blocks[-1].append(position)
-        elif layer.kernel in (Flow.END_IF, Flow.END_LOOP):
+        else:
             opening, middle = open_blocks.pop()
             found.append((opening, middle, position))
     return found

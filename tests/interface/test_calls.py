@@ -94,8 +94,8 @@ def test_a_kernel_cannot_take_the_name_of_another_part_of_the_source(tmp_path):
     net = Builder()
     net.add("NEG", [net.input((2,))], net.tensor((2,)))
     plan = mcuplan.plan(net.save(tmp_path), max_slice=1000)
-    plan.layers[0].kernel.name = "make_call"
-    assert "net_make_call_for_layer_0(" in render(plan)["net.c"]
+    plan.layers[0].kernel.name = "all_steps"
+    assert "net_all_steps_for_layer_0(" in render(plan)["net.c"]
 
 
 def test_no_pool_can_take_the_name_of_a_member_or_a_variable(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.errors import ModelWarning
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.schedule.test_control_flow import handle
@@ -102,6 +103,6 @@ def test_a_pool_may_pin_a_tensor_of_any_signature(model, tmp_path):
     assert plan.address(pinned).region.name == "slow"
 
 
-def test_options_that_number_inputs_need_a_single_signature(model):
-    with pytest.raises(mcuplan.UsageError, match="--import-inputs works with one --signature"):
-        mcuplan.plan(model, signature=KEYS, import_inputs=[0])
+def test_the_default_signature_is_named(model):
+    with pytest.warns(ModelWarning, match="signature 'infer' was taken; --signature can .* 'learn/1', 'peek'"):
+        mcuplan.plan(model)

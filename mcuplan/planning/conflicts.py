@@ -1,0 +1,31 @@
+"""Every refusal of one option with another. Options compose, unless they ask for the same bytes in two places."""
+
+from collections.abc import Sequence, Set
+
+from mcuplan.errors import UsageError
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.program import PortStorage
+from mcuplan.memory.problem import Pool
+from mcuplan.options import Options
+
+_MEANINGS: dict[PortStorage, str] = {
+    "state": "be kept in the state (--feedback)",
+    "imported": "lie in your own buffer (--import-inputs, --import-outputs)",
+    "stream": "arrive row by row (--stream-input)",
+    "pool": "be pinned to a pool (--pools)",
+}
+
+
+def only_storage(tensor: Tensor, wanted: Set[PortStorage], pool: str | None) -> PortStorage:
+    """The one storage of a port. A stream may have a pool as well, which then holds the rows that have arrived."""
+    if pool and "stream" not in wanted:
+        wanted = {*wanted, "pool"}
+    first, *others = [storage for storage in _MEANINGS if storage in wanted] or ["arena"]
+    if others:
+        raise UsageError(f"{tensor.name!r} cannot both {_MEANINGS[first]} and {_MEANINGS[others[0]]}")
+    return first
+
+
+def refuse_heap_with_pools(options: Options, pools: Sequence[Pool]) -> None:
+    if options.memory_manager in ("simple", "buddy") and any(pool.kind == "workspace" for pool in pools):
+        raise UsageError(f"the {options.memory_manager} memory manager has one heap, so it takes no workspace pools")
