@@ -19,6 +19,7 @@ from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.ir.cost import Cost as Cost
 from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.options import Options, Rounding
 from mcuplan.targets import Target
@@ -61,22 +62,6 @@ class Flow(Enum):
     LEAVE = "leave"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Cost:
-    """Estimates for one layer. Cycles include the flash's wait states, and all images of a batch."""
-
-    once: float = 0
-    """The cycles that only the first call spends."""
-    per_call: float = 0
-    per_row: float = 0
-    code_bytes: int = 0
-    """Of the kernel and all that it calls. Layers with an equal `Code` share these bytes."""
-
-    def cycles(self, rows: int, calls: int = 1) -> float:
-        """For so many rows in all, cut into so many calls."""
-        return self.once + calls * self.per_call + rows * self.per_row
-
-
 class Refusal(NamedTuple):
     kernel: str
     condition: str
@@ -105,7 +90,7 @@ class Candidate:
     fallible: bool = False
     """The kernel returns a status, and any but OK ends the run."""
     multiplies: int = 0
-    cost: Cost = Cost()
+    cost: Cost = field(default_factory=Cost)
     is_packed: bool = False
     """Whether its weights take only 4 bits each in flash."""
     kernel_name: str = ""

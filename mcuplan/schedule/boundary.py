@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code, FirstRow, Memory, Read, RowCount, Write
 from mcuplan.ir.candidate import Context, Copy, Cost, Flow
 from mcuplan.ir.graph import Graph, Operator, Tensor
@@ -22,6 +23,7 @@ class Lowering:
     entries: Sequence[EntryPoint]
     pins: Mapping[Tensor, str]
     """The pool that the user chose for a tensor."""
+    chip: Chip
     kept_copies: frozenset[Copy] = frozenset()
     """The copies that must not become views."""
     is_for_chains: bool = False
@@ -77,6 +79,7 @@ def lower_entry(
             [*reading, *(item for operator in form.operators for item in lowered(operator)), *ending],
             [entry],
             pins,
+            context.chip,
             is_for_chains=form not in forms,
         )
         for form in (*forms, *arrangements_for_chains(forms, options))
@@ -123,4 +126,5 @@ def end_to_end(lowerings: Sequence[Lowering]) -> Lowering:
         end = Delimiter(Flow.LEAVE, {str(i): Read(tensor) for i, tensor in enumerate(each.after_run)})
         items += [start, *each.items, end]
     kept_copies = frozenset(copy for each in lowerings for copy in each.kept_copies)
-    return Lowering(items, [entry for each in lowerings for entry in each.entries], lowerings[0].pins, kept_copies)
+    entries = [entry for each in lowerings for entry in each.entries]
+    return replace(lowerings[0], items=items, entries=entries, kept_copies=kept_copies)

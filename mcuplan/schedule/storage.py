@@ -148,7 +148,7 @@ class _Storages:
         source = self._excerpt(copy.source, copy.source_offset, copy.bytes)
         target = self._excerpt(copy.target, copy.target_offset, copy.bytes)
         arguments: dict[str, Argument] = {"from": Read(source), "to": Write(target), "bytes": copy.bytes}
-        cost = copying_cost(copy.bytes, copy.bytes)
+        cost = copying_cost(copy.bytes, copy.bytes).on(self._lowering.chip)
         return Layer(Code("transfer.copy_bytes"), arguments, cost=cost, operator=copy.operator)
 
     def _excerpt(self, tensor: Tensor, offset: int, size: int) -> Tensor:
