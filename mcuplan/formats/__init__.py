@@ -1,4 +1,4 @@
-"""Reads a .tflite or .circle file, or a C array of one, into a validated Model."""
+"""Reads an .onnx, .tflite or .circle file, or a C array of one, into a validated Model."""
 
 from pathlib import Path
 
@@ -21,6 +21,10 @@ def load(path: Path | str) -> Model:
         except OSError as error:
             raise UsageError(f"cannot be read: {error.strerror}") from error
         format, content = model_in(content, path.suffix)
+        if format == "onnx":
+            from mcuplan.formats.onnx.reading import read_model  # The onnx package is slow to import.
+
+            return read_model(path, content)
         with refusing_damage():
             reader = ModelReader(content, Schema(format))
             graphs = reader.graphs()

@@ -291,5 +291,9 @@ class Model:
         return replace(self, graphs=(self.translate(tuple(map(shapes.get, self.graphs[0].inputs))),))
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        return self.path, *self.weight_files
+
+    @property
     def sha256(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
