@@ -17,6 +17,16 @@ def listed(spell=lambda byte: f"0x{byte:02x}", content=MODEL):
     return ",\n".join(", ".join(map(spell, content[start : start + 12])) for start in range(0, len(content), 12))
 
 
+def quoted(spell):
+    lines = ("".join(map(spell, MODEL[start : start + 20])) for start in range(0, len(MODEL), 20))
+    return ' /* " */\r\n'.join(f'"{line}"' for line in lines)
+
+
+def as_protoc_writes(byte):
+    named = {10: r"\n", 13: r"\r", 9: r"\t", 34: r"\"", 39: r"\'", 92: r"\\"}
+    return named.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}")
+
+
 SOURCES = {
     "xxd.c": f"unsigned char digits_tflite[] = {{\n{listed()}\n}};\nunsigned int digits_tflite_len = {len(MODEL)};\n",
     "arduino.h": "\ufeff// char old[] = {1, 2};\r\n#if X\r\n#define ALIGNED __attribute__((aligned(4)))\r\n#endif\r\n"
@@ -25,6 +35,12 @@ SOURCES = {
     + f"namespace ei {{ MODEL_SECTION(S) ALIGN(16) const uint8_t trained[{len(MODEL)}] = {{ {listed(str)} }}; }}",
     "signed.txt": f"static const int8_t m[]{{{listed(lambda byte: str((byte ^ 128) - 128))}}};",
     "octal.cc": f"std::array<uint8_t, {len(MODEL)}> m = {{{listed(lambda byte: f'0{byte:o}u')}}};",
+    "two_braces.hpp": f"alignas(16) const std::array<unsigned char, {len(MODEL)}> m = {{ {{{listed()}}} }};",
+    "no_equals.hpp": f"const std::vector<std::uint8_t> m{{{listed()}}};",
+    "to_array.hpp": f"constexpr auto m = std::to_array<uint8_t>({{{listed()}}});",
+    "with_a_sample.c": f"const int8_t image[2 * 2] = {{1, 2, 3, 4}};\nconst uint8_t m[] = {{{listed()}}};",
+    "hexadecimal_string.c": '#include "m.h"\nconst char m[] =\n' + quoted(lambda byte: f"\\x{byte:x}") + ";",
+    "octal_string.cc": f'const char *name = "m";\nstatic const std::string m({quoted(as_protoc_writes)}, 9);',
     "piped.inc": listed() + "\n",
 }
 
@@ -47,11 +63,12 @@ def test_a_c_array_compiles_like_the_file(tmp_path):
     ("source", "cause"),
     [
         ("extern const unsigned char g_model[];", "defines no array of bytes"),
-        ("char a[] = {1}; char b[] = {2};", r"defines 2 arrays of bytes \(a, b\)"),
+        (f"char a[] = {{{listed()}}}; char b[] = {{{listed()}}};", r"defines 2 models \(a, b\)"),
+        ("const int8_t weights[2*2] = {1, 2, 3, 4}; int invoke() { return 0; }", "none of its arrays is a .tflite"),
         ("char a[] = {1, 2, 3", "its C array a has no closing brace"),
         ("char a[] = {1, 0x100};", "holds '0x100', which is not a byte"),
         ("char a[] = {1, 2 3};", "holds '2 3'"),
-        ("char a[] = {1, 2, 3, 4, 5, 6, 7, 8};", "its C array is not a .tflite or .circle model"),
+        ("char a[] = {1, 2, 3, 4, 5, 6, 7, 8};", "none of its arrays is a .tflite or .circle model"),
         (f"char a[] = {{{listed(content=MODEL[:600])}}};", "truncated"),
     ],
     ids=lambda text: text[:20],
