@@ -1,52 +1,50 @@
 """The verbs of the Python API that plan a model and write C."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from mcuplan.codegen import render
-from mcuplan.codegen.group import render_group
+from mcuplan.codegen.group import with_group
 from mcuplan.errors import DoesNotFitError, UsageError
 from mcuplan.files import write_generated
 from mcuplan.formats import load
 from mcuplan.ir.graph import Model
-from mcuplan.names import model_name
-from mcuplan.options import Options
+from mcuplan.memory.problem import Pool
+from mcuplan.options import GroupKeywords, Keywords, Options
 from mcuplan.planning import make_plan
+from mcuplan.planning.group import plan_group
 from mcuplan.plans import Plan
 from mcuplan.report.alternatives import ram_with_other_options
-from mcuplan.report.data import describe, read_report
+from mcuplan.report.data import describe
 
 
-def plan(model: Model | Path | str, **options: Any) -> Plan:
+def plan(model: Model | Path | str, **options: Unpack[Keywords]) -> Plan:
     """Schedule a model and place its buffers. The options are the command line's, with underscores."""
     chosen = Options(**options)
     return plan_with(model if isinstance(model, Model) else load(model), chosen)
 
 
-def compile(model: Model | Path | str, output: Path | str, **options: Any) -> Plan:
+def compile(model: Model | Path | str, output: Path | str, **options: Unpack[Keywords]) -> Plan:
     """Write NAME.h, NAME.c and NAME.json into the folder `output`."""
     planned = plan(model, **options)
-    write_generated(Path(output), _files(planned))
+    write_generated(Path(output), _files(planned, Path(output)))
     return planned
 
 
-def group(members: Sequence[Path | str], output: Path | str, name: str = "models", **options: Any) -> None:
+def group(
+    members: Sequence[Path | str], output: Path | str, name: str = "models", **options: Unpack[GroupKeywords]
+) -> None:
     """Write NAME.h, with which models share one arena.
 
     A member is a model, which is compiled with `options`, or the JSON report of one that is compiled already.
     """
-    if not members:
-        raise UsageError("a group needs at least one model")
-    files: dict[str, str] = {}
-    reports = []
-    for member in map(Path, members):
-        planned = None if member.suffix == ".json" else plan(member, **options)
-        reports.append(describe(planned) if planned else read_report(member))
-        files |= _files(planned) if planned else {}
-    name = model_name(name, name)
-    write_generated(Path(output), files | {f"{name}.h": render_group(name, reports)})
+    loaded = [path if path.suffix == ".json" else load(path) for path in map(Path, members)]
+    planned = plan_group(name, loaded, Options(**options))
+    files = {file: text for each in planned.plans for file, text in _files(each, Path(output)).items()}
+    write_generated(Path(output), with_group(planned, files))
 
 
 def sources(planned: Plan) -> dict[str, str]:
@@ -58,15 +56,29 @@ def sources(planned: Plan) -> dict[str, str]:
     return known_answer.sources(planned)
 
 
-def plan_with(model: Model, options: Options) -> Plan:
+def plan_with(model: Model, options: Options, pools: Sequence[Pool] | None = None) -> Plan:
     """A model that does not fit gets advice on options that would make it fit."""
     try:
-        return make_plan(model, options)
+        return make_plan(model, options, pools)
     except DoesNotFitError as error:
         others = ram_with_other_options(model, options)
         advice = [f"with {flags} it takes {size:,} bytes" for flags, size in others]
         raise DoesNotFitError("\n  ".join([str(error), *advice])) from None
 
 
-def _files(planned: Plan) -> dict[str, str]:
+def _files(planned: Plan, folder: Path) -> dict[str, str]:
+    if planned.options.name is None:
+        _refuse_namesake(planned, folder / f"{planned.name}.json")
     return sources(planned) | {f"{planned.name}.json": json.dumps(describe(planned), indent=1) + "\n"}
+
+
+def _refuse_namesake(planned: Plan, earlier_report: Path) -> None:
+    """A name is only the ASCII letters and digits of a file's name, so two models can get the same one by chance."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # Then mcuplan did not write the report.
+        report = json.loads(earlier_report.read_bytes())
+        was_named = any(flag.startswith("--name=") for flag in report["options"])
+        if not was_named and Path(report["model"]).stem != planned.model.path.stem:
+            raise UsageError(
+                f"{planned.model.path} would replace {earlier_report.with_suffix('.c')}, which is the C of"
+                f" {report['model']}: give it a --name of its own, or --name {planned.name} to replace that"
+            )

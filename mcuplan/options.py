@@ -20,10 +20,9 @@ InputType = Literal["int8", "uint8"]
 OutputType = Literal["int8"]
 
 
-class ModelKeywords(TypedDict, total=False):
+class _SharedKeywords(TypedDict, total=False):
     """The fields of `Options` as the Python API takes them, so that editors and type checkers know them."""
 
-    name: str | None
     optimize: Optimize
     ram_limit: int | str | None
     flash_limit: int | str | None
@@ -54,10 +53,20 @@ class ModelKeywords(TypedDict, total=False):
     max_slice: int | str | None
 
 
-class Keywords(ModelKeywords, total=False):
-    """The target is apart from the others, since `verify` takes several."""
+class ModelKeywords(_SharedKeywords, total=False):
+    """All but the target, since `verify` takes several."""
+
+    name: str | None
+
+
+class GroupKeywords(_SharedKeywords, total=False):
+    """All but the name, since that of `group` is the group's."""
 
     target: str
+
+
+class Keywords(ModelKeywords, GroupKeywords, total=False):
+    """All of them."""
 
 
 @dataclass(frozen=True, kw_only=True)

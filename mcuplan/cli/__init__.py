@@ -1,8 +1,11 @@
 """The command line: a thin shell over the Python API. Commands import what they need, so that --help is quick."""
 
+import contextlib
 import gc
+import os
 import sys
 import warnings
+from typing import NoReturn
 
 import click
 
@@ -53,7 +56,21 @@ def main() -> None:
     gc.set_threshold(50_000)  # Nearly all that a run allocates stays in use, so frequent collections only cost time.
     warnings.formatwarning = lambda message, *_: f"mcuplan: warning: {printable(str(message))}\n"
     try:
-        commands(prog_name="mcuplan")
+        try:
+            commands(prog_name="mcuplan")
+        finally:
+            sys.stdout.flush()  # A full device must fail here, where it can still be reported.
     except Error as error:
-        click.echo(f"mcuplan: {printable(str(error))}", err=True)
-        sys.exit(error.exit_status)
+        _fail(str(error), error.exit_status)
+    except MemoryError:
+        _fail("there is not enough memory for this model or these samples")
+    except OSError as error:
+        # Python flushes the standard output again as it ends, which must not fail a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"{error.filename or 'the output cannot be written'}: {error.strerror}")
+
+
+def _fail(message: str, status: int = Error.exit_status) -> NoReturn:
+    with contextlib.suppress(OSError):  # If the message cannot be written either, the status still tells.
+        click.echo(f"mcuplan: {printable(message)}", err=True)
+    sys.exit(status)

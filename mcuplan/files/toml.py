@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.files.text import read_text
+from mcuplan.files.reading import read_text
 from mcuplan.units import parse_size
 
 

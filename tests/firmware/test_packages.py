@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from mcuplan.errors import UsageError
+from mcuplan.errors import ModelWarning, UsageError
 from mcuplan.shipping.packages import package
 from mcuplan.verification.toolchain import toolchain_for
 from mcuplan.verification.tools import Tool, Wheel, run
@@ -142,3 +142,48 @@ def test_a_refusal_leaves_the_folder_as_it_was(tmp_path, options, message):
     with pytest.raises(UsageError, match=message):
         package(DIGITS, tmp_path, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["My notes"]
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_edits_to_the_example_outlast_a_new_model(tmp_path):
+    package(DIGITS, tmp_path, format="zephyr", name="net")
+    edited = [tmp_path / "samples/run_once" / name for name in ("prj.conf", "src/main.c")] + [
+        tmp_path / "zephyr/Kconfig"
+    ]
+    for path in edited:
+        path.write_text(path.read_text() + "\n# mine\n")
+    with pytest.warns(ModelWarning, match="were edited, and stay as they are"):
+        package(DIGITS.with_name("redraw.tflite"), tmp_path, format="zephyr", name="net")
+    assert all(path.read_text().endswith("# mine\n") for path in edited)
+    assert "redraw.tflite" in (tmp_path / "src/net.c").read_text()
+
+
+def test_a_new_name_leaves_what_a_new_folder_would_hold(tmp_path):
+    package(DIGITS, tmp_path / "used", format="arduino", name="old")
+    (tmp_path / "used/src/mine.c").write_text("int mine;")
+    for folder in ("used", "new"):
+        package(DIGITS, tmp_path / folder, format="arduino", name="young")
+    assert files_in(tmp_path / "used") == files_in(tmp_path / "new") | {"src/mine.c": b"int mine;"}
+
+
+@pytest.mark.parametrize(("file", "fate"), [("library.properties", "changes"), ("src/old.c", "removes")])
+def test_an_edited_file_that_would_be_lost_stops_the_package(tmp_path, file, fate):
+    package(DIGITS, tmp_path, format="arduino", name="old")
+    (tmp_path / file).write_text((tmp_path / file).read_text() + "\n# mine\n")
+    before = files_in(tmp_path)
+    with pytest.raises(UsageError, match=f"{file} was edited, and this command {fate} it"):
+        package(DIGITS, tmp_path, format="arduino", name="young")
+    assert files_in(tmp_path) == before
+
+
+def test_windows_line_endings_are_no_edit(tmp_path):
+    package(DIGITS, tmp_path, format="arduino")
+    for name, content in files_in(tmp_path).items():
+        (tmp_path / name).write_bytes(content.replace(b"\n", b"\r\n"))
+    package(DIGITS, tmp_path, format="arduino", package_version="2.0.0")
+    properties = dict(re.findall(r"^(\w+)=(.*)$", (tmp_path / "library.properties").read_text(), re.M))
+    assert properties["version"] == "2.0.0"
+    assert all(properties.values())  # Arduino's linter refuses an empty field.

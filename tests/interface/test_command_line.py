@@ -1,11 +1,14 @@
 import json
 import os
 import xml.etree.ElementTree as ElementTree
+from typing import get_type_hints
 
 import pytest
 
 import mcuplan
 from mcuplan import files
+from mcuplan.cli.compile import compile_command
+from mcuplan.options import Keywords, Options
 from tests.builder import Builder
 from tests.interface.programs import run_cli
 from tests.kernels.layers import Layers
@@ -103,3 +106,12 @@ def test_all_unsupported_operators_are_listed_with_advice(tmp_path):
     for words in ("WHERE", "before Vela", "edgetpu_compiler", "SELECT_TF_OPS", "Mine", "--outputs 'scores'"):
         assert words in str(refusal.value)
     assert [tensor.name for tensor in mcuplan.plan(net.save(tmp_path), outputs=["scores"]).outputs] == ["scores"]
+
+
+def test_the_python_keywords_the_options_and_the_flags_are_the_same():
+    assert get_type_hints(Keywords) == get_type_hints(Options)
+    assert {parameter.name for parameter in compile_command.params if parameter.expose_value} == {
+        *get_type_hints(Options),
+        "model",
+        "output",
+    }

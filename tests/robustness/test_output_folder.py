@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import mcuplan
-from mcuplan.files import refuse_overwriting, write_files
+from mcuplan.files import refuse_overwriting, write_files, write_folder
+from mcuplan.files.replacing import LEDGER
 from tests.interface.programs import DIGITS, run_cli
 
 
@@ -105,3 +106,36 @@ def test_a_report_does_not_overwrite_the_model(tmp_path, command):
     done = run_cli(*command, model, model)
     assert (done.returncode, "would overwrite" in done.stderr) == (2, True)
     assert model.read_bytes() == DIGITS.read_bytes()
+
+
+@pytest.mark.parametrize("stems", [("数字", "слова"), ("a-b", "a b")])
+def test_two_models_whose_files_give_one_name(tmp_path, stems):
+    first, second = (tmp_path / f"{stem}.tflite" for stem in stems)
+    for model in first, second:
+        model.write_bytes(DIGITS.read_bytes())
+    name = mcuplan.compile(first, tmp_path / "gen").name
+    before = contents(tmp_path / "gen")
+    with pytest.raises(mcuplan.UsageError, match=f"which is the C of {first.name}: give it a --name"):
+        mcuplan.compile(second, tmp_path / "gen")
+    mcuplan.compile(first, tmp_path / "gen")
+    assert contents(tmp_path / "gen") == before
+    mcuplan.compile(second, tmp_path / "gen", name=name)
+    assert contents(tmp_path / "gen") != before
+
+
+@pytest.mark.parametrize("command", [("plan", DIGITS), ("plan", DIGITS, "--json"), ("operators",), ("--help",)])
+def test_a_standard_output_that_is_full(command):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "mcuplan", *command], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (done.returncode, done.stderr) == (2, "mcuplan: the output cannot be written: No space left on device\n")
+
+
+def test_a_ledger_removes_nothing_outside_its_folder(tmp_path):
+    write_folder(tmp_path / "package", {"a": "text"})
+    (tmp_path / "a").write_text("text")
+    ledger = tmp_path / "package" / LEDGER
+    ledger.write_text(ledger.read_text().replace('"a"', '"../a"'))
+    write_folder(tmp_path / "package", {"b": "text"})
+    assert (tmp_path / "a").exists()
