@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-VERSION = "0.1.0"
+VERSION = "0.3.0"
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds these folders inside the package; a checkout holds them at its top level.

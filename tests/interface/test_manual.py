@@ -14,7 +14,7 @@ from mcuplan.memory.pools import read_pools
 from mcuplan.ops.custom_spec import read_custom_specs
 from tests.interface.programs import DIGITS, ROOT, WARNINGS, run_cli
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):

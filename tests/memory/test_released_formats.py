@@ -1,4 +1,7 @@
-"""What users stored with release 0.1.0 still opens whole. That release wrote plan.csv and digits.json in released/."""
+"""What users stored with a release still opens whole. Release 0.1.0 wrote plan.csv and digits.json in released/.
+
+Images and loaders are tested in tests/firmware/test_images.py.
+"""
 
 import csv
 import json
@@ -8,6 +11,7 @@ import mcuplan
 from mcuplan.memory import Pool
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.table import read_problem
+from mcuplan.ops.custom_spec import Option, read_custom_specs
 from tests.interface.programs import DIGITS, run_cli
 
 RELEASED = Path(__file__).parent / "released"
@@ -21,6 +25,15 @@ def test_pools():
     assert (sdram.read_latency_cycles, sdram.write_latency_cycles) == (10, 4)
     assert (sdram.target_burst_bytes, sdram.targets) == ({"cortex-m7": 32}, ("portable", "cortex-m7"))
     assert flash == Pool("flash", kind="constant")
+
+
+def test_custom_operators():
+    (spec,) = read_custom_specs(RELEASED / "operators.toml").values()
+    assert (spec.function, spec.init, spec.scratch_bytes) == ("run_delay", "start_delay", 1024)
+    assert spec.state_bytes.source == "4 * options.steps * inputs[0].count"
+    (batch, width), like_input = spec.output_shapes
+    assert (batch, width.source, like_input.source) == (1, "inputs[0].shape[-1] + 2", "inputs[0].shape")
+    assert spec.options == {"steps": Option("int"), "first": Option("float", 0.5), "taps": Option("int[]", (1, 2))}
 
 
 def test_buffers_and_their_plan(tmp_path):
