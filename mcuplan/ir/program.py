@@ -1,8 +1,8 @@
 """A program as firmware sees it and as the scheduler hands it on: entry points, their ports, and layers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, fields
+from typing import Literal, Self, TypeAlias
 
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.graph import Signature, Tensor
@@ -74,6 +74,15 @@ class EntryPoint:
     def after_run(self) -> list[Tensor]:
         """The tensors that the caller may read when a run has ended."""
         return [port.tensor for port in self.ports if port.is_output or port.is_preserved]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelCall(Candidate):
+    """The candidate that the scheduler chose."""
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> Self:
+        return cls(**{field.name: getattr(candidate, field.name) for field in fields(candidate)})
 
 
 @dataclass(frozen=True, eq=False)
