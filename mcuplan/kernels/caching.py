@@ -1,15 +1,27 @@
 """Keeps a kernel's weights in RAM: copied, so that reading them often costs no wait states, or unpacked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from mcuplan.assembler import Assembler, Function
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Argument, Code, Constant, IsFirstCall, Read, Scratch, Struct, Write
-from mcuplan.ir.candidate import Candidate, Cost
-from mcuplan.kernels.common import joined_blocks
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.graph import Array
+from mcuplan.ir.problems import Contraction
+from mcuplan.kernels.common import call_outline, joined_blocks, padded
+from mcuplan.timings import Flash
+
+Offers = Callable[[Contraction, Chip], Sequence[Candidate]]
+"""Gives the kernels' own candidates for a problem, the fastest first."""
+
+_MOST_BLOCKS = 64
+_SMALLEST_BLOCK = 256
+"""In weights. A smaller block would save little RAM, and cost a call."""
 
 
 class Loader(NamedTuple):
@@ -39,13 +51,60 @@ def with_weights_in_ram(layer: Candidate, blocks: int, block_channels: int, chip
     block_bytes = weights.bytes // blocks
     copy = _copy_words(block_bytes // 4, chip)
     loader = Loader(copy.code, copy.cycles + chip.flash_waits(block_bytes), copy.bytes)
-    return loading_weights([layer] * blocks, block_channels, weights, block_bytes, loader)
+    return loading_weights([layer] * blocks, block_channels, weights, block_bytes // 4, block_bytes, loader)
+
+
+def blocked_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iterator[Sequence[Candidate]]:
+    """For each kernel and each size of block, the candidates that compute the equal blocks of the output channels.
+
+    They are priced for weights that lie in RAM.
+    """
+    in_ram = replace(chip, flash=Flash())
+    for count in _block_counts(problem):
+        width = problem.geometry.output_channels // count
+        ranges = [range(block * width, (block + 1) * width) for block in range(count)]
+        parts = map(problem.of_channels, ranges) if count > 1 else [problem]
+        # All blocks run the same code, so it must be a call that each of them was offered.
+        first, *others = ({call_outline(layer): layer for layer in offers(part, in_ram)} for part in parts)
+        fastest: dict[str, Sequence[Candidate]] = {}
+        for call, layer in first.items():
+            if _can_load_weights(layer) and all(call in each for each in others):
+                fastest.setdefault(layer.kernel_name, [layer, *(each[call] for each in others)])
+        yield from fastest.values()
+
+
+def _block_counts(problem: Contraction) -> Iterator[int]:
+    """Each block is at most half as wide as the one before. Widths are multiples of 4 where the channels allow it."""
+    channels, count = problem.divisible_channels, 1
+    yield count
+    multiple = 4 if channels % 4 == 0 and channels > 4 else 1
+    for more in range(2, min(_MOST_BLOCKS, problem.weights.size // _SMALLEST_BLOCK, channels) + 1):
+        if channels % (multiple * more) == 0 and more >= 2 * count:
+            yield (count := more)
+
+
+def _can_load_weights(layer: Candidate) -> bool:
+    is_tuned = layer.kernel_name != PLAIN_C and not layer.is_packed
+    carries = any(scratch.carried for scratch in layer.scratches)
+    return is_tuned and not carries and "cache" not in layer.arguments and _weights(layer) is not None
+
+
+def _weights(layer: Candidate) -> Constant | None:
+    weights = layer.arguments.get("weights")
+    return weights if isinstance(weights, Constant) else None
+
+
+def weight_words(layer: Candidate) -> Array:
+    """The weights of one of `blocked_candidates` as uint32 words, whatever its kernel takes them for."""
+    weights = _weights(layer)
+    assert weights
+    return padded(np.frombuffer(weights.data.tobytes(), np.uint8), 4).view("<u4")
 
 
 def loading_weights(
-    blocks: Sequence[Candidate], channels: int, stored: Constant, block_bytes: int, loader: Loader
+    blocks: Sequence[Candidate], channels: int, stored: Constant, step: int, block_bytes: int, loader: Loader
 ) -> Candidate:
-    """Runs the same kernel for each block of so many output channels. `stored` has an equal part for each block.
+    """Runs the same kernel for each block of so many output channels. In `stored`, each has `step` words.
 
     A single block is loaded once for all calls. Several take turns in the same scratch, so each call loads them all.
     """
@@ -55,10 +114,10 @@ def loading_weights(
     parameters = []
     for name, argument in first.arguments.items():
         if name == "weights":
-            argument, parameter = stored, Parameter(name, "int32", step=stored.bytes // 4 // count)
+            argument, parameter = stored, Parameter(name, "int32", step=step)
         elif isinstance(argument, Constant):
-            argument, step = joined_blocks(blocks, name)
-            parameter = Parameter(name, argument.data.dtype.name, step=step)
+            argument, own_step = joined_blocks(blocks, name)
+            parameter = Parameter(name, argument.data.dtype.name, step=own_step)
         else:
             parameter = _parameter(name, argument, channels)
         arguments[name] = argument
@@ -75,6 +134,7 @@ def loading_weights(
         first,
         kernel=Code("caching.weights_in_ram", name=f"{first.kernel.name}_from_ram", **wrapped),
         arguments=arguments,
+        in_place=first.in_place and count == 1,
         # Where one layer stands for every block, it already counts the multiplications of all.
         multiplies=first.multiplies if first is blocks[-1] else sum(layer.multiplies for layer in blocks),
         cost=replace(cost, code_bytes=first.cost.code_bytes + loader.code_bytes + 70),
@@ -91,7 +151,7 @@ def _parameter(name: str, argument: Argument, channels: int) -> Parameter:
             return Parameter(name, type)
         case Scratch():
             return Parameter(name, None, is_const=False)
-    return Parameter(name, "int32", is_pointer=False, is_const=False)
+    return Parameter(name, "float32" if isinstance(argument, float) else "int32", is_pointer=False, is_const=False)
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.candidate import Candidate, Copy, Lowered, Problem, Refusal
 from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.kernel import kernels_for
-from mcuplan.kernels.nibbles import packed_candidates
+from mcuplan.kernels.packing import packed_candidates
 
 CHANNEL_MULTIPLE = 4
 """A problem is cut into parts of a multiple of this many channels, which is a whole tile for most kernels."""
@@ -34,14 +34,14 @@ def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Candidate 
 
 def offered(problem: Problem, chip: Chip) -> Candidate | None:
     candidates, refusals = _offers(problem, chip)
-    candidates += packed_candidates(problem, chip, lambda part, chip: _offers(part, chip)[0])
+    if isinstance(problem, Contraction) and problem.is_ordinary:
+        candidates += packed_candidates(problem, chip, lambda part, chip: _offers(part, chip)[0])
     if not candidates:
         return None
-    if isinstance(problem, Contraction) and (chip.saves_flash or any(layer.is_packed for layer in candidates)):
-        # The candidates that save flash cannot work in place, and all must agree on that.
-        candidates = [replace(layer, in_place=False) for layer in candidates]
     candidates.sort(key=lambda layer: layer.cost.cycles(layer.rows))
     fastest, *others = (replace(layer, refusals=refusals, operator=problem.operator) for layer in candidates)
+    # Where one candidate cannot work in place, none does. Only saving flash is worth that.
+    others = [each for each in others if each.in_place == fastest.in_place or each.is_packed or chip.saves_flash]
     return replace(fastest, alternatives=[layer for layer in others if _walk(layer) == _walk(fastest)])
 
 
@@ -64,7 +64,7 @@ def _offers(problem: Problem, chip: Chip) -> tuple[list[Candidate], list[Refusal
 def _walk(layer: Candidate) -> object:
     """How a layer goes through its operands. Tensors get their storage before candidates are chosen, by this alone."""
     by_rows = {(operand.tensor, operand.access != "whole") for operand in layer.operands}
-    return layer.rows, layer.batch, layer.in_place, layer.ordered, by_rows
+    return layer.rows, layer.batch, layer.ordered, by_rows
 
 
 def _cut(problem: Problem, whole: Candidate, chip: Chip, longest_call: float) -> list[Candidate]:

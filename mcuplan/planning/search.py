@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from mcuplan import limits
 from mcuplan.errors import DoesNotFitError
@@ -13,11 +14,10 @@ from mcuplan.options import Options
 from mcuplan.planning.regions import lay_out
 from mcuplan.plans import Layout
 from mcuplan.schedule.boundary import Lowering
-from mcuplan.schedule.choice import Price, cycles
+from mcuplan.schedule.choice import Price
 from mcuplan.schedule.cuts import Cut, Cuts
 from mcuplan.schedule.steps import make_schedule
 from mcuplan.schedule.variants import Variants
-from mcuplan.units import parse_size
 
 _TRIES = {"low": 3, "normal": 8, "high": 24}
 """How many more schedules are laid out when gaps between buffers spoil the one that should have been best."""
@@ -35,19 +35,26 @@ _WORTH_HAVING = 0.99
 """Under --ram-limit, a plan that is larger than the default must cost less than this share of the default's price."""
 
 
+class RamGoal(NamedTuple):
+    limit: int | None
+    is_frugal: bool = False
+    """Whether the least RAM is wanted. Otherwise a limit is a budget to spend on speed."""
+
+    @property
+    def is_short(self) -> bool:
+        return self.is_frugal or self.limit is not None
+
+
 class Search:
     """`lowerings` are the same model in different forms, such as with its operators in another order."""
 
-    def __init__(
-        self, lowerings: Sequence[Lowering], pools: Sequence[Pool], options: Options, price: Price = cycles
-    ) -> None:
+    def __init__(self, lowerings: Sequence[Lowering], pools: Sequence[Pool], options: Options, price: Price) -> None:
         self._pools, self._options = pools, options
         self._variants = Variants(lowerings, options, price=price)
 
-    def best(self) -> Layout:
-        limit = None if self._options.ram_limit is None else parse_size(self._options.ram_limit)
-        is_frugal = self._options.optimize == "ram"
-        if limit is None and not is_frugal:
+    def best(self, goal: RamGoal) -> Layout:
+        limit, is_frugal = goal
+        if not goal.is_short:
             return self._layout(self._variants.without_chains, self._default)
         for layout in self._nearly_smallest() if limit is None or is_frugal else self._fastest_first(limit):
             if limit is None or layout.ram_bytes <= limit:
@@ -59,6 +66,11 @@ class Search:
                 f"The least that would fit is --ram-limit {smallest.ram_bytes}"
             )
         return smallest
+
+    def cheapest_within(self, limit: int, *, with_chains: bool) -> Layout | None:
+        """The cheapest cut whose live bytes keep the limit. Gaps between its buffers may take it beyond that."""
+        cuts = self._variants.with_chains[0] if with_chains else self._variants.without_chains
+        return next(self._laid_out(cuts, [cuts.within(max(limit, cuts.lowest_peak))]), None)
 
     @functools.cached_property
     def _default(self) -> Cut:

@@ -11,8 +11,6 @@ CALL_CYCLES = 30
 """About what the run function spends on one call, for its arguments and its place in the table of calls."""
 DEAREST_RIVAL = 1.2
 """However little scratch it needs, another kernel is left out if it costs so many times more than the best one."""
-WIDENING_HANDICAP = 1.5
-"""Weights that could stay in 4 bits are stored in 8 only if that is so many times cheaper, or needed to fit the RAM."""
 
 Price = Callable[[Layer, int], float]
 """What the scheduler minimises, for a candidate whose rows are cut into so many calls."""
@@ -33,8 +31,7 @@ class Contenders:
 
     def __init__(self, layer: Layer, price: Price) -> None:
         candidates = [replace(layer, alternatives=()), *layer.alternatives] if layer.alternatives else [layer]
-        handicap = WIDENING_HANDICAP if any(each.is_packed for each in candidates) else 1
-        self._price: Price = lambda each, calls: price(each, calls) * (1 if each.is_packed else handicap)
+        self._price = price
         best = min(candidates, key=lambda each: self._price(each, 1))
         # The fastest kernel always stays, so that a limit on RAM is never harder to meet than it would be otherwise.
         kernels, highest = {_outer_kernel(best), _outer_kernel(layer)}, DEAREST_RIVAL * self._price(best, 1)

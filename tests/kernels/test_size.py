@@ -5,6 +5,7 @@ import pytest
 
 import mcuplan
 from mcuplan.estimates import estimate_cycles
+from mcuplan.kernels import packing
 from tests.kernels.choosing import kernels_of, take_turns
 from tests.kernels.layers import Layers
 from tests.kernels.test_tiles import convolution, depthwise, extremes, fully_connected, model, network, worst_cases
@@ -27,7 +28,7 @@ def test_compact_kernels_at_worst_case_values(monkeypatch):
     loaded = load(model(worst_cases))
     inputs = [np.stack([np.full(x.shape, value, np.int8) for value in (-128, 127)]) for x in loaded.graphs[0].inputs]
     plan = assert_matches_reference(loaded, target="cortex-m4", inputs=inputs, optimize="size")
-    assert {name.removesuffix(", from 4 bits") for name in kernels_of(plan)} == COMPACT
+    assert {name.partition(",")[0] for name in kernels_of(plan)} == COMPACT
 
 
 @pytest.mark.parametrize(("target", "units"), [("cortex-m0", 36), ("cortex-m4", 36), ("cortex-m4", 37)])
@@ -51,19 +52,44 @@ def test_compact_kernels_stream_and_round_as_litert_without_r9_or_unaligned_acce
     assert any(len(step.layers) > 1 for step in plan.steps)
 
 
-def four_bit_layers(net):
-    for _ in range(4):  # Once for each number of blocks.
-        net.convolution((1, 4, 5, 16), 32, (3, 3), **INT4)
-    net.convolution((1, 3, 3, 70), 19, per_channel=False, **INT4)
-    net.convolution((1, 2, 4, 9), 30, (3, 3), weights=(-8, -8))
+def narrow(bits):
+    return {"weights": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)}
 
 
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "cortex-m55", "portable"])
-def test_four_bit_weights_are_unpacked_for_every_family(target, monkeypatch):
+def test_every_width_is_unpacked_on_every_core(target, monkeypatch):
+    take_turns(monkeypatch, lambda layer: ", from " in layer.kernel_name)
+    net = Layers(seed=6)
+    for bits in range(2, 8):  # Each layer of a shape gets another size of block, or another kernel.
+        net.convolution((1, 3, 5, 24), 32, (3, 3), **narrow(bits))
+        net.fully_connected((1, 301), 14, per_channel=bits % 2 == 0, **narrow(bits))
+    net.convolution((2, 3, 3, 70), 19, per_channel=False, **INT4)
+    net.convolution((1, 2, 4, 9), 30, (3, 3), weights=(-8, -8))
+    plan = assert_matches_reference(net, target=target, samples=2, checked=target == "portable")
+    widths = [int(layer.kernel_name.split()[-2]) for layer in plan.layers]
+    assert sorted(widths) == sorted([*range(2, 8), *range(2, 8), 4, 4])
+    assert len({layer.kernel.parameters["blocks"] for layer in plan.layers}) > 2
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "cortex-m55", "rv32imc"])
+@pytest.mark.parametrize("bits", range(2, 8))
+def test_a_weight_takes_only_its_own_bits_where_flash_is_asked_for(bits, target):
+    net = Layers(seed=bits)
+    net.convolution((1, 3, 3, 64), 32, (3, 3), **narrow(bits))
+    net.fully_connected((1, 512), 30, **narrow(bits))
+    plan = mcuplan.plan(load(net), target=target, optimize="size")
+    weights, channels = 32 * 9 * 64 + 30 * 512, 32 + 30
+    assert plan.constant_bytes <= weights * bits / 8 + 32 * channels
+
+
+def test_what_a_header_cannot_count_is_split(monkeypatch):
+    for name, most in {"_MOST_WHOLE": 3, "_MOST_RECORDS": 2, "_MOST_NARROW": 32}.items():
+        monkeypatch.setattr(packing, name, most)
     take_turns(monkeypatch, lambda layer: layer.is_packed)
-    plan = assert_matches_reference(model(four_bit_layers), target=target)
-    assert all(layer.kernel_name.endswith(", from 4 bits") for layer in plan.layers)
-    assert {layer.kernel.parameters["blocks"] for layer in plan.layers} >= {1, 2, 4}
+    net = Layers(seed=7)
+    net.convolution((1, 2, 4, 32), 30, **narrow(3))
+    net.convolution((1, 2, 4, 16), 14, (3, 3), **narrow(3))
+    assert all(layer.is_packed for layer in assert_matches_reference(net, target="cortex-m4", samples=1).layers)
 
 
 @pytest.mark.parametrize("options", [{}, {"reserve_r9": True}])
@@ -102,14 +128,22 @@ def stack(**weighting):
     return net
 
 
-def test_four_bit_weights_stay_packed_unless_the_ram_limit_needs_them_wide():
-    eight, four = (mcuplan.plan(load(stack(**each)), target="cortex-m4") for each in ({}, INT4))
-    assert all(layer.is_packed for layer in four.layers) and "DSP dense int4" in kernels_of(four)
-    # Each weight saves half a byte, and the packed form's headers and tables give back at most a word for each filter.
-    filters = [layer.operator.inputs[1] for layer in eight.layers]
-    assert eight.constant_bytes - four.constant_bytes >= sum(each.count // 2 - 4 * each.shape[0] for each in filters)
-    least = mcuplan.plan(load(stack()), target="cortex-m4", optimize="ram").ram_bytes
-    assert mcuplan.plan(load(stack(**INT4)), target="cortex-m4", ram_limit=least).ram_bytes <= least
+@pytest.mark.parametrize("options", [{}, {"optimize": "ram"}])
+def test_narrow_weights_are_packed_by_default_only_where_that_takes_no_more_ram(options):
+    eight, four = (mcuplan.plan(load(stack(**each)), target="cortex-m4", **options) for each in ({}, INT4))
+    assert four.ram_bytes <= eight.ram_bytes
+    assert four.constant_bytes < eight.constant_bytes
+
+
+def test_narrow_weights_are_packed_by_default_beside_a_larger_tensor():
+    plans = []
+    for weighting in {}, INT4:
+        net = Layers(seed=3)
+        x = net.convolution(net.depthwise((1, 48, 48, 16)), 32, (3, 3), (4, 4))
+        net.convolution(x, 48, (3, 3), **weighting)
+        plans.append(mcuplan.plan(load(net), target="cortex-m4"))
+    assert plans[1].ram_bytes <= plans[0].ram_bytes
+    assert plans[0].constant_bytes - plans[1].constant_bytes > 0.48 * 48 * 9 * 32
 
 
 def test_clustered_weights_become_indices_only_where_flash_is_short():
