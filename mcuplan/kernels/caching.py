@@ -14,7 +14,6 @@ from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import call_outline, joined_blocks, padded
-from mcuplan.timings import Flash
 
 Offers = Callable[[Contraction, Chip], Sequence[Candidate]]
 """Gives the kernels' own candidates for a problem, the fastest first."""
@@ -59,7 +58,7 @@ def blocked_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iter
 
     They are priced for weights that lie in RAM.
     """
-    in_ram = replace(chip, flash=Flash())
+    in_ram = replace(chip, has_weights_in_ram=True)
     for count in _block_counts(problem):
         width = problem.geometry.output_channels // count
         ranges = [range(block * width, (block + 1) * width) for block in range(count)]

@@ -124,7 +124,7 @@ def _fields(stream: Array, codebook: Codebook, spelling: Spelling) -> tuple[Arra
     known = codebook.table or range(1 << codebook.bits)
     field_of[list(known)] = range(len(known))
     fields = field_of[distances]
-    return fields, (fields < 255).all(axis=1)
+    return fields, np.asarray((fields < 255).all(axis=1))
 
 
 def encode(stream: Array, codebook: Codebook, spelling: Spelling) -> Encoding:

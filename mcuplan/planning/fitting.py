@@ -15,7 +15,7 @@ from mcuplan.estimates import estimate_cycles, estimate_flash, has_timing_model
 from mcuplan.integers import ceil_div
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
-from mcuplan.planning.flash import CHEAPEST_BYTE, DEAREST_BYTE, FlashTrades, Lower
+from mcuplan.planning.flash_trades import CHEAPEST_BYTE, DEAREST_BYTE, FlashTrades, Lower
 from mcuplan.planning.search import RamGoal
 from mcuplan.plans import Layout
 from mcuplan.units import parse_size
