@@ -15,9 +15,8 @@ from mcuplan.passes.checked import checked_graphs, sized
 from mcuplan.passes.interface import declared_graphs, signature_of, warn_of_other_signatures
 from mcuplan.planning.conflicts import refuse_heap_with_pools
 from mcuplan.planning.constants import store_constants
-from mcuplan.planning.flash import layout_within_flash
+from mcuplan.planning.fitting import layout_within_limits
 from mcuplan.planning.ports import make_entries
-from mcuplan.planning.slices import warn_of_long_calls
 from mcuplan.plans import Layout, Plan
 from mcuplan.schedule.audit import audit
 from mcuplan.schedule.boundary import Lowering, lower_entry
@@ -42,11 +41,11 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
                 for form in lower_entry(graph, entry, pins, chosen, shares_state=_shares_state(graph, graphs))
             ]
 
-        layout = layout_within_flash(lowerings, pools, options)
+        layout = layout_within_limits(lowerings, pools, options)
         limits.require("the RAM that it needs", layout.ram_bytes, limits.ARENA_BYTES)
         check_layout(layout)
         constants, flash, packing = store_constants(layout.schedule.program.layers, pools, options)
-    plan = Plan(
+    return Plan(
         **vars(replace(layout, regions=[*layout.regions, *flash])),
         model=model,
         options=options,
@@ -55,9 +54,6 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
         constants=constants,
         constant_pools=packing,
     )
-    if options.max_slice:
-        warn_of_long_calls(plan)
-    return plan
 
 
 def _signatures(model: Model, options: Options) -> list[Signature]:

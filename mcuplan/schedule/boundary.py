@@ -9,7 +9,7 @@ from mcuplan.ir.arguments import Code, FirstRow, Memory, Read, RowCount, Write
 from mcuplan.ir.candidate import Context, Copy, Cost, Flow
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.program import Delimiter, EntryPoint, Layer, Port
-from mcuplan.kernels.offers import with_candidates
+from mcuplan.kernels.cutting import with_candidates
 from mcuplan.ops.lowering import lower_graph
 from mcuplan.options import Options
 from mcuplan.schedule.arrangements import arrangements, arrangements_for_chains

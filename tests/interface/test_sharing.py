@@ -94,9 +94,9 @@ def test_a_group_is_not_released_during_a_run(tmp_path):
 
 
 def test_a_group_has_one_copy_of_an_internal_pool(tmp_path):
-    pools = pools_file(tmp_path, '[pools.fast]\nis_internal = true\nsection = ".fast"\nsize_hint_bytes = 850\n')
+    pools = pools_file(tmp_path, '[pools.fast]\nis_internal = true\nsection = ".fast"\nsize_hint_bytes = 1420\n')
     small, large = doubling(tmp_path, pools=pools), doubling(tmp_path, 70, "large", pools=pools)
-    assert large.arena_bytes <= 850 < small.arena_bytes + large.arena_bytes
+    assert large.arena_bytes <= 1420 < small.arena_bytes + large.arena_bytes
     mcuplan.group([tmp_path / "net.tflite", tmp_path / "large.tflite"], tmp_path, "both", pools=pools)
     run_c(tmp_path, '#include "both.h"' + RUN + """
     int main(void) {
