@@ -1,6 +1,6 @@
 /* Reset, faults and the instruction count for Cortex-M on Arm's MPS2 and MPS3 boards. Two macros make it stricter:
  *   PLATFORM_INTERRUPTS   SysTick interrupts the program about every hundred instructions, which spoils the counts.
- *   PLATFORM_RESERVES_R9  r9 holds the static base, and each of those interrupts checks that it still does. */
+ *   PLATFORM_RESERVE_R9   r9 holds the static base, and each of those interrupts checks that it still does. */
 #include "platform.h"
 #include "processor.h"
 
@@ -35,7 +35,7 @@ void reset(void)
 #ifndef __ARM_FEATURE_UNALIGNED
     CCR |= CCR_UNALIGN_TRP; /* for -mno-unaligned-access, and for the code of an M0 or M23 on a larger core */
 #endif
-#ifdef PLATFORM_RESERVES_R9
+#ifdef PLATFORM_RESERVE_R9
     __asm__ volatile("mov r9, %0" : : "r"(static_base));
 #endif
 #ifdef PLATFORM_INTERRUPTS
@@ -67,7 +67,7 @@ __attribute__((used)) void disturb(const uint32_t *frame, const char *r9)
 #ifdef __ARM_FP
     __asm__ volatile("vmov s0, s1, %0, %0\n vmov s14, s15, %0, %0\n vcmp.f32 s0, #0" : : "r"(frame) : "d0", "d7");
 #endif
-#ifdef PLATFORM_RESERVES_R9
+#ifdef PLATFORM_RESERVE_R9
     /* The compiler's libraries were not built with -ffixed-r9. */
     const char *pc = (const char *)frame[STACKED_PC];
     if (r9 != static_base && (pc < libraries_start || pc >= libraries_end)) {

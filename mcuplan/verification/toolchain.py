@@ -113,7 +113,7 @@ class Cross:
         shared = [flag for flag in cflags if flag.startswith(SHARED_FLAGS) or not is_clang]
         flags = [flag for flag in shared if not flag.startswith(MODEL_ONLY_FLAGS)]
         if self._reserves_r9:
-            flags += ["-ffixed-r9", "-DPLATFORM_RESERVES_R9"]
+            flags += ["-ffixed-r9", "-DPLATFORM_RESERVE_R9"]
         if "-frwpi" in cflags:
             flags += ["-Wl,--no-warn-mismatch"]  # gcc marks its objects as using r9 even under -ffixed-r9.
         if "-mno-unaligned-access" in flags:
