@@ -4,19 +4,19 @@ import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from mcuplan.api import plan, plan_with
 from mcuplan.formats import load
+from mcuplan.formats.samples import Arrays
 from mcuplan.ir.graph import Model
 from mcuplan.options import Options
 from mcuplan.verification.progress import sample_progress
 from mcuplan.verification.result import Verification
-from mcuplan.verification.running import Run, run_plan
-from mcuplan.verification.settings import BuildSettings, Settings
-from mcuplan.verification.stored import Arrays
+from mcuplan.verification.running import Run, State, run_plan
+from mcuplan.verification.settings import BuildSettings, RunKeywords, Settings, VerifyKeywords
 from mcuplan.verification.verifying import verify_targets
 
 
@@ -25,15 +25,16 @@ def verify(
     *,
     target: str | Sequence[str] = "portable",
     progress: Callable[[str, str], None] = lambda target, activity: None,
-    **options: Any,
+    **options: Unpack[VerifyKeywords],
 ) -> Verification:
     """Build and run the model on each target. The options are the command line's, with underscores.
 
     Wrong outputs, a crash or an exceeded budget raise nothing: the result is then false, and says why.
     """
-    settings = Settings.take_from(options)
+    keywords: dict[str, Any] = dict(options)
+    settings = Settings.take_from(keywords)
     names = [target] if isinstance(target, str) else dict.fromkeys(target)
-    targets = [Options(target=name, **options) for name in names]
+    targets = [Options(target=name, **keywords) for name in names]
     loaded = model if isinstance(model, Model) else load(model)
     return Verification(loaded.path, verify_targets(targets, functools.partial(plan_with, loaded), settings, progress))
 
@@ -44,14 +45,17 @@ def run(
     *,
     labels: ArrayLike | Path | None = None,
     min_accuracy: float | None = None,
+    state: State | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **options: Any,
+    **options: Unpack[RunKeywords],
 ) -> Run:
     """Run the generated C on the samples, natively or on a `target` under QEMU, and return its outputs.
 
+    `state` says whether each sample starts "fresh", or with the state "carried" over from the one before.
     `progress` is told how many samples are done, and how many there are. By default a terminal shows a bar.
     """
-    settings = BuildSettings.take_from(options)
-    planned = plan(model, **options)
+    keywords: dict[str, Any] = dict(options)
+    settings = BuildSettings.take_from(keywords)
+    planned = plan(model, **keywords)
     with contextlib.nullcontext(progress) if progress else sample_progress(log=False) as report:
-        return run_plan(planned, samples, labels, min_accuracy, settings, report)
+        return run_plan(planned, samples, labels, min_accuracy, state, settings, report)

@@ -9,18 +9,19 @@
 #define GUARD_VALUE 0xD5
 
 struct figures {
-    uint64_t instructions, stack_top, stack_bottom;
+    uint64_t instructions, slices, longest_slice, stack_top, stack_bottom;
 };
 
+static const struct input *streamed; /* the input that the running signature takes row by row, if any */
 static int32_t next_row;
 
 int harness_read_row(void *user, int row, void *to)
 {
-    const size_t row_bytes = glue_inputs[0].bytes / glue_streamed_rows;
-    if (user != glue_inputs || row != next_row++ || row >= glue_streamed_rows) {
+    if (user != glue_inputs || !streamed || row != next_row++ || row >= streamed->rows) {
         platform_fail("read_row was not called for each row once, in order, with the user's pointer");
     }
-    memcpy(to, glue_inputs[0].copy + row * row_bytes, row_bytes);
+    const size_t row_bytes = streamed->bytes / streamed->rows;
+    memcpy(to, streamed->copy + row * row_bytes, row_bytes);
     return 0;
 }
 
@@ -74,7 +75,7 @@ static void check_promises(int32_t signature)
             platform_fail("an input that must be preserved was changed");
         }
     }
-    if (next_row != glue_streamed_rows) {
+    if (streamed && next_row != streamed->rows) {
         platform_fail("read_row was not called for every row");
     }
 #ifdef WITH_HEAP
@@ -85,28 +86,43 @@ static void check_promises(int32_t signature)
 void harness_place_inputs(int32_t signature)
 {
     next_row = 0;
+    streamed = NULL;
     for (const struct input *input = glue_inputs; input->copy; input++) {
         void *address = glue_input_address(input - glue_inputs);
         if (address && input->signature == signature) {
             memcpy(address, input->copy, input->bytes);
+        } else if (input->rows && input->signature == signature) {
+            streamed = input;
         }
     }
 }
 
+/* The plain build takes a sliced run step by step, to find the longest. The checked build calls run. */
 static struct figures measured_run(int32_t signature)
 {
+    struct figures figures = {0};
+    int status;
     harness_place_inputs(signature);
-    platform_paint_stack();
-    const uint64_t early = platform_instructions(), start = platform_instructions();
-#ifdef WITH_TRACE
-    const int status = glue_invoke(signature); /* The hooks count the cycles of each layer. */
-#else
-    COUNT_CYCLES(start);
-    const int status = glue_invoke(signature);
-    COUNT_CYCLES(stop);
+#ifndef WITH_TRACE
+    require_ok("start returned ", glue_start(signature));
 #endif
-    const uint64_t stop = platform_instructions();
-    const struct figures figures = {stop - start - (start - early), platform_stack_pointer(), platform_lowest_stack()};
+    platform_paint_stack();
+    do {
+        const uint64_t early = platform_instructions(), start = platform_instructions();
+#ifdef WITH_TRACE
+        status = glue_invoke(signature); /* The hooks count the cycles of each layer. */
+#else
+        COUNT_CYCLES(start);
+        status = glue_step(signature);
+        COUNT_CYCLES(stop);
+#endif
+        const uint64_t slice = platform_instructions() - start - (start - early);
+        figures.instructions += slice;
+        figures.longest_slice = slice > figures.longest_slice ? slice : figures.longest_slice;
+        figures.slices++;
+    } while (status == glue_running);
+    figures.stack_top = platform_stack_pointer();
+    figures.stack_bottom = platform_lowest_stack();
     require_ok("run returned ", status);
     return figures;
 }
@@ -119,6 +135,9 @@ int main(void)
     require_ok("the self-test returned ", glue_known_answer());
 #endif
     for (int32_t sample = 0; sample < glue_samples; sample++) {
+        if (glue_starts_fresh) {
+            require_ok("init returned ", glue_reset());
+        }
         for (const struct input *input = glue_inputs; input->copy; input++) {
             platform_read(input->copy, input->bytes);
         }

@@ -18,6 +18,7 @@ struct input {
     uint8_t *copy;
     size_t bytes;
     int32_t signature;
+    int32_t rows; /* 0 unless it is streamed */
     int is_preserved;
 };
 
@@ -40,9 +41,13 @@ struct dump {
 /* glue.c.j2 */
 extern const struct region glue_regions[];
 extern const struct input glue_inputs[];
-extern const int32_t glue_samples, glue_signatures, glue_streamed_rows;
+extern const int32_t glue_samples, glue_signatures;
+extern const int glue_starts_fresh; /* whether the state is reset before each sample */
+extern const int glue_running; /* what glue_step gives while the run has more to do */
 int glue_reset(void);
 int glue_invoke(int32_t signature);
+int glue_start(int32_t signature);
+int glue_step(int32_t signature); /* a whole run, unless the model has time slices */
 int glue_known_answer(void); /* the self-test, if there is one */
 void *glue_input_address(int32_t index); /* NULL if it is streamed or empty */
 void glue_write_outputs(int32_t signature);

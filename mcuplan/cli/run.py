@@ -16,7 +16,7 @@ from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
 
 
-def _fraction(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+def fraction(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     try:
         return None if text is None else float(f"{text[:-1]}e-2" if text.endswith("%") else text)
     except ValueError:
@@ -25,10 +25,11 @@ def _fraction(context: click.Context, parameter: click.Parameter, text: str | No
 
 @click.command("run")
 @click.argument("model", type=PATH)
-@click.option("--inputs", type=PATH, required=True, metavar="X.npz", help="The samples, as .npy or .npz.")
+@click.option("--inputs", type=PATH, required=True, metavar="X.npz", help="The samples, as .npy, .npz or .csv.")
 @click.option("-o", "--output", type=PATH, metavar="Y.npz", help="Gets output_0 and so on, with samples first.")
 @click.option("--labels", type=PATH, metavar="FILE", help="The classes.  [default: the array `labels` of the inputs]")
-@click.option("--min-accuracy", metavar="FRACTION", callback=_fraction, help="Fail below this, such as 0.9 or 90%.")
+@click.option("--min-accuracy", metavar="FRACTION", callback=fraction, help="Fail below this, such as 0.9 or 90%.")
+@click.option("--state", type=click.Choice(["fresh", "carried"]), help="Whether each sample starts from net_init.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @target_option
 @build_options

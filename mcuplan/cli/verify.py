@@ -47,7 +47,7 @@ def files_read(options: dict[str, Any]) -> list[Path | None]:
     "--target", type=click.Choice(list(TARGETS)), multiple=True, default=["portable"], help="May be repeated."
 )
 @click.option("--against", metavar="tflm|litert|Y.npz", help="The reference.  [default: that of --rounding]")
-@click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy or .npz.")
+@click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy, .npz or .csv.")
 @click.option("--samples", type=int, help="How many seeded samples to run.  [default: 6, or 24 with state]")
 @click.option("--seed", type=int, default=0, help="Of those samples.")
 @click.option("--tolerance", default=1e-4, show_default=True, help="For floats, as a fraction of a value.")
@@ -95,10 +95,10 @@ def verify_command(model: Path, as_json: bool, junit: Path | None, html: Path | 
 @click.command("doctor")
 def doctor_command() -> None:
     """List the programs and wheels that verify needs. Exits 3 if any is missing."""
-    from mcuplan.verification.tools import TOOLS
+    from mcuplan.toolchain.tools import needed_tools
 
-    found = {tool: tool.find() for tool in TOOLS}
-    width = max(len(tool.name) for tool in TOOLS)
+    found = {tool: tool.find() for tool in needed_tools()}
+    width = max(len(tool.name) for tool in found)
     for tool, path in found.items():
         click.echo(f"{tool.name:{width}}  {'ok     ' if path else 'missing'}  {printable(path or tool.remedy)}")
     sys.exit(0 if all(found.values()) else 3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcuplan.errors import UsageError
 from mcuplan.ir.graph import Array, Graph, Tensor
+from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.movement import Movement
 from mcuplan.plans import Plan
 
@@ -33,6 +34,13 @@ class Score:
 
     def __str__(self) -> str:
         return f"accuracy {self.accuracy:.2%} ({self.correct:,} of {len(self.labels):,})"
+
+
+def takes_whole_sequences(plan: Plan) -> bool:
+    """Whether all state belongs to recurrent layers that step through a sequence of their own in each run."""
+    stateful = [each for each in plan.graph.operators if each.is_stateful]
+    steps = [each.input.shape[0 if each.time_major else 1] if isinstance(each, Lstm) else 1 for each in stateful]
+    return min(steps, default=1) > 1 and not plan.options.feedback
 
 
 class Labels:

@@ -34,6 +34,12 @@ class Budgets:
         is_timed = TARGETS[result.target].timings and result.instructions is not None
         if "cycles" in self.limits and is_timed and result.cycles is None:
             yield "--max-cycles cannot be checked, since no cycles were counted; --max-instructions can"
+        if result.plan and (longest := result.plan.options.slice_cycles):
+            # Where no cycles were counted, each instruction stands for one.
+            figure = result.slice_cycles or result.slice_instructions or 0
+            unit = "estimated cycles" if result.slice_cycles else "instructions"
+            if figure > longest:
+                yield f"the longest slice takes {figure:,} {unit}, and --max-slice allows {longest:,} cycles"
         for name, limit in self.limits.items():
             if (figure := measured[name] or 0) > limit:
                 unit = {"instructions": "instructions", "cycles": "estimated cycles"}.get(name, "bytes")

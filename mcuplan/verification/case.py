@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Self
 
 from mcuplan.errors import UsageError
+from mcuplan.formats.samples import Arrays, SampleFile, Samples
 from mcuplan.ir.graph import Array
 from mcuplan.plans import Plan
 from mcuplan.verification.accuracy import Labels
 from mcuplan.verification.guest import default_timeout
+from mcuplan.verification.ranges import wrong_scale
 from mcuplan.verification.references import TITLES, Runtime, Stored
-from mcuplan.verification.samples import SAMPLES, random_samples
+from mcuplan.verification.samples import SAMPLES, fed_inputs, pick, random_samples
 from mcuplan.verification.settings import Settings
-from mcuplan.verification.stored import LABELS, StoredArrays, fed_inputs
+from mcuplan.verification.trace import require_room
 
 
 @dataclass(frozen=True)
@@ -25,46 +27,54 @@ class Case:
 
     @classmethod
     def of(cls, plan: Plan, settings: Settings) -> Self:
-        notes: list[str] = []
-        against, stored_inputs = settings.against, None
-        if settings.inputs is not None:
-            stored_inputs = StoredArrays(settings.inputs, "input")
-        outputs = None
+        against, source, outputs = settings.against, settings.inputs, None
         if against is not None and not (isinstance(against, str) and against in TITLES):
-            if isinstance(against, str) and not Path(against).exists():
-                raise UsageError(f"--against takes tflm, litert or a file of outputs, and {against!r} is none of them")
-            stored_outputs = StoredArrays(against, "output")
-            outputs = stored_outputs.pick(plan, "output", notes)
-            if not stored_inputs and fed_inputs(plan) and len(stored_outputs.arrays) == len(outputs):
+            outputs, holds_more = _stored_outputs(plan, against)
+            if source is None and fed_inputs(plan) and not holds_more:
                 raise UsageError(
                     "stored outputs need their inputs: give --inputs, or put input_0 and so on in the file"
                 )
-            stored_inputs = stored_inputs or stored_outputs
+            source = against if source is None else source
 
-        inputs = stored_inputs.pick(plan, "input", notes) if stored_inputs else _seeded_inputs(plan, settings)
-        count = len(inputs[0]) if inputs else 1
-        labels = _labels(plan, stored_inputs, count, notes) if stored_inputs else None
+        file = None if source is None else SampleFile(source)
+        given = file and pick(file, plan, "input")
+        # State takes a while to fill.
+        count = given.count if given else settings.samples or SAMPLES * (4 if plan.state_bytes else 1)
+        require_room(plan, count, [*plan.inputs, *(plan.graph.writers() if settings.checked else ())])
+        fed = list(fed_inputs(plan).values())
+        inputs = given.whole() if given else random_samples(fed, count, settings.seed, plan.graph)
+        count = count if fed else 1
+
+        notes = [note for each in (outputs, given) if each for note in each.notes]
+        labels = _labels(plan, file, count, notes) if file else None
         timeout = settings.timeout or default_timeout(plan, count)
         if outputs is None:
             assert against is None or isinstance(against, str)
             return cls(inputs, Runtime(against, plan, max(timeout, 60)), labels, timeout, notes)
-        if len(outputs[0]) != count:
-            raise UsageError(f"there are inputs for {count} samples, but outputs for {len(outputs[0])}")
-        return cls(inputs, Stored(against, outputs), labels, timeout, notes)
+        if outputs.count != count:
+            raise UsageError(f"there are inputs for {count} samples, but outputs for {outputs.count}")
+        return cls(inputs, Stored(against, outputs.whole()), labels, timeout, notes)
 
 
-def _seeded_inputs(plan: Plan, settings: Settings) -> list[Array]:
-    # State takes a while to fill.
-    count = settings.samples or SAMPLES * (4 if plan.state_bytes else 1)
-    return random_samples(list(fed_inputs(plan).values()), count, settings.seed, plan.graph)
+def _stored_outputs(plan: Plan, source: Arrays) -> tuple[Samples, bool]:
+    """Also tells whether the source holds other arrays, which may be the inputs."""
+    if isinstance(source, str) and not Path(source).exists():
+        raise UsageError(f"--against takes {', '.join(TITLES)} or a file of outputs, and {source!r} is none of them")
+    file = SampleFile(source)
+    return pick(file, plan, "output"), bool(file.unused)
 
 
-def _labels(plan: Plan, stored: StoredArrays, count: int, notes: list[str]) -> Labels | None:
-    """Labels have no say in whether the code is right, so those that do not fit the model are only a note."""
-    if LABELS not in stored.arrays:
+def _labels(plan: Plan, file: SampleFile, count: int, notes: list[str]) -> Labels | None:
+    """Labels have no say in whether the code is right, so a reason against scoring them is only a note."""
+    if file.labels is None:
         return None
     try:
-        return Labels(plan, stored.arrays[LABELS], count, notes)
+        if plan.state_bytes:
+            raise UsageError("the state carries over from sample to sample here; `mcuplan run` can reset it")
+        for binding in file.bindings:
+            if problem := wrong_scale(plan.graph, binding, is_labelled=True):
+                raise UsageError(problem)
+        return Labels(plan, file.labels, count, notes)
     except UsageError as error:
         notes.append(f"the labels were not used: {error}")
         return None

@@ -3,26 +3,27 @@
 import contextlib
 import functools
 import shlex
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
-from mcuplan.codegen.interface import describe_entries
 from mcuplan.codegen.tables import buffer_indices
-from mcuplan.files import write_files
+from mcuplan.errors import UsageError
+from mcuplan.files import write_files, write_folder
+from mcuplan.formats.samples import Samples
 from mcuplan.installation import FIRMWARE
-from mcuplan.ir.graph import Array
-from mcuplan.names import Namespace
 from mcuplan.plans import Plan
+from mcuplan.toolchain import Toolchain, elf
+from mcuplan.toolchain.tools import Command, RunError, run
 from mcuplan.verification.cycles import CycleCounter
-from mcuplan.verification.stored import batches
-from mcuplan.verification.toolchain import Cross, Toolchain
-from mcuplan.verification.tools import Command, RunError, run
-from mcuplan.verification.trace import Reader, Recording, choose_dumps
+from mcuplan.verification.samples import fed_inputs
+from mcuplan.verification.trace import Recording, TraceReader, choose_dumps, require_room
 
 HARNESS = FIRMWARE / "harness"
 
@@ -33,103 +34,132 @@ def default_timeout(plan: Plan, samples: int) -> float:
     return 60 + min(samples * (operations + 1000) // 1_000_000, 100_000)
 
 
+@contextlib.contextmanager
+def build_folder(keep: Path | str | None, target: str) -> Iterator[Path]:
+    """A temporary folder. Its files are copied to `keep`/`target` at the end, even if the work failed."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="mcuplan-") as temporary:
+            try:
+                yield Path(temporary)
+            finally:
+                if keep is not None:
+                    files = (path for path in Path(temporary).rglob("*") if path.is_file())
+                    write_folder(Path(keep, target), {path.relative_to(temporary).as_posix(): path for path in files})
+    except OSError as error:
+        subject = error.filename or "a temporary file"
+        raise UsageError(f"{subject}: {error.strerror}. TMPDIR chooses the folder for temporary files") from None
+
+
+@dataclass
 class Guest:
     """One model in one folder. Its plain build is `files` as they are; its checked build also traces every layer."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        files: Mapping[str, str],
-        inputs: Sequence[Array],
-        toolchain: Toolchain,
-        folder: Path,
-        extra_sources: Sequence[Path] = (),
-        counter: CycleCounter | None = None,
-    ) -> None:
-        self.counter = counter
-        self.plan = plan
-        self.toolchain = toolchain
-        self.folder = folder.absolute()
-        self._extra_sources: Command = ["-iquote", self.folder / "model", *(path.absolute() for path in extra_sources)]
-        self.samples = len(inputs[0]) if inputs else 1
-        self.dumps = choose_dumps(plan)
-        self.entries = describe_entries(plan, Namespace())
+    plan: Plan
+    files: Mapping[str, str]
+    samples: Samples
+    toolchain: Toolchain
+    folder: Path
+    extra_sources: Sequence[Path | str] = ()
+    counter: CycleCounter | None = field(default=None, kw_only=True)
+    is_fresh: bool = field(default=False, kw_only=True)
+    """Whether the state is reset before each sample."""
+
+    def __post_init__(self) -> None:
+        plan, self.folder = self.plan, self.folder.absolute()
+        self._extras: Command = ["-iquote", self.folder / "model", *(Path(x).absolute() for x in self.extra_sources)]
+        self._dumps = choose_dumps(plan)
+        require_room(plan, self.samples.count)
         workspaces = [region for region in plan.regions if region.kind == "workspace"]
         variables = {
             "plan": plan,
             "name": plan.name,
-            "lowering": plan.schedule.program.lowering,
-            "entries": self.entries,
-            "samples": self.samples,
-            "second_bank": workspaces[1::2] if isinstance(toolchain, Cross) else [],
-            "dumps": self.dumps,
+            "entries": plan.entries,
+            "samples": self.samples.count,
+            "is_fresh": self.is_fresh,
+            "second_bank": workspaces[1::2] if self.toolchain.is_cross else [],
+            "dumps": self._dumps,
             "buffer_indices": buffer_indices(plan),
         }
-        contents: dict[str, str | bytes] = {f"model/{name}": text for name, text in files.items()}
+        contents = {f"model/{name}": text for name, text in self.files.items()}
         for name in ("glue.c", "checked.c", "pools.ld"):
             contents[name] = _templates().get_template(f"{name}.j2").render(variables)
         write_files({self.folder / name: content for name, content in contents.items()})
-        self._write_inputs(inputs)
+        self._write_inputs()
 
     def run(self, *, checked: bool, timeout: float, progress: Callable[[int, int], None] | None = None) -> Recording:
         """`progress` is told how many samples of the plain build are done, and how many there are."""
-        command = self._build(checked)
-        output = self.folder / "output.bin"
-        output.write_bytes(b"")
-        reader = Reader(self.plan, self.dumps if checked else None, self.samples)
+        reader = TraceReader(self.plan, self._dumps if checked else None, self.samples.count)
+        program, output = self._build(checked), self.folder / "output.bin"
+        arguments = self.counter.prepare(program) if self.counter else ()
+        write_files({output: b""})
 
         def report() -> None:
             if progress:
-                progress(output.stat().st_size // reader.sample_bytes, self.samples)
+                progress(output.stat().st_size // reader.sample_bytes, self.samples.count)
 
         try:
             with _polling(report):
-                run(command, self.folder, timeout)
+                self.toolchain.runner.run(program, timeout, arguments)
             return reader.read(output, self.counter.read(self.folder) if self.counter else ())
         except EOFError:
             raise RunError("the program ended before it had run every sample") from None
         except RunError as error:
+            _require_space(self.folder, reader.sample_bytes)
             with contextlib.suppress(EOFError):
                 reader.read(output)
             operator = None if reader.running is None else self.plan.layers[reader.running].operator
             sample = f" on sample {reader.sample}" if reader.sample else ""
             raise RunError(f"the program failed{sample}{f' in {operator}' if operator else ''}: {error}") from None
 
-    def measure(self, toolchain: Cross) -> tuple[int, int]:
+    def measure(self) -> tuple[int, int]:
         """The flash of the plain build, and its static RAM beside the pools."""
-        regions = self.plan.regions
+        regions, alone = self.plan.regions, self.folder / "alone.elf"
         images = [f"pool_{r.member}_data" for r in regions if r.kind == "constant" and not r.is_internal]
-        runs = [f"run{entry.suffix}" for entry in self.entries]
-        accessors = [port.name for entry in self.entries for port in entry.ports]
+        runs = [f"run{entry.suffix}" for entry in self.plan.entries]
+        accessors = [port.name for entry in self.plan.entries for port in entry.ports]
         functions = [f"{self.plan.name}_{name}" for name in (*runs, "init", *accessors, *images)]
-        objects: Command = [self.folder / "plain.model.o", *self._extra_sources]
-        flash, ram = toolchain.measure(objects, functions, self.folder / "alone.elf", [self.folder / "pools.ld"])
-        return flash, max(0, ram - sum(r.size for r in regions if r.kind == "workspace" and r.is_internal))
+        objects: Command = [self.folder / "plain.model.o", *self._extras]
+        self.toolchain.link_alone(objects, functions, alone, [self.folder / "pools.ld"])
+        flash, ram = elf.flash_and_ram(alone)
+        return flash, max(0, ram - self.plan.static_bytes - sum(pool.size for pool in self.plan.shared_pools))
 
-    def _write_inputs(self, inputs: Sequence[Array]) -> None:
+    def _write_inputs(self) -> None:
         """Sample after sample, each with all its inputs."""
+        sample_bytes = sum(tensor.bytes for tensor in (*fed_inputs(self.plan).values(), *self.plan.outputs))
+        _require_space(self.folder, self.samples.count * sample_bytes)
         with (self.folder / "input.bin").open("wb") as file:
-            for batch in batches(self.samples, sum(array[0].size for array in inputs)) if inputs else ():
-                parts = [np.ascontiguousarray(array[batch]) for array in inputs]
-                np.hstack([part.reshape(len(part), part[0].size).view(np.uint8) for part in parts]).tofile(file)
+            for batch in filter(None, self.samples.batches()):
+                rows = [np.ascontiguousarray(part).reshape(len(part), part[0].size).view(np.uint8) for part in batch]
+                file.write(np.hstack(rows).data)
 
-    def _build(self, checked: bool) -> Command:
-        name = "checked" if checked else "plain"
+    def _build(self, checked: bool) -> Path:
+        name, compiler = "checked" if checked else "plain", self.toolchain.compiler
         source = self.folder / ("checked.c" if checked else f"model/{self.plan.name}.c")
-        model = self.folder / f"{name}.model.o"
+        model, program = self.folder / f"{name}.model.o", self.folder / f"{name}.elf"
         extras = ["trace"] * checked + ["heap"] * (self.plan.options.memory_manager == "simple")
         defines = [f"-DWITH_{extra.upper()}" for extra in extras]
-        firmware = [*self.toolchain.platform, *(HARNESS / f"{stem}.c" for stem in ("harness", *extras))]
+        firmware = [*compiler.platform, *(HARNESS / f"{stem}.c" for stem in ("harness", *extras))]
+        # A debugger then finds the sources of a program that --keep has moved.
+        flags: Command = ["-I", HARNESS, f"-fdebug-prefix-map={self.folder}=."]
         try:
-            objects = {self.folder / f"{c.stem}.o": _compiled(*self.toolchain.linker, *defines, c) for c in firmware}
+            objects = {self.folder / f"{c.stem}.o": _compiled(*compiler.linker, *defines, c) for c in firmware}
             write_files(objects)
-            parts: Command = [*objects, model, "-I", HARNESS, self.folder / "glue.c", *self._extra_sources]
-            self.toolchain.compile(["-I", HARNESS, source], model)
-            command = self.toolchain.link(parts, self.folder / f"{name}.elf", [self.folder / "pools.ld"])
+            compiler.compile([*flags, source], model)
+            parts: Command = [*objects, model, *flags, self.folder / "glue.c", *self._extras]
+            self.toolchain.link(parts, program, [self.folder / "pools.ld"])
         except RunError as error:
             raise RunError(f"the build failed: {error}") from None
-        write_files({self.folder / f"{name}.command": f"{shlex.join(map(str, command))}\n"})
-        return [*command, *(self.counter.prepare(self.folder / f"{name}.elf") if self.counter else ())]
+        command = shlex.join(map(str, self.toolchain.runner.command(program)))
+        write_files({program.with_suffix(".command"): f"{command}\n"})
+        return program
+
+
+def _require_space(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise UsageError(
+            f"the samples and their results need {needed:,} more bytes in {folder.parent}, whose disk has {free:,}: "
+            "free some space, or set TMPDIR to another folder"
+        )
 
 
 @contextlib.contextmanager

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.ir.candidate import Copy
 from mcuplan.ir.graph import Array, Origin, Tensor
 from mcuplan.passes.derived import Values, in_file
 from mcuplan.plans import Plan
@@ -16,7 +15,7 @@ from mcuplan.verification.disagreements import doubt, rounding_steps
 from mcuplan.verification.margins import Spread, float_margins, largest_margins
 from mcuplan.verification.references import TITLES, Runtime, Stored
 from mcuplan.verification.result import Difference
-from mcuplan.verification.stored import fed_inputs
+from mcuplan.verification.samples import fed_inputs
 from mcuplan.verification.trace import Recording
 
 
@@ -130,9 +129,8 @@ class Judge:
         """An input that is fed back starts at zero, and is then the output of the sample before."""
         inputs = dict(zip(fed_inputs(self.plan).values(), self.inputs, strict=True))
         outputs = {seen.tensor: seen.values for seen in recording.outputs}
-        for item in self.plan.schedule.program.lowering.items:
-            if isinstance(item, Copy) and item.source in outputs and item.target.variable:
-                earlier = np.roll(outputs[item.source], 1, axis=0)
-                earlier[0] = item.target.zero_point
-                inputs[item.target] = earlier
+        for entry in self.plan.entries:
+            for port in (port for port in entry.inputs if port.fed_from is not None):
+                inputs[port.tensor] = earlier = np.roll(outputs[entry.outputs[port.fed_from or 0].tensor], 1, axis=0)
+                earlier[0] = port.tensor.zero_point
         return inputs

@@ -12,7 +12,7 @@ from mcuplan.verification.disagreements import rounding_steps
 from mcuplan.verification.margins import Spread, float_margins, rows_of
 from mcuplan.verification.ranges import value_limits
 from mcuplan.verification.references import TITLES, Runtime
-from mcuplan.verification.stored import fed_inputs
+from mcuplan.verification.samples import fed_inputs
 
 # Each sample is (how many bits quieter than full scale, how many neighbouring elements are equal).
 # Loud noise alone saturates many models.

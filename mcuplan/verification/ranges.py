@@ -1,9 +1,10 @@
-"""Which values a model's inputs may take, where an operator uses them as indices or counts."""
+"""Which values a model's inputs may take, where they are quantised or serve as indices or counts."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mcuplan.formats.samples.conversion import Binding
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor
 from mcuplan.ops.concatenation import Joining
 from mcuplan.ops.custom import Custom
@@ -16,6 +17,42 @@ from mcuplan.ops.slices import UpdateSlice
 _KEEPS_INDICES = ("CAST", "SELECT", "SELECT_V2", "MINIMUM", "MAXIMUM", "ABS", "FLOOR_MOD")
 _GROWS_FAST = ("POW", "REDUCE_PROD")
 _ZERO_OR_ONE = np.array(2)
+_MOST_CLIPPED = 0.1
+"""Calibration clips a few outliers by design. More than this share of the values that are not 0 means a wrong scale."""
+
+
+def quantized_form(graph: Graph, tensor: Tensor) -> Tensor | None:
+    """The input itself if it is quantised, or what the model quantises it to. That tells the range which it expects."""
+    if tensor.dtype.kind in "iu":
+        return tensor if tensor.scale else None
+    match graph.readers().get(tensor):
+        case [reader] if reader.kind == "QUANTIZE" or (isinstance(reader, Movement) and reader.source is tensor):
+            return quantized_form(graph, reader.output)
+    return None
+
+
+def wrong_scale(graph: Graph, binding: Binding, is_labelled: bool) -> str | None:
+    """Why the user's real values cannot be what the model expects, if its quantisation shows that."""
+    if not (binding.is_real and binding.array.size and (stored := quantized_form(graph, binding.tensor))):
+        return None
+    ends, step = np.iinfo(stored.dtype), stored.scale
+    low, high = ((end - stored.zero_point) * step for end in (ends.min, ends.max))
+    lowest, highest, clipped, nonzero, is_rounded = np.inf, -np.inf, 0, 0, False
+    for piece in (each.astype(np.float64) for each in binding.array.pieces()):
+        lowest, highest = min(lowest, piece.min()), max(highest, piece.max())
+        clipped += int(np.count_nonzero((piece < low - step) | (piece > high + step)))
+        nonzero += int(np.count_nonzero(piece))
+        is_rounded = is_rounded or not np.allclose(piece / step, np.round(piece / step))
+    found = f"{binding.name} holds values from {lowest:g} to {highest:g}, but the model takes {low:.4g} to {high:.4g}"
+    if clipped > _MOST_CLIPPED * nonzero:
+        return (
+            f"{found}, so {clipped / binding.array.size:.0%} would be clipped. Scale them as in training; if they are "
+            f"meant to be clipped, apply np.clip, and if they are stored values, save them as {stored.type}"
+        )
+    # One quiet recording is in order, but a test set in which no two values differ by two steps is not.
+    if is_labelled and is_rounded and 0 < highest - lowest <= 2 * step:
+        return f"{found} in steps of {step:.4g}, so nearly nothing of them would be left. Scale them as in training"
+    return None
 
 
 def value_limits(graph: Graph, tensor: Tensor) -> Array | None:

@@ -11,12 +11,12 @@ from mcuplan.errors import UnsupportedModelError, UsageError
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.passes.derived import Values, in_file, through_the_file
 from mcuplan.plans import Plan
+from mcuplan.toolchain.tools import WHEELS
 from mcuplan.verification.child import RefusedError, run_reference
 from mcuplan.verification.disagreements import tflm_fault
 from mcuplan.verification.margins import Spread, rows_of
 from mcuplan.verification.probe import probe
 from mcuplan.verification.rounding import has_steps_after_rounding, rounded_tensors
-from mcuplan.verification.tools import WHEELS
 from mcuplan.verification.unwritten import fill_unwritten
 
 TITLES = {"tflm": "TFLM", "litert": "LiteRT"}

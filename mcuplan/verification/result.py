@@ -11,6 +11,7 @@ from mcuplan.plans import Plan
 from mcuplan.report.data import SCHEMA_VERSION
 
 FIGURES = ("ram_bytes", "static_ram_bytes", "flash_bytes", "stack_bytes", "instructions", "cycles")
+_SLICE_FIGURES = ("slice_instructions", "slice_cycles")
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ class TargetResult:
     """In one run: that of the slowest sample."""
     cycles: int | None = None
     """An estimate for the slowest run, from the instructions that it executed."""
+    slice_instructions: int | None = None
+    slice_cycles: int | None = None
+    """Those of the longest step, under `--max-slice`."""
     operators: tuple[OperatorResult, ...] = field(default=(), repr=False)
     layer_instructions: tuple[int, ...] = field(default=(), repr=False)
     outputs: tuple[Array, ...] = field(default=(), repr=False)
@@ -80,7 +84,7 @@ class TargetResult:
         return not self.failures
 
     def to_json(self) -> dict[str, Any]:
-        plain = ("target", "passed", "failures", "notes", "reference", "samples", *FIGURES)
+        plain = ("target", "passed", "failures", "notes", "reference", "samples", *FIGURES, *_SLICE_FIGURES)
         return {
             **{name: getattr(self, name) for name in plain},
             "difference": self.difference and asdict(self.difference) | _finite(self.difference),

@@ -1,23 +1,27 @@
 """Runs the generated C on the user's samples, with no reference."""
 
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, get_args
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from mcuplan.errors import Error, UsageError, naming
+from mcuplan.errors import Error, UsageError
+from mcuplan.formats.samples import LABELS, Arrays, SampleFile, Samples, read_labels
 from mcuplan.ir.graph import Array
 from mcuplan.plans import Plan
-from mcuplan.verification.accuracy import Labels, Score
-from mcuplan.verification.guest import Guest, default_timeout
+from mcuplan.toolchain import toolchain_for
+from mcuplan.toolchain.tools import RunError
+from mcuplan.verification.accuracy import Labels, Score, takes_whole_sequences
+from mcuplan.verification.guest import Guest, build_folder, default_timeout
 from mcuplan.verification.known_answer import sources
+from mcuplan.verification.ranges import wrong_scale
+from mcuplan.verification.samples import pick
 from mcuplan.verification.settings import BuildSettings
-from mcuplan.verification.stored import LABELS, Arrays, StoredArrays, load_arrays
-from mcuplan.verification.toolchain import toolchain_for
-from mcuplan.verification.tools import RunError
+
+State = Literal["fresh", "carried"]
+Progress = Callable[[int, int], None]
 
 
 class RunFailedError(Error):
@@ -64,45 +68,78 @@ class Run:
 
 def run_plan(
     plan: Plan,
-    samples: Arrays,
+    source: Arrays,
     labels: ArrayLike | Path | None,
     min_accuracy: float | None,
+    state: State | None,
     settings: BuildSettings,
-    progress: Callable[[int, int], None] | None,
+    progress: Progress | None,
 ) -> Run:
     if min_accuracy is not None and not 0 <= min_accuracy <= 1:
         raise UsageError(f"the least accuracy is a fraction from 0 to 1, such as 0.9, not {min_accuracy:g}")
-    notes: list[str] = []
-    stored = StoredArrays(samples, "input")
-    inputs = stored.pick(plan, "input", notes)
-    count = len(inputs[0]) if inputs else 1
-    label_values = stored.arrays.get(LABELS) if labels is None else _load_labels(labels)
-    if label_values is None and min_accuracy is not None:
-        raise UsageError(f"--min-accuracy needs labels: give --labels, or add an array named {LABELS} to the inputs")
-    if label_values is None and stored.unused:
-        notes.append(f"{', '.join(map(repr, stored.unused))} went unused: an array of classes must be named {LABELS}")
-    expected = None if label_values is None else Labels(plan, label_values, count, notes)
-
-    # The sanitizers would make a native run several times slower.
-    unsanitized: Sequence[str] = ["-fno-sanitize=all", "-USANITIZED"] if plan.options.target == "portable" else []
-    toolchain = toolchain_for(plan.options.target, settings.cc, [*unsanitized, *settings.cflags], plan.options)
-    with tempfile.TemporaryDirectory(prefix="mcuplan-") as temporary:
-        folder = Path(settings.keep or temporary, plan.options.target)
-        guest = Guest(plan, sources(plan), inputs, toolchain, folder, [Path(path) for path in settings.link])
-        try:
-            timeout = settings.timeout or default_timeout(plan, count)
-            recording = guest.run(checked=False, timeout=timeout, progress=progress)
-        except RunError as error:
-            raise RunFailedError(f"{plan.model.path}: {error}") from None
-    outputs = tuple(seen.values for seen in recording.outputs)
+    file = SampleFile(source)
+    samples = pick(file, plan, "input")
+    notes = list(samples.notes)
+    expected = _labels(plan, file, labels, samples.count, notes)
+    if expected is None and min_accuracy is not None:
+        advice = f"give --labels, or add an array named {LABELS} to the inputs"
+        raise UsageError(f"--min-accuracy needs labels: {'; '.join([*notes[len(samples.notes) :], advice])}")
+    for binding in file.bindings:
+        if problem := wrong_scale(plan.graph, binding, is_labelled=expected is not None):
+            raise UsageError(problem)
+    is_fresh = _starts_fresh(plan, state, expected is not None, notes)
+    outputs = execute(plan, samples, is_fresh, settings, progress)
     return Run(outputs, tuple(notes), expected.score(outputs) if expected else None, min_accuracy)
 
 
-def _load_labels(source: ArrayLike | Path) -> Array:
-    if not isinstance(source, Path | str):
-        return np.asarray(source)
-    with naming(source):
-        arrays = load_arrays(source)
-        if LABELS not in arrays and len(arrays) != 1:
-            raise UsageError(f"expected one array, or one named {LABELS}; found {list(arrays)}")
-    return arrays[LABELS] if LABELS in arrays else next(iter(arrays.values()))
+def execute(
+    plan: Plan,
+    samples: Samples,
+    is_fresh: bool = False,
+    settings: BuildSettings | None = None,
+    progress: Progress | None = None,
+) -> tuple[Array, ...]:
+    """One array for each output, with a first axis of samples. With `is_fresh`, each sample starts from `init`."""
+    settings, target = settings or BuildSettings(), plan.options.target
+    # The sanitizers would make a run on the host several times slower.
+    toolchain = toolchain_for(target, settings.cc, ["-fno-sanitize=all", *settings.cflags], plan.options)
+    with build_folder(settings.keep, target) as folder:
+        guest = Guest(plan, sources(plan), samples, toolchain, folder, settings.link, is_fresh=is_fresh)
+        try:
+            timeout = settings.timeout or default_timeout(plan, samples.count)
+            recording = guest.run(checked=False, timeout=timeout, progress=progress)
+        except RunError as error:
+            raise RunFailedError(f"{plan.model.path}: {error}") from None
+    return tuple(seen.values for seen in recording.outputs)
+
+
+def _labels(
+    plan: Plan, file: SampleFile, given: ArrayLike | Path | None, count: int, notes: list[str]
+) -> Labels | None:
+    if given is not None:
+        return Labels(plan, read_labels(given), count, notes)
+    if file.labels is None:
+        if file.unused:
+            notes.append(f"{', '.join(map(repr, file.unused))} went unused: an array of classes must be named {LABELS}")
+        return None
+    try:
+        return Labels(plan, file.labels, count, notes)
+    except UsageError as error:
+        if file.has_named_labels:
+            raise
+        notes.append(f"the array beside the inputs went unused, since it holds no classes for this model: {error}")
+        return None
+
+
+def _starts_fresh(plan: Plan, state: State | None, is_labelled: bool, notes: list[str]) -> bool:
+    if state not in (None, *get_args(State)):
+        raise UsageError(f"state cannot be {state!r}; choose from {', '.join(get_args(State))}")
+    if state or not (plan.state_bytes and is_labelled):
+        return state == "fresh"
+    if not takes_whole_sequences(plan):
+        raise UsageError(
+            "this model keeps state from run to run, so its accuracy depends on what the samples are. Give "
+            "--state fresh if each stands alone, or --state carried if they are the steps of one stream"
+        )
+    notes.append("each sample is a whole sequence, so each started from a fresh state; --state carried keeps it")
+    return True

@@ -1,11 +1,13 @@
-"""Seeded inputs for a model: one array per tensor, with a first axis of samples."""
+"""The samples for a plan: the user's own, or seeded ones with one array per tensor and a first axis of samples."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from mcuplan.formats.samples import SampleFile, Samples
 from mcuplan.ir.graph import Array, Graph, Tensor
-from mcuplan.verification.ranges import value_limits
+from mcuplan.plans import Plan
+from mcuplan.verification.ranges import quantized_form, value_limits
 
 # Noise over the whole range saturates many models and averages out in others, so samples also come quiet, off
 # centre and in plateaus. Each is (lowest, highest, length of a plateau), as fractions of the range.
@@ -15,6 +17,17 @@ SAMPLES = len(_PATTERNS)
 _FLOAT_GAINS = [1, 1, 8, 1, 1, 1]
 # Integers of 32 and 64 bits get values that a few products do not overflow.
 _WIDE_RANGES = {"i": (-100, 100), "u": (0, 65535)}
+
+
+def fed_inputs(plan: Plan) -> dict[int, Tensor]:
+    """The inputs that the caller writes, by position: all but those of `--feedback`."""
+    return {position: tensor for position, tensor in enumerate(plan.inputs) if not tensor.variable}
+
+
+def pick(file: SampleFile, plan: Plan, side: str) -> Samples:
+    """The user's values for each input that is fed, or for each output, in the form that the generated code has."""
+    tensors = fed_inputs(plan) if side == "input" else dict(enumerate(plan.outputs))
+    return file.pick(tensors, side, getattr(plan.signature, f"{side}s") if len(plan.signatures) == 1 else None)
 
 
 def random_samples(tensors: Sequence[Tensor], count: int, seed: int, graph: Graph | None = None) -> list[Array]:
@@ -38,7 +51,7 @@ def random_samples(tensors: Sequence[Tensor], count: int, seed: int, graph: Grap
             return generator.integers(0, 2, (count, tensor.count))
         if tensor.dtype.kind == "c":
             return 2 * (noise(tensor.count) + 1j * noise(tensor.count)) - (1 + 1j)
-        if tensor.dtype.kind == "f" and graph and (stored := _quantized_form(graph, tensor)):
+        if tensor.dtype.kind == "f" and graph and (stored := quantized_form(graph, tensor)):
             lowest, highest = _ends(stored)
             return (lowest - 1 + noise(tensor.count) * (highest - lowest + 2) - stored.zero_point) * stored.scale
         if tensor.dtype.kind == "f":
@@ -47,11 +60,6 @@ def random_samples(tensors: Sequence[Tensor], count: int, seed: int, graph: Grap
         return np.floor(lowest + noise(tensor.count) * (highest - lowest + 1))
 
     return [np.asarray(draw(tensor)).astype(tensor.dtype).reshape(count, *tensor.shape) for tensor in tensors]
-
-
-def _quantized_form(graph: Graph, tensor: Tensor) -> Tensor | None:
-    """What a float input is quantised to, which tells the range that the model expects."""
-    return next((each.output for each in graph.readers().get(tensor, ()) if each.kind == "QUANTIZE"), None)
 
 
 def _ends(tensor: Tensor) -> tuple[int, int]:

@@ -3,10 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from mcuplan.errors import UsageError
-from mcuplan.verification.stored import Arrays
+from mcuplan.formats.samples import Arrays
+from mcuplan.options import Keywords, ModelKeywords
+
+
+class BuildKeywords(TypedDict, total=False):
+    """The fields of `BuildSettings` as the Python API takes them, so that editors and type checkers know them."""
+
+    cc: str | None
+    cflags: Sequence[str]
+    link: Sequence[Path | str]
+    timeout: float | None
+    keep: Path | str | None
+
+
+class RunKeywords(Keywords, BuildKeywords, total=False):
+    pass
+
+
+class VerifyKeywords(ModelKeywords, BuildKeywords, total=False):
+    against: Arrays | None
+    inputs: Arrays | None
+    samples: int | None
+    seed: int
+    tolerance: float
+    checked: bool
+    cycles: bool
+    max_ram: int | str | None
+    max_flash: int | str | None
+    max_stack: int | str | None
+    max_instructions: int | None
+    max_cycles: int | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,12 @@ def summary(verification: Verification) -> list[RenderableType]:
             ),
         )
     )
+    for result in verification.targets:
+        if result.slice_instructions:
+            cycles = f", or an estimated {result.slice_cycles:,} cycles" if result.slice_cycles else ""
+            parts.append(
+                f"On {result.target} the longest slice took {result.slice_instructions:,} instructions{cycles}."
+            )
     if verification.passed:
         last = verification.targets[-1]
         reference, samples = TITLES.get(last.reference or "", last.reference), f"sample{'s' * (last.samples != 1)}"

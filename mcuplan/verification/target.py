@@ -6,10 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcuplan.errors import UsageError
+from mcuplan.formats.samples import Samples
 from mcuplan.ir.graph import Operator
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.planning.constants import data_of
 from mcuplan.plans import Plan
+from mcuplan.toolchain import Toolchain
+from mcuplan.toolchain.tools import RunError
+from mcuplan.verification import toolchain as old
 from mcuplan.verification.case import Case
 from mcuplan.verification.cycles import CannotCountError, CycleCounter
 from mcuplan.verification.guest import Guest
@@ -17,8 +21,6 @@ from mcuplan.verification.judging import Judge
 from mcuplan.verification.known_answer import sources
 from mcuplan.verification.result import OperatorResult, TargetResult
 from mcuplan.verification.settings import Settings
-from mcuplan.verification.toolchain import Cross, Toolchain
-from mcuplan.verification.tools import RunError
 from mcuplan.verification.trace import Recording
 
 
@@ -31,9 +33,9 @@ def verify_target(
     progress: Callable[[str], None],
 ) -> TargetResult:
     counter, counter_notes = _cycle_counter(plan, toolchain, settings)
-    guest = Guest(plan, sources(plan), case.inputs, toolchain, folder, [Path(path) for path in settings.link], counter)
+    guest = Guest(plan, sources(plan), Samples.of(case.inputs), toolchain, folder, settings.link, counter=counter)
     judge = Judge(plan, case.inputs, case.reference, settings.tolerance)
-    result = TargetResult(target=plan.options.target, plan=plan, samples=guest.samples, ram_bytes=plan.ram_bytes)
+    result = TargetResult(target=plan.options.target, plan=plan, samples=guest.samples.count, ram_bytes=plan.ram_bytes)
     checked = difference = None
     try:
         if settings.checked:
@@ -48,8 +50,9 @@ def verify_target(
             # Rounding may explain the difference, but only a look at each operator can show that it does.
             return verify_target(plan, case, toolchain, replace(settings, checked=True), folder, progress)
         result = replace(result, outputs=tuple(seen.values for seen in plain.outputs))
-        if isinstance(toolchain, Cross):
-            flash, static = guest.measure(toolchain)
+        if toolchain.is_cross:
+            flash, static = guest.measure()
+            is_sliced = plan.options.slice_cycles is not None
             result = replace(
                 result,
                 static_ram_bytes=static,
@@ -57,6 +60,8 @@ def verify_target(
                 stack_bytes=plain.stack_bytes,
                 instructions=plain.instructions,
                 cycles=plain.cycles or None,
+                slice_instructions=plain.slice_instructions if is_sliced else None,
+                slice_cycles=(plain.slice_cycles or None) if is_sliced else None,
                 layer_instructions=tuple(checked.layer_instructions if checked else ()),
             )
         result = replace(result, operators=tuple(_operators(plan, checked, result.stack_bytes)))
@@ -73,10 +78,10 @@ def verify_target(
 
 
 def _cycle_counter(plan: Plan, toolchain: Toolchain, settings: Settings) -> tuple[CycleCounter | None, list[str]]:
-    if not (isinstance(toolchain, Cross) and (settings.cycles or settings.max_cycles is not None)):
+    if not (toolchain.is_cross and (settings.cycles or settings.max_cycles is not None)):
         return None, []
     try:
-        return CycleCounter.of(plan.options, toolchain), []
+        return CycleCounter.of(plan.options, old.toolchain_for(plan.options.target)), []  # type: ignore[arg-type]
     except CannotCountError as error:
         return None, [f"{error}, so there are only instructions, and no estimate of cycles"]
 

@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcuplan.errors import UsageError
 from mcuplan.ir.candidate import Copy
 from mcuplan.ir.graph import Array, Operator, Tensor
-from mcuplan.ir.program import Layer
 from mcuplan.passes.derived import in_file
 from mcuplan.plans import Plan
 from mcuplan.verification.compare import Observed
 
 _CALL = struct.Struct("<iii")
 _CALL_FIGURES = struct.Struct("<QQ")
-_RUN_FIGURES = struct.Struct("<QQQ")
+_RUN_FIGURES = struct.Struct("<5Q")
 _END_OF_RUN = -1
+
+RESULT_BYTES = 512 << 20
+"""The most that one program may record of all its samples, since that is held in memory."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def choose_dumps(plan: Plan) -> list[list[Dump]]:
         if not (is_in_file and tensor.count and tensor in program.parts and tensor in operators):
             continue
         operator, writer, storage = operators[tensor], last_writers.get(tensor), program.parts[tensor].storage
-        if isinstance(writer, Layer) and writer.operator is operator:
+        if writer and not isinstance(writer, Copy) and writer.operator is operator:
             is_by_rows = any(write.tensor is tensor and write.access == "rows" for write in writer.writes)
             cut = (writer.batch, tensor.bytes // writer.batch // writer.rows) if is_by_rows else ()
             dumps[positions[tensor]].append(Dump(tensor, operator, *cut))
@@ -67,6 +70,18 @@ def choose_dumps(plan: Plan) -> list[list[Dump]]:
             # It was put together from copies or by a loop, and is still whole in memory after the last of them.
             dumps[last_layers[operator]].append(Dump(tensor, operator))
     return dumps
+
+
+def require_room(plan: Plan, samples: int, others: Iterable[Tensor] = ()) -> None:
+    """Refuses at once a job whose outputs, and the `others` that are held with them, are too large."""
+    sample_bytes = sum(tensor.bytes for tensor in (*plan.outputs, *others))
+    if samples * sample_bytes > RESULT_BYTES:
+        most = RESULT_BYTES // sample_bytes
+        advice = f"take at most {most:,} at a time" if most else "the model is too large to run"
+        raise UsageError(
+            f"{samples:,} samples would hold {samples * sample_bytes:,} bytes of tensors in memory, above mcuplan's "
+            f"limit of {RESULT_BYTES:,}: {advice}"
+        )
 
 
 @dataclass
@@ -77,6 +92,9 @@ class Recording:
     inner: list[Observed] = field(default_factory=list)
     instructions: int = 0
     cycles: int = 0
+    slice_instructions: int = 0
+    slice_cycles: int = 0
+    """Those of the longest step of a sliced run."""
     stack_bytes: int = 0
     layer_instructions: list[int] = field(default_factory=list)
     layer_cycles: list[int] = field(default_factory=list)
@@ -89,7 +107,7 @@ class _Figures(NamedTuple):
     lowest_stack: int
 
 
-class Reader:
+class TraceReader:
     """`dumps` is None for the plain build, which has no trace."""
 
     def __init__(self, plan: Plan, dumps: Sequence[Sequence[Dump]] | None, samples: int) -> None:
@@ -105,7 +123,7 @@ class Reader:
         """What the plain build writes for one sample."""
 
     def read(self, path: Path, cycles: Iterable[int] = ()) -> Recording:
-        """Raises EOFError if the program did not finish. `cycles` has one count for each run, or for each call."""
+        """Raises EOFError if the program did not finish. `cycles` has one count for each slice, or for each call."""
         self.cycles = iter(cycles)
         with path.open("rb") as self.stream:
             return self._read_samples()
@@ -117,7 +135,7 @@ class Reader:
             [_observed(dump.tensor, space, dump.operator) for dump, space in self.inner.items()],
         )
         recording.layer_instructions, recording.layer_cycles = ([0] * len(self.dumps or ()) for _ in range(2))
-        entries = self.plan.entry_points
+        entries = self.plan.entries
         for sample in range(self.samples):
             self.sample, spaces = sample, iter(outputs)
             for entry in entries:
@@ -128,9 +146,12 @@ class Reader:
 
     def _read_run(self, recording: Recording, own_layers: slice) -> None:
         layers = self._read_trace(self.sample, self.dumps) if self.dumps is not None else []
-        instructions, top, bottom = self._unpack(_RUN_FIGURES)
+        instructions, slices, slice_instructions, top, bottom = self._unpack(_RUN_FIGURES)
+        cycles = list(itertools.islice(self.cycles, slices if self.dumps is None else 0))
         recording.instructions = max(recording.instructions, instructions)
-        recording.cycles = max(recording.cycles, next(self.cycles, 0) if self.dumps is None else 0)
+        recording.cycles = max(recording.cycles, sum(cycles))
+        recording.slice_instructions = max(recording.slice_instructions, slice_instructions)
+        recording.slice_cycles = max([recording.slice_cycles, *cycles])
         recording.stack_bytes = max(recording.stack_bytes, top - bottom)
         recording.layer_stack_bytes |= {i: top - x.lowest_stack for i, x in enumerate(layers) if x.lowest_stack}
         for slowest, counts in [

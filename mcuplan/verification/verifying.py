@@ -1,20 +1,19 @@
 """Verifies one model on several targets, against the same samples and the same reference."""
 
 import functools
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from mcuplan.errors import DoesNotFitError, UsageError
 from mcuplan.options import Options
 from mcuplan.plans import Plan
+from mcuplan.toolchain import toolchain_for
 from mcuplan.verification.budgets import Budgets
 from mcuplan.verification.case import Case
+from mcuplan.verification.guest import build_folder
 from mcuplan.verification.result import TargetResult
 from mcuplan.verification.settings import Settings
 from mcuplan.verification.target import verify_target
-from mcuplan.verification.toolchain import toolchain_for
 
 
 def verify_targets(
@@ -30,17 +29,16 @@ def verify_targets(
     toolchains = [toolchain_for(options.target, settings.cc, cflags, options) for options in targets]
 
     results, case = [], None
-    with tempfile.TemporaryDirectory(prefix="mcuplan-") as temporary:
-        for options, toolchain in zip(targets, toolchains, strict=True):
-            report = functools.partial(progress, options.target)
-            report("planning")
-            try:
-                plan = make_plan(options)
-            except DoesNotFitError as error:
-                results.append(TargetResult(target=options.target, failures=(str(error),)))
-                continue
-            case = case or Case.of(plan, settings)
-            folder = Path(settings.keep or temporary, options.target)
+    for options, toolchain in zip(targets, toolchains, strict=True):
+        report = functools.partial(progress, options.target)
+        report("planning")
+        try:
+            plan = make_plan(options)
+        except DoesNotFitError as error:
+            results.append(TargetResult(target=options.target, failures=(str(error),)))
+            continue
+        case = case or Case.of(plan, settings)
+        with build_folder(settings.keep, options.target) as folder:
             result = verify_target(plan, case, toolchain, settings, folder, report)
-            results.append(replace(result, failures=(*result.failures, *budgets.exceeded_by(result))))
+        results.append(replace(result, failures=(*result.failures, *budgets.exceeded_by(result))))
     return tuple(results)

@@ -34,6 +34,15 @@ def doubler(type="int8", scale=0.5):
     return net
 
 
+def lstm(net, x, units=2):
+    random = np.random.default_rng(0)
+    weights = [np.float32(random.normal(size=(units, depth))) for depth in [x.shape[2]] * 4 + [units] * 4]
+    biases, state = [np.zeros(units, np.float32)] * 4, [net.variable((1, units)) for _ in range(2)]
+    operands = [x, *weights, None, None, None, *biases, None, None, *state, None, None, None, None]
+    y = net.tensor((*x.shape[:2], units))
+    return net.add("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, y, fused_activation_function="TANH")
+
+
 def custom():
     """Operator 1 is to be bound to a function of operators.c."""
     net = Builder()

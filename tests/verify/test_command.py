@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.verification.tools import TOOLS
+from mcuplan.toolchain.tools import Wheel, needed_tools
 from tests.builder import Builder
 from tests.interface.programs import run_cli
 from tests.support import load
@@ -18,8 +18,9 @@ from tests.verify import models
 @pytest.fixture
 def command():
     def run(*words, **environment):
-        for tool in TOOLS[:-2]:
-            tool.require()
+        for tool in needed_tools():
+            if not isinstance(tool, Wheel):
+                tool.require()
         return run_cli(*words, env=os.environ | environment)
 
     return run

@@ -1,5 +1,7 @@
 """Verification must fail when the code is wrong, and say where."""
 
+import functools
+import os
 import signal
 import subprocess
 import sys
@@ -12,7 +14,7 @@ import pytest
 
 import mcuplan
 from mcuplan import api
-from mcuplan.verification.toolchain import toolchain_for
+from mcuplan.toolchain import toolchain_for
 from tests.support import load
 from tests.verify import models
 
@@ -98,16 +100,35 @@ def test_an_interrupted_run_leaves_no_qemu(tmp_path, stop):
     toolchain_for("cortex-m3")
     np.savez(tmp_path / "y.npz", input_0=INPUT, output_0=INPUT)
     flags = ["--target=cortex-m3", "--custom=Mine=hang", f"--link={OPERATORS}", f"--against={tmp_path / 'y.npz'}"]
-    command = [sys.executable, "-m", "mcuplan", "verify", models.custom().save(tmp_path), *flags, f"--keep={tmp_path}"]
+    command = [sys.executable, "-m", "mcuplan", "verify", models.custom().save(tmp_path), *flags]
     # A job that a shell put in the background inherits an ignored SIGINT.
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
-        trace = tmp_path / "cortex-m3" / "output.bin"
-        while process.poll() is None and not (trace.exists() and trace.stat().st_size):
+    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment, preexec_fn=restore) as process:
+        while process.poll() is None and not any(each.stat().st_size for each in tmp_path.glob("*/output.bin")):
             time.sleep(0.05)
         (qemu,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode != 0
     assert not Path("/proc", qemu).exists()
+
+
+def test_the_longest_slice_is_held_to_the_limit():
+    """The plan cannot know that `spend` takes over 1,000 instructions."""
+    within, over = (run_operator(function, "cortex-m4", max_slice=900) for function in ("copy_input", "spend"))
+    assert within.passed and within.slice_instructions < within.slice_cycles < 900
+    assert over.failures == (
+        f"the longest slice takes {over.slice_cycles:,} estimated cycles, and --max-slice allows 900 cycles",
+    )
+
+
+def test_keep_replaces_only_its_own_files(tmp_path):
+    assert not run_operator("undefined", "cortex-m4", keep=tmp_path).passed
+    assert (tmp_path / "cortex-m4" / "model" / "net.c").exists()
+    assert run_operator("copy_input", "cortex-m4", keep=tmp_path, checked=False).passed
+    (own := tmp_path / "mine" / "cortex-m4" / "glue.c").parent.mkdir(parents=True)
+    own.write_text("int mine;")
+    with pytest.raises(mcuplan.UsageError, match=r"glue\.c was not written by mcuplan"):
+        run_operator("copy_input", "cortex-m4", keep=tmp_path / "mine", checked=False)
+    assert own.read_text() == "int mine;"

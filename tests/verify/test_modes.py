@@ -10,8 +10,8 @@ import pytest
 
 import mcuplan
 from mcuplan.targets import TARGETS
+from mcuplan.toolchain.tools import Tool, run
 from mcuplan.verification import known_answer
-from mcuplan.verification.tools import Tool, run
 from tests.builder import Builder
 from tests.interface.test_signatures import KEYS
 from tests.interface.test_signatures import model as signatures  # noqa: F401 (a fixture)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.toolchain.tools import WHEELS
 from mcuplan.verification.child import RefusedError, last_words, run_reference
 from mcuplan.verification.disagreements import tflm_fault
 from mcuplan.verification.probe import probe
 from mcuplan.verification.runtimes import LOADED
 from mcuplan.verification.samples import random_samples
-from mcuplan.verification.tools import WHEELS
 from tests.builder import Builder
 from tests.support import load
 from tests.verify import models
@@ -83,7 +83,7 @@ def test_without_the_tflm_wheel(monkeypatch):
     with pytest.raises(mcuplan.MissingToolError, match="tflite-micro was not found: pip install"):
         verify(models.doubler(), against="tflm")
     monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
-    assert verify(models.doubler(), inputs=[[1, 2, 3, 4]], against=[[2, 4, 6, 8]]).passed
+    assert verify(models.doubler(), inputs=[[1.0, 2, 3, 4]], against=[[2.0, 4, 6, 8]]).passed
 
 
 def test_a_model_that_no_reference_runs_is_not_blamed():

@@ -1,5 +1,6 @@
 """mcuplan run, and accuracy."""
 
+import functools
 import json
 import sys
 import tracemalloc
@@ -50,18 +51,76 @@ def test_verify_reports_the_accuracy_on_labels():
     assert "accuracy 80.00% (4 of 5)" in result.notes[0]
 
 
-def test_memory_grows_only_by_the_inputs_and_outputs():
+def test_memory_grows_only_by_the_outputs(tmp_path):
     net = Builder()
     x = net.input((1, 1000), "int8", 0.5)
     net.add("MEAN", [x, [1]], net.tensor((1,), "int8", 0.5))
-    model, samples = load(net), np.ones((8000, 1000), np.float32)
+    model, samples = load(net), np.ones((20000, 1000), np.float32)
+    np.savez_compressed(tmp_path / "x.npz", samples)
     mcuplan.run(model, samples[:1])
     tracemalloc.start()
-    (means,) = mcuplan.run(model, samples)
+    (means,) = mcuplan.run(model, tmp_path / "x.npz")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (means == 2).all()
-    assert peak < 1.5 * samples.size  # The quantised inputs take one byte each.
+    assert means.shape == (20000, 1) and (means == 2).all()
+    assert peak < samples.size / 4
+
+
+def test_results_too_large_for_memory_are_refused_at_once():
+    endless = np.broadcast_to(SCORES[0], (10**9, 4))
+    with pytest.raises(mcuplan.UsageError, match=r"above mcuplan's limit .* at most 134,217,728 at a time"):
+        mcuplan.run(load(models.doubler()), endless)
+    net = Builder()
+    x = net.input((1 << 27,), "int8", 0.5)
+    net.add("ADD", [x, x], net.like(x))
+    with pytest.raises(mcuplan.UsageError, match="above mcuplan's limit"):
+        mcuplan.verify(load(net))
+
+
+def test_a_temporary_file_that_cannot_grow_is_a_message(tmp_path):
+    resource = pytest.importorskip("resource")
+    np.save(tmp_path / "x.npy", np.zeros((1 << 19, 4), np.int8))
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    done = run_cli("run", models.doubler().save(tmp_path), "--inputs", tmp_path / "x.npy", preexec_fn=limit)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "File too large. TMPDIR" in done.stderr
+
+
+def accumulator():
+    """With --feedback 0:0 its output is the sum of all samples so far."""
+    net = Builder()
+    total, x = (net.input((1, 4), "int8", 1.0) for _ in range(2))
+    net.add("ADD", [total, x], net.like(x))
+    return load(net)
+
+
+def test_labels_for_a_stream_need_to_say_what_the_state_does():
+    options = {"feedback": ["0:0"], "labels": LABELS}
+    with pytest.raises(mcuplan.UsageError, match=r"--state fresh if .* --state carried if"):
+        mcuplan.run(accumulator(), SCORES, **options)
+    assert mcuplan.run(accumulator(), SCORES, state="fresh", **options).confusion.tolist() == CONFUSION
+    (sums,) = mcuplan.run(accumulator(), SCORES, feedback=["0:0"])
+    assert np.array_equal(sums[:, 0], SCORES.cumsum(axis=0))
+
+
+def test_labelled_sequences_each_start_fresh():
+    net = Builder()
+    models.lstm(net, net.input((1, 5, 3)))
+    same = np.ones((3, 5, 3), np.float32)
+    (fresh,) = mcuplan.run(load(net), same, labels=np.zeros(15, int))
+    (carried,) = mcuplan.run(load(net), same, labels=np.zeros(15, int), state="carried")
+    assert (fresh == carried[0]).all() and not np.allclose(carried[1], carried[0])
+
+
+@pytest.mark.parametrize(
+    ("factor", "message"), [(255, "from 0 to 255, but the model takes 0 to 1, so 25% would be"), (1 / 255, "nothing")]
+)
+@pytest.mark.parametrize("type", ["int8", "float32"])
+def test_values_of_another_scale_are_not_scored(type, factor, message):
+    net = Builder()
+    x = net.input((1, 4), type, *([1 / 255, -128] if type == "int8" else []))
+    net.add("QUANTIZE", [x], net.tensor((1, 4), "int8", 1 / 255, -128))
+    with pytest.raises(mcuplan.UsageError, match=message):
+        mcuplan.run(load(net), np.diag([1, 0.9, 0.7, 0.8]) * factor, labels=range(4))
 
 
 def test_a_failure_of_the_code_is_an_error():
