@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ir.problems import Formula, Product, Sum
 from mcuplan.ir.problems.arithmetic import FloatArithmetic, Rescaled
 from mcuplan.ops.elementwise import Elementwise, Rescaling, SameType, broadcast
-from mcuplan.ops.integer_math import shift_right
+from mcuplan.ops.integer_math import ratio, shift_right
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused, finite
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, Scaling, Scalings, is_quantized, summing_scalings
@@ -27,6 +27,10 @@ def _floor_quotient(a: Array, b: Array) -> Array:
     return np.asarray(np.floor(a.astype(np.float64) / b) if a.dtype.kind == "f" else a // b)
 
 
+def _real_power(a: Array, b: Array | int) -> Array:
+    return np.asarray(np.power(a, b, dtype=np.float64), a.dtype)
+
+
 PLAIN: Mapping[str, Callable[[Array, Array], Array]] = {
     "ADD": np.add,
     "SUB": np.subtract,
@@ -36,11 +40,13 @@ PLAIN: Mapping[str, Callable[[Array, Array], Array]] = {
     "FLOOR_MOD": np.mod,
     "MAXIMUM": lambda a, b: np.where(a > b, a, b),
     "MINIMUM": lambda a, b: np.where(a < b, a, b),
+    "ATAN2": lambda a, b: np.arctan2(a, b, dtype=np.float64).astype(a.dtype),
     "SQUARED_DIFFERENCE": lambda a, b: np.square(a - b),
 }
 
 
 @register("MAXIMUM", "MINIMUM", types=NUMBERS)
+@register("ATAN2", types=["float32"])
 @register("FLOOR_DIV", types=["float32", "int8", "int16", "int32"])
 @register("FLOOR_MOD", types=["float32", "int8", "int16", "int32", "int64"])
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +64,7 @@ class Binary(SameType, Elementwise):
 class Power(Binary):
     @property
     def small_exponent(self) -> int | None:
-        """A constant 2, 3 or 4, as in an exported GELU. Multiplying is then far quicker than `powf`."""
+        """A constant 2, 3 or 4, as in an exported GELU. Multiplying is then far quicker than the general function."""
         exponent = self.inputs[1]
         is_single = exponent.is_constant and exponent.count == 1 and exponent.type == "float32"
         is_small = is_single and exponent.value.item() in (2, 3, 4)
@@ -72,9 +78,9 @@ class Power(Binary):
         return [broadcast([tensor.shape for tensor in self.inputs])]
 
     def formula(self, rounding: Rounding) -> Formula:
-        if self.small_exponent:
-            return Formula("arithmetic.small_power", parameters={"exponent": self.small_exponent})
-        return super().formula(rounding)
+        if exponent := self.small_exponent:
+            return Formula("arithmetic.small_power", lambda a: _real_power(a, exponent), {}, {"exponent": exponent})
+        return replace(super().formula(rounding), evaluate=_real_power if self.variant == "float32" else None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -194,7 +200,11 @@ class Div(Arithmetic):
         a, b = self.inputs
         factor = a.scale / (b.scale * self.output.scale)
         s = Scalings.of(Scaling.of(a), Scaling.of(b), self.output, factor, self.fused_activation_function)
-        return Formula("arithmetic.ratio", arguments={"scalings": s.struct()})
+        return Formula(
+            "arithmetic.ratio",
+            lambda a, b: s.stored(ratio(s.a.centred(a), s.b.centred(b), s.y.multiplier, s.y.shift)),
+            {"scalings": s.struct()},
+        )
 
 
 @register("SQUARED_DIFFERENCE", types=["float32", "int8", "int16", "int32"])

@@ -44,14 +44,14 @@ class Elementwise(Operator):
         if grows or not all(tensor.is_constant for tensor in self.inputs):
             return None
         values = [t.value.reshape(shape) for t, shape in zip(self.operands, self.operand_shapes, strict=True)]
-        tflm, litert = (self._evaluate(self.formula(rounding), values) for rounding in ("tflm", "litert"))
+        tflm, litert = (self.evaluate(self.formula(rounding), values) for rounding in ("tflm", "litert"))
         return None if tflm is None or litert is None or tflm.tobytes() != litert.tobytes() else [tflm]
 
     def lower(self, context: Context) -> Iterator[Lowered]:
         formula = self.formula(context.rounding)
         yield self._look_up(formula) or ElementwiseMap(formula, self.operands, self.operand_shapes, self.output)
 
-    def _evaluate(self, formula: Formula, values: Sequence[Array]) -> Array | None:
+    def evaluate(self, formula: Formula, values: Sequence[Array]) -> Array | None:
         if formula.evaluate is None:
             return None
         with np.errstate(all="ignore"):
@@ -64,7 +64,7 @@ class Elementwise(Operator):
         if others or source.type not in ("int8", "uint8") or self.output.dtype.itemsize > 1:
             return None
         every_byte = np.arange(256, dtype=np.uint8).view(source.dtype)
-        table = self._evaluate(formula, [every_byte if t is source else t.value.ravel() for t in self.operands])
+        table = self.evaluate(formula, [every_byte if t is source else t.value.ravel() for t in self.operands])
         if table is None:
             return None
         if table.tobytes() == every_byte.tobytes():

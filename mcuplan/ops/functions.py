@@ -21,6 +21,7 @@ FUNCTIONS: Mapping[str, Function] = {
     "ceil": np.ceil,
     "cos": exactly(np.cos),
     "elu": lambda x: np.where(x < 0, exactly(np.expm1)(x), x),
+    "erf": exactly(np.vectorize(math.erf, [float])),
     "exp": exactly(np.exp),
     "floor": np.floor,
     "gelu": lambda x: 0.5 * x * exactly(np.vectorize(math.erfc, [float]))(x * -math.sqrt(0.5)),
@@ -32,6 +33,8 @@ FUNCTIONS: Mapping[str, Function] = {
     "neg": np.negative,
     "round": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0),
+    "silu": lambda x: x / (1 + exactly(np.exp)(-x)),
     "sin": exactly(np.sin),
     "sqrt": np.sqrt,
     "square": np.square,
@@ -40,10 +43,13 @@ FUNCTIONS: Mapping[str, Function] = {
 
 
 @register("CEIL", "COS", "FLOOR", "ROUND", "SIN", "SQUARE", types=["float32"])
+@register("SIGN", types=["float32", "int32"])
 @register("LOGICAL_NOT", types=["bool"])
 @register("NEG", types=["float32", "int32", "int64"])
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Unary(Rescaling, Elementwise):
+    """It also serves the kind "ERF", which only ONNX has."""
+
     @property
     def name(self) -> str:
         """The key in FUNCTIONS, and in the table of templates/kernels/functions.c.j2."""

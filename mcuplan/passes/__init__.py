@@ -1,17 +1,19 @@
-"""Exact rewrites, from the graph in the file to the one that is scheduled."""
+"""Rewrites, from the graph in the file to the one that is scheduled. docs/rewrites.md says what each may change."""
 
-import functools
+from functools import partial
 
-from mcuplan.ir.graph import Graph, Model
+from mcuplan.ir.graph import Graph, Model, everywhere
 from mcuplan.options import Options
 from mcuplan.passes.checked import checked_graphs
 from mcuplan.passes.detection_inputs import absorb_dequantize
 from mcuplan.passes.dilation import restore_dilation
 from mcuplan.passes.edges import change_edges
+from mcuplan.passes.folding import fold_into_layers
 from mcuplan.passes.framing import stride_regular_gathers
+from mcuplan.passes.fusing import fuse_activations, fuse_normalizations, tabulate_groups
 from mcuplan.passes.last_bits import mark_last_bits
 from mcuplan.passes.padding import absorb_padding
-from mcuplan.passes.pinned import sparing_pinned
+from mcuplan.passes.pinned import Rewrite, sparing_pinned
 from mcuplan.passes.pruning import prune_channels
 from mcuplan.passes.shared_weights import mark_shared_weights
 from mcuplan.passes.strides import skip_until_due
@@ -24,14 +26,24 @@ def prepare(model: Model, options: Options) -> Graph:
     return simplify(checked_graphs(model, options)[0], options)
 
 
+def tidy(graph: Graph) -> Graph:
+    """The rewrites that suit every target, and that give only operators which .tflite files have."""
+    for rewrite in restore_dilation, partial(fuse_activations, with_silu=False), fold_into_layers, cancel_transposes:
+        graph = everywhere(rewrite, graph)
+    return graph
+
+
 def simplify(graph: Graph, options: Options) -> Graph:
     """The rewrites that save time or memory. They need inferred shapes."""
-    multiple = TARGETS[options.target].backend.channel_multiple
-    may_hide = options.memory_manager != "test"  # That manager promises to show each tensor of the file.
-    transposing = [cancel_transposes] if may_hide else []
-    pruning = [functools.partial(prune_channels, multiple=multiple)] if may_hide else []
-    graph = mark_last_bits(graph)
-    graph = sparing_pinned(graph, options, restore_dilation, stride_regular_gathers, *transposing)
-    graph = change_edges(graph, options)
-    graph = sparing_pinned(graph, options, absorb_padding, absorb_dequantize, Graph.without_dead_code, *pruning)
+
+    def hiding(*rewrites: Rewrite) -> tuple[Rewrite, ...]:
+        """These rewrites remove tensors of the file, each of which the test manager promises to show."""
+        return () if options.memory_manager == "test" else rewrites
+
+    pruning = partial(prune_channels, multiple=TARGETS[options.target].backend.channel_multiple)
+    first = restore_dilation, *hiding(fuse_activations, fold_into_layers, cancel_transposes), stride_regular_gathers
+    # These would hide the conversions and transposes that the options for the edges remove, so they come after those.
+    last = *hiding(fuse_normalizations, tabulate_groups), absorb_padding, absorb_dequantize, Graph.without_dead_code
+    graph = sparing_pinned(mark_last_bits(graph), options, *first)
+    graph = sparing_pinned(change_edges(graph, options), options, *last, *hiding(pruning))
     return skip_until_due(mark_shared_weights(graph))

@@ -15,14 +15,14 @@ Values = Mapping[Tensor, Array]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Derived(Tensor):
-    """Holds the values of `source` with the axes in another order, with fewer channels, or in another type.
+    """Holds the values of `source` in another shape, order of axes or type, or with fewer channels.
 
     It has no `origin`, since no tensor of the file holds the same bytes.
     """
 
     source: Tensor
     axes: tuple[int, ...]
-    """Its axis i is axis axes[i] of the source."""
+    """Its axis i is axis axes[i] of the source, once that has been reshaped if need be."""
     channels: tuple[int, ...] | None = None
     """The indices that it keeps of the last axis, if some were pruned."""
 
@@ -30,6 +30,11 @@ class Derived(Tensor):
 def transposed(tensor: Tensor, axes: Sequence[int]) -> Derived:
     shape = tuple(tensor.shape[axis] for axis in axes)
     return Derived(tensor.name, tensor.type, shape, tensor.quantization, source=tensor, axes=tuple(axes))
+
+
+def reshaped(tensor: Tensor, shape: Sequence[int]) -> Derived:
+    axes = tuple(range(len(shape)))
+    return Derived(tensor.name, tensor.type, tuple(shape), tensor.quantization, source=tensor, axes=axes)
 
 
 def narrowed(tensor: Tensor, channels: Sequence[int]) -> Derived:
@@ -52,8 +57,9 @@ def from_file_form(tensor: Tensor, values: Array) -> Array:
     """The values of `tensor`, given those of `in_file(tensor)`."""
     if not isinstance(tensor, Derived):
         return values
-    values = from_file_form(tensor.source, values).reshape(len(values), *tensor.source.shape)
-    values = values.transpose(0, *np.add(tensor.axes, 1))
+    shape = tensor.source.shape if tensor.channels else [tensor.shape[axis] for axis in np.argsort(tensor.axes)]
+    values = from_file_form(tensor.source, values).reshape(len(values), *shape)
+    values = values.transpose(0, *(axis + 1 for axis in tensor.axes))
     values = values if tensor.channels is None else values.take(tensor.channels, axis=-1)
     return np.ascontiguousarray(_converted(values, tensor.source, tensor))
 
@@ -72,7 +78,7 @@ def to_file_form(tensor: Tensor, values: Array, whole: Array | None = None) -> A
         widened[..., tensor.channels] = values
         values = widened
     values = np.ascontiguousarray(values.transpose(0, *np.argsort(tensor.axes) + 1))
-    return to_file_form(tensor.source, values, whole)
+    return to_file_form(tensor.source, values.reshape(len(values), *tensor.source.shape), whole)
 
 
 def through_the_file(

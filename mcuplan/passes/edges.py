@@ -17,7 +17,8 @@ from mcuplan.ops.scalings import has_one_scale
 from mcuplan.options import Options
 from mcuplan.passes.derived import retyped, transposed
 from mcuplan.passes.rewriting import before_reshapes, reshape, writer_of_bytes
-from mcuplan.passes.transposes import cancel_transposes, inverse, transpose, transposed_bytes
+from mcuplan.passes.shuffles import inverse
+from mcuplan.passes.transposes import cancel_transposes, transpose, transposed_bytes
 
 _MIDDLE = {"int8": 0, "uint8": 128}
 """The middle of each 8-bit type's range. A value of one type becomes the other's by the difference of the two."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.variables import AssignVariable
 
-_ROUNDING_KINDS = ("QUANTIZE", "FLOOR", "CEIL", "ROUND", "FLOOR_DIV", "FLOOR_MOD")
+_ROUNDING_KINDS = ("QUANTIZE", "FLOOR", "CEIL", "ROUND", "SIGN", "FLOOR_DIV", "FLOOR_MOD")
 
 
 def mark_last_bits(graph: Graph) -> Graph:

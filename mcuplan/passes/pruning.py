@@ -76,25 +76,26 @@ def _linked(operator: Operator) -> Sequence[Tensor]:
     return [operator.input, operator.output] if is_per_channel else []
 
 
-def _bundles(graph: Graph, bounds: Mapping[Tensor, Bounds]) -> dict[Tensor, _Bundle]:
-    """Each tensor's bundle. It keeps no channel at first, or all if something needs one of its tensors unchanged."""
-    mixers: list[Weighted] = []
+def channel_bundles(graph: Graph) -> list[tuple[list[Tensor], bool]]:
+    """The tensors of each bundle, and whether something needs one of them unchanged."""
     links: list[Sequence[Tensor]] = []
     fixed = {*graph.inputs, *graph.outputs}
     for operator in graph.operators:
-        if mixes_channels(operator):
-            mixers.append(operator)
-            own = [[operator.input], [operator.output]]
-        else:
-            own = [list(_linked(operator))]
+        own = [[operator.input], [operator.output]] if mixes_channels(operator) else [list(_linked(operator))]
         links += own
         fixed |= {*operator.inputs, *operator.outputs}.difference(*own)
+    return [
+        (tensors, any(t in fixed or t.data is not None or t.variable or not t.count for t in tensors))
+        for tensors in connected(links)
+    ]
 
+
+def _bundles(graph: Graph, bounds: Mapping[Tensor, Bounds]) -> dict[Tensor, _Bundle]:
+    """Each tensor's bundle. It keeps no channel at first, or all if something needs one of its tensors unchanged."""
     bundles: dict[Tensor, _Bundle] = {}
-    for tensors in connected(links):
-        is_fixed = any(t in fixed or t.data is not None or t.variable or not t.count for t in tensors)
+    for tensors, is_fixed in channel_bundles(graph):
         bundles |= dict.fromkeys(tensors, _Bundle(np.full(math.gcd(*map(channels_of, tensors)) or 1, is_fixed)))
-    for mixer in mixers:
+    for mixer in filter(mixes_channels, graph.operators):
         bundles[mixer.output].writers.append(mixer)
         if not (bundle := bundles[mixer.input]).kept.all():
             needs = centred_weights(mixer).any(axis=1) & ~_foldable(mixer, bounds)

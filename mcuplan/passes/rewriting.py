@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeGuard
 
-from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor
+import numpy as np
+
+from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor, constant
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.reshape import Reshape, Reshaping
 
@@ -13,6 +15,11 @@ Writers = Mapping[Tensor, Operator]
 def identity_of(operator: Operator | None) -> dict[str, Any]:
     """The fields with which a new operator takes this one's place in messages and reports."""
     return {"origin": operator.origin, "node": operator.node} if operator else {}
+
+
+def integer_operand(values: object) -> Tensor:
+    """A constant such as axes, amounts or bounds."""
+    return constant("integers", np.array(values, np.int32))
 
 
 def reshape(source: Tensor, target: Tensor, replaces: Operator | None = None) -> Reshape:

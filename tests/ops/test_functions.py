@@ -66,6 +66,17 @@ def test_functions_over_varied_scales(against, pairs):
     net.check(against)
 
 
+@covers("ATAN2", "float32")
+@covers("SIGN", "float32 int32")
+def test_atan2_and_sign_on_the_axes_and_in_every_quadrant():
+    net = Cases()
+    y, x = (net.given(each) for each in np.meshgrid(*[np.float32([-7, -1e-3, -0.0, 0, 0.4, 1, 300])] * 2))
+    net.add("ATAN2", [y, x], net.like(x))
+    for values in x, net.given(np.int32([-(2**31), -1, 0, 1, 9])):
+        net.add("SIGN", [values], net.like(values))
+    net.check("litert")
+
+
 @covers("POW", "float32 int32")
 def test_pow():
     net = Cases()
