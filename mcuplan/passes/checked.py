@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from mcuplan.errors import Error, UsageError
+from mcuplan.errors import Error
 from mcuplan.ir.graph import Graph, Model, Shape, Signature, Tensor, everywhere
 from mcuplan.options import Options
 from mcuplan.passes.input_shapes import (
@@ -13,7 +13,7 @@ from mcuplan.passes.input_shapes import (
     refuse_open_lengths,
     with_input_shapes,
 )
-from mcuplan.passes.interface import cut_at, cut_before, flags_for_outputs, signature_of
+from mcuplan.passes.interface import cut_before, declared_graphs, flags_for_outputs, signature_of
 from mcuplan.passes.loop_updates import update_in_place
 from mcuplan.passes.shapes import infer_shapes
 from mcuplan.passes.support import (
@@ -41,11 +41,9 @@ def checked_graphs(model: Model, options: Options) -> list[Graph]:
     """One graph for each of `options.signature_keys`. A resource variable is the same tensor in all of them."""
     model = sized(model, options)
     signatures = [signature_of(model, key) for key in options.signature_keys]
-    if options.outputs and len(signatures) > 1:
-        raise UsageError("--outputs works with one --signature at a time")
     shapes = given_shapes(model, signatures, options.input_shape)
     bindings = bindings_of(options)
-    declared = [cut_at(model.graphs[each.subgraph], options.outputs, each) for each in signatures]
+    declared = declared_graphs(model, signatures, options.outputs)
     try:
         bound = [_bound(graph, bindings, shapes) for graph in declared]
         variables = initialised_variables(bound)

@@ -56,15 +56,15 @@ def test_sums_that_are_quantised_are_exact(sums, optimize):
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
-def test_functions_that_are_quantised_come_from_the_math_library(target, tmp_path):
+def test_functions_that_are_quantised_get_the_most_exact_kernels(target):
     net = Net("float32")
     x = net.activations((4, 12))
     for kind, operands, options in ("LOGISTIC", [x], {}), ("TANH", [x], {}), ("SOFTMAX", [x], {"beta": 1.0}):
         quantize(net, net.add(kind, operands, net.like(x), **options))
     quantize(net, net.add("POW", [x, 3.0], net.like(x)))
-    mcuplan.compile(load(net), tmp_path, target=target)
-    source = (tmp_path / "net.c").read_text()
-    assert [source.count(call) for call in ("expf(", "tanhf(", "powf(")] == [2, 1, 1]
+    layers = [layer for layer in mcuplan.plan(load(net), target=target).layers if layer.operator.kind != "QUANTIZE"]
+    general = ["arithmetic.plain", "functions.plain", "functions.plain", "softmax.softmax_float"]
+    assert sorted(layer.kernel.macro for layer in layers) == general
 
 
 def marked_kinds(net):
