@@ -7,8 +7,8 @@ import numpy as np
 
 from mcuplan.ir.arguments import Code, Constant, Read, Struct, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Shape
-from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
 from mcuplan.ops.streams import Stateful
@@ -38,7 +38,7 @@ class SquareRoot(OnVector):
                 "output": Write(self.output),
                 "channels": self.input.count,
             },
-            cost=measured_cost({"square root": self.input.count}, 290),
+            cost=Cost(work={"square root": self.input.count}, code_bytes=290),
         )
 
 
@@ -98,7 +98,7 @@ class SpectralSubtraction(OnVector, Stateful):
                 "layer": Struct(Code("signal/channels.noise_layer"), {**fields, **self.weights}),
             },
             multiplies=3 * self.num_channels,
-            cost=measured_cost({"noise channel": self.num_channels}, 140),
+            cost=Cost(work={"noise channel": self.num_channels}, code_bytes=140),
         )
 
 
@@ -135,7 +135,7 @@ class GainControl(OnVector):
                 "channels": signal.count,
             },
             multiplies=4 * signal.count,
-            cost=measured_cost({"gain channel": signal.count}, 180),
+            cost=Cost(work={"gain channel": signal.count}, code_bytes=180),
         )
 
 
@@ -172,5 +172,5 @@ class Logarithm(OnVector):
                 "output_scale": self.output_scale,
             },
             multiplies=3 * self.input.count,
-            cost=measured_cost({"logarithm": self.input.count}, 180),
+            cost=Cost(work={"logarithm": self.input.count}, code_bytes=180),
         )

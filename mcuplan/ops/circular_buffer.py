@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from mcuplan.ir.arguments import Code, Read, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Shape
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.streams import Stateful
@@ -77,5 +77,5 @@ class IsDue(Stateful):
         yield Candidate(
             Code("signal/streams.count_runs"),
             {"runs": Write(runs), "is_due": Write(self.output), "stride": self.stride},
-            cost=plain_cost(context, 10, 30),
+            cost=Cost(work={"instruction": 10}, code_bytes=30),
         )

@@ -34,7 +34,7 @@ def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered
             kernel,
             arguments,
             rows=output.rows,
-            cost=copying_cost(output.bytes, output.bytes // runs // len(parts), output.rows, by="inline memcpy"),
+            cost=copying_cost(output.bytes, output.bytes // runs // len(parts), by="inline memcpy"),
         )
     else:
         whole, widths = View.of((runs, output.count // runs)), [part.count // runs for part in parts]

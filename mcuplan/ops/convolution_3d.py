@@ -8,9 +8,9 @@ import numpy as np
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Field, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import OMITTED, Shape
 from mcuplan.ir.problems import Axis
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.quantized import Fused
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.windows import Padding
@@ -98,7 +98,7 @@ class Convolution3d(Fused):
         multiplies = self.output.count * weights.count // weights.shape[4]
         sums = multiplies // weights.shape[3]  # One for each tap and output channel of each voxel.
         instructions = 3 * multiplies + 4 * sums + 10 * sums // weights.shape[4]
-        cost = plain_cost(context, instructions, 500, floats=2 * multiplies, rows=depth.output)
+        cost = Cost(work={"instruction": instructions, "float_operation": 2 * multiplies}, code_bytes=500)
         yield Candidate(
             Code("convolution_3d.conv_3d"),
             arguments,

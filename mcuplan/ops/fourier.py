@@ -13,12 +13,10 @@ from typing import Literal
 import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount, Scratch, Write
-from mcuplan.ir.candidate import Candidate, Context, Cost
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape
-from mcuplan.measured import measured_cost
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
-from mcuplan.targets import Feature
 
 LONGEST = 1 << 17
 """The longest transform whose table of positions fits 16 bits."""
@@ -77,8 +75,8 @@ def _real_multiplies(length: int) -> int:
 
 
 def _form(type: str, context: Context) -> str:
-    """How a complex number is held: as two of its type, or "packed" in one register for int16 on a core with DSP."""
-    can_pack = context.chip.has(Feature.DSP) and context.chip.has(Feature.UNALIGNED)
+    """How a complex number is held: as two of its type, or "packed" in one register where the core can compute so."""
+    can_pack = context.target.backend.packs_complex_int16 and context.chip.reads_unaligned
     return "packed" if type == "int16" and can_pack else type
 
 
@@ -86,9 +84,9 @@ def _kernel(macro: str, type: str, points: int, context: Context) -> Code:
     return Code(f"signal/fourier.{macro}", form=_form(type, context), mixed_radix=_starts_with_radix_2(points))
 
 
-def _cost(type: str, multiplies: int, rows: int, context: Context) -> Cost:
+def _cost(type: str, multiplies: int, context: Context) -> Cost:
     work = {f"{type} Fourier product": multiplies}
-    return measured_cost(work, _CODE_BYTES[_form(type, context)], rows=rows, flash_bytes=2 * multiplies)
+    return Cost(work=work, code_bytes=_CODE_BYTES[_form(type, context)], flash_bytes=2 * multiplies)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,7 +115,7 @@ class SignalTransform(Operator):
             {**operands, "frames": RowCount(frames // rows), **arguments},
             rows=rows,
             multiplies=multiplies,
-            cost=_cost(self.variant, multiplies, rows, context),
+            cost=_cost(self.variant, multiplies, context),
         )
 
 
@@ -198,7 +196,7 @@ class Rfft2d(Operator):
                 "column": Scratch(8 * height),
             }
         per_image = min(height, input_height) * _real_multiplies(width) + (width // 2 + 1) * _multiplies(height)
-        cost = _cost("float32", images * per_image, rows, context)
+        cost = _cost("float32", images * per_image, context)
         yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 
 
@@ -221,5 +219,5 @@ class ComplexPart(Operator):
                 "count": RowCount(self.output.count // rows),
             },
             rows=rows,
-            cost=plain_cost(context, 8 * self.output.count, 40, floats=floats, rows=rows),
+            cost=Cost(work={"instruction": 8 * self.output.count, "float_operation": floats}, code_bytes=40),
         )

@@ -8,8 +8,8 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Constant, Read, Struct, Write
 from mcuplan.ir.candidate import Candidate, Context, Lowered
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Shape, Tensor
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost, fixed_run
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.strided import View, strided_copy
@@ -175,5 +175,7 @@ class EmbeddingLookup(Gathering):
             kernel,
             arguments,
             fallible=True,
-            cost=plain_cost(context, 4 * self.output.count, 100, floats=2 * self.output.count),
+            cost=Cost(
+                work={"instruction": 4 * self.output.count, "float_operation": 2 * self.output.count}, code_bytes=100
+            ),
         )

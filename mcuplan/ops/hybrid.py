@@ -6,24 +6,21 @@ from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization
-from mcuplan.targets import Feature, Target
 
 
-def quantizing_layers(source: Tensor, problem: Contraction, target: Target) -> Iterator[Candidate]:
+def quantizing_layers(source: Tensor, problem: Contraction) -> Iterator[Candidate]:
     """Fill the problem's input and its ranges from the float tensor, which is not needed after that."""
     assert isinstance(problem.stage, Dequantization)
     ranges, asymmetric = problem.stage.input_ranges, problem.stage.is_asymmetric
     images, rows = problem.geometry.batch, problem.geometry.y.input
     size = source.count // images
-    comparing, converting = (13, 20) if Feature.FPU in target.features else (90, 350)  # Cycles for one value.
+    compared = source.count * (1 if asymmetric else 0.7)
+    finding = {"step": 11 * compared + images * (3000 if asymmetric else 50), "float_operation": 1.5 * compared}
     yield Candidate(
         Code("hybrid.find_ranges", asymmetric=asymmetric),
         {"input": Read(source, "rows"), "ranges": Write(ranges, "rows"), "images": RowCount(), "count": size},
         rows=images,
-        cost=Cost(
-            per_row=comparing * size * (1 if asymmetric else 0.7) + (3000 if asymmetric else 50),
-            code_bytes=3000 if asymmetric else 150,
-        ),
+        cost=Cost(work=finding, code_bytes=3000 if asymmetric else 150),
     )
     arguments: dict[str, Argument] = {"input": Read(source, "rows"), "output": Write(problem.input, "rows")}
     if images > 1:
@@ -32,4 +29,5 @@ def quantizing_layers(source: Tensor, problem: Contraction, target: Target) -> I
     else:
         code = Code("hybrid.quantize", asymmetric=asymmetric)
         arguments |= {"range": Read(ranges), "count": RowCount(size // rows)}
-    yield Candidate(code, arguments, rows=rows, cost=Cost(per_row=converting * source.count / rows, code_bytes=150))
+    converting = {"step": 16 * source.count, "float_operation": 4 * source.count}
+    yield Candidate(code, arguments, rows=rows, cost=Cost(work=converting, code_bytes=150))

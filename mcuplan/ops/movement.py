@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
-from mcuplan.ir.candidate import Cost
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape, Tensor
-from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import valid_only_if
 
 TYPES = ("float32", "int8", "int16", "uint8", "int32", "int64", "bool")
@@ -83,7 +82,7 @@ def fixed_run(run: int) -> int:
     return run if run in (1, 2, 4, 8) else 0
 
 
-def copying_cost(total: int, run: int, rows: int = 1, *, by: str = "memcpy", each: str | None = None) -> Cost:
+def copying_cost(total: int, run: int, *, by: str = "memcpy", each: str | None = None) -> Cost:
     """For a kernel that moves `total` bytes in contiguous runs of `run` bytes.
 
     `by` is the function that moves a run, or "inline memcpy" if the compiler knows the run's length. `each` names the
@@ -95,4 +94,4 @@ def copying_cost(total: int, run: int, rows: int = 1, *, by: str = "memcpy", eac
     else:
         by = "memcpy" if by == "inline memcpy" and run > _LONGEST_INLINE_COPY else by
         work = {f"{by} call": runs, f"{by} byte{', unaligned' if run % 4 and by != 'memset' else ''}": total}
-    return measured_cost(work | ({each: runs} if each else {}), 120, rows=rows)
+    return Cost(work=work | ({each: runs} if each else {}), code_bytes=120)

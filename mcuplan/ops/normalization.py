@@ -8,10 +8,10 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator
 from mcuplan.ir.problems import VectorMap
 from mcuplan.ops.elementwise import SameType
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.quantized import Activation, Fused
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import has_one_scale
@@ -113,5 +113,7 @@ class InstanceNorm(Weighted, Images, Fused):
             "low": low,
             "high": high,
         }
-        cost = plain_cost(context, 16 * self.input.count, 350, floats=12 * self.input.count, rows=batch)
+        cost = Cost(
+            work={"instruction": 16 * self.input.count, "float_operation": 12 * self.input.count}, code_bytes=350
+        )
         yield Candidate(Code("normalization.instance_normalize"), arguments, rows=batch, in_place=True, cost=cost)

@@ -8,8 +8,8 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Shape, Tensor
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import INDEX_TYPES, TYPES, Movement, axis_of, integers
 from mcuplan.ops.registry import register, valid_only_if
 
@@ -64,4 +64,6 @@ class OneHot(Movement):
             **({"inner": inner} if inner > 1 else {}),
         }
         kernel = Code("one_hot.one_hot", type=on.type, index=indices.type, strided=inner > 1)
-        yield Candidate(kernel, arguments, rows=rows, cost=plain_cost(context, 7 * self.output.count, 60, rows=rows))
+        yield Candidate(
+            kernel, arguments, rows=rows, cost=Cost(work={"instruction": 7 * self.output.count}, code_bytes=60)
+        )

@@ -72,9 +72,7 @@ def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor) -> Lower
         "rows": RowCount(),
         "border": struct,
     }
-    cost = copying_cost(
-        output.bytes, step * (output.shape[axis + rank - 1] if rank > 1 else 1), output.rows, each="padded run"
-    )
+    cost = copying_cost(output.bytes, step * (output.shape[axis + rank - 1] if rank > 1 else 1), each="padded run")
     return Candidate(Code("padding.pad", rank=rank, size=output.dtype.itemsize), arguments, rows=output.rows, cost=cost)
 
 
@@ -158,6 +156,4 @@ class MirrorPad(Bordering):
             "rows": RowCount(),
             "border": struct,
         }
-        yield Candidate(
-            kernel, arguments, rows=output.rows, cost=copying_cost(output.bytes, run, output.rows, each="mirrored run")
-        )
+        yield Candidate(kernel, arguments, rows=output.rows, cost=copying_cost(output.bytes, run, each="mirrored run"))

@@ -8,11 +8,11 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape, Tensor
 from mcuplan.ir.problems import Formula, Reduction
 from mcuplan.ops.arithmetic import NUMBERS
 from mcuplan.ops.elementwise import Rescaling, SameType
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import Scaling, Scalings, is_quantized, summing_scalings
 
@@ -191,8 +191,9 @@ class CumulativeSum(OverOneAxis, Rescaling):
         if is_scaled := is_quantized(self.input):
             arguments["s"] = summing_scalings(self.input, self.output).struct()
         count, floats = self.input.count, self.input.count * (self.input.type == "float32")
-        cost = plain_cost(
-            context, count * (60 if is_scaled else 12), 350 if is_scaled else 150, floats=floats, rows=rows
+        cost = Cost(
+            work={"instruction": count * (60 if is_scaled else 12), "float_operation": floats},
+            code_bytes=350 if is_scaled else 150,
         )
         kernel = Code("reduction.cumulative_sum", type=self.input.type, scaled=is_scaled)
         yield Candidate(kernel, arguments, rows=rows, in_place=True, cost=cost)

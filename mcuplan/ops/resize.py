@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
-from mcuplan.ir.candidate import Candidate, Context, Cost
+from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Shape
-from mcuplan.measured import measured_cost
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
@@ -94,7 +94,7 @@ class ResizeNearest(Resize):
             y,
             [sources],
             pixel,
-            copying_cost(self.output.bytes, pixel, len(y), each="resized pixel"),
+            copying_cost(self.output.bytes, pixel, each="resized pixel"),
         )
 
 
@@ -131,7 +131,8 @@ class ResizeBilinear(Resize):
         (y, y_shares), (x, x_shares) = (self.samples(*axis) for axis in self.axes())
         tables = Constant("sources", np.concatenate([y, x])), Constant("shares", np.concatenate([y_shares, x_shares]))
         count, pixels = self.output.count, self.output.count // self.output.shape[3]
-        cost = measured_cost({f"{self.variant} bilinear element": count, "bilinear pixel": pixels}, 300, rows=len(y))
+        unit = f"{self.variant} bilinear element{' in floats' * (self.variant == 'uint8')}"
+        cost = Cost(work={unit: count, "bilinear pixel": pixels}, code_bytes=300)
         yield self.layer(
             Code("resize.bilinear", type=self.variant), y[:, 0], y[:, 1], tables, self.input.shape[3], cost
         )

@@ -9,8 +9,8 @@ import numpy as np
 from mcuplan.errors import InvalidModelError
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape, Tensor, constant
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.movement import INDEX_TYPES, SMALL_CONSTANT, TYPES, Movement, copying_cost, depends_on_data, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
@@ -24,9 +24,9 @@ def fill(value: Tensor, output: Tensor) -> Candidate:
         "bytes": RowCount(output.bytes // output.rows),
     }
     size = output.dtype.itemsize
-    cost = copying_cost(output.bytes, size, output.rows)
+    cost = copying_cost(output.bytes, size)
     if size == 1:
-        cost = copying_cost(output.bytes, output.bytes // output.rows, output.rows, by="memset")
+        cost = copying_cost(output.bytes, output.bytes // output.rows, by="memset")
     return Candidate(Code("shapes.fill", size=size), arguments, rows=output.rows, cost=cost)
 
 
@@ -108,7 +108,7 @@ class BroadcastArgs(Movement):
             "rank": long.count,
             "missing": long.count - short.count,
         }
-        cost = plain_cost(context, 10 * long.count, 70)
+        cost = Cost(work={"instruction": 10 * long.count}, code_bytes=70)
         yield Candidate(Code("shapes.broadcast_shapes", type=self.variant), arguments, fallible=True, cost=cost)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from mcuplan.ir.arguments import Code, Constant, Read, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape
-from mcuplan.measured import measured_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
 
@@ -65,8 +65,10 @@ class SignalWindow(Operator):
             batch=input.count // weights.count,
             in_place=True,
             multiplies=input.count,
-            cost=measured_cost(
-                {f"{'saturated ' * self.can_overflow}window sample": input.count}, 60, flash_bytes=input.bytes
+            cost=Cost(
+                work={f"{'saturated ' * self.can_overflow}window sample": input.count},
+                code_bytes=60,
+                flash_bytes=input.bytes,
             ),
         )
 
@@ -95,7 +97,7 @@ class AutoScale(OnVector):
                 "scale_bits": Write(self.outputs[1]),
                 "length": self.input.count,
             },
-            cost=measured_cost({"auto-scaled sample": self.input.count}, 110),
+            cost=Cost(work={"auto-scaled sample": self.input.count}, code_bytes=110),
         )
 
 
@@ -131,7 +133,7 @@ class Energy(OnVector):
                 "bins": self.output.count,
             },
             multiplies=2 * (self.end_index - self.start_index),
-            cost=measured_cost({"energy bin": self.end_index - self.start_index}, 70),
+            cost=Cost(work={"energy bin": self.end_index - self.start_index}, code_bytes=70),
         )
 
 
@@ -203,9 +205,9 @@ class FilterBank(OnVector):
                 "channels": self.num_channels,
             },
             multiplies=len(weights),
-            cost=measured_cost(
-                {"filter bank weight": len(weights), "filter bank channel": self.num_channels},
-                100,
+            cost=Cost(
+                work={"filter bank weight": len(weights), "filter bank channel": self.num_channels},
+                code_bytes=100,
                 flash_bytes=2 * len(weights),
             ),
         )

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from mcuplan import limits
 from mcuplan.ir.arguments import Code, Read, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Quantization, Shape, Tensor
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
 
@@ -79,7 +79,7 @@ class Delay(OnStreams):
                 "length": self.length,
                 "kept": self.delay_length,
             },
-            cost=plain_cost(context, 3 * self.streams * (self.length + self.delay_length), 180),
+            cost=Cost(work={"instruction": 3 * self.streams * (self.length + self.delay_length)}, code_bytes=180),
         )
 
 
@@ -135,7 +135,7 @@ class Framer(OnStreams):
                 "kept": self.kept,
                 "incomplete_frames": self.incomplete_frames,
             },
-            cost=plain_cost(context, 3 * (self.output.count + self.streams * self.kept), 280),
+            cost=Cost(work={"instruction": 3 * (self.output.count + self.streams * self.kept)}, code_bytes=280),
         )
 
 
@@ -172,7 +172,7 @@ class OverlapAdd(Stateful):
                 "size": size,
                 "step": self.frame_step,
             },
-            cost=plain_cost(context, 16 * self.input.count, 150),
+            cost=Cost(work={"instruction": 16 * self.input.count}, code_bytes=150),
         )
 
 
@@ -222,5 +222,5 @@ class Stacker(OnVector, Stateful):
                 "step": self.stacker_step,
                 "first_stack": self.stacker_right_context + 1,
             },
-            cost=plain_cost(context, 3 * (history.count + self.output.count), 260),
+            cost=Cost(work={"instruction": 3 * (history.count + self.output.count)}, code_bytes=260),
         )

@@ -120,7 +120,7 @@ def strided_copy(source: Tensor, view: View, target: Tensor) -> Lowered:
         Code("strided.copy_rows", **parameters),
         arguments,
         rows=rows,
-        cost=copying_cost(target.bytes, row.run_bytes(source), rows),
+        cost=copying_cost(target.bytes, row.run_bytes(source)),
     )
 
 

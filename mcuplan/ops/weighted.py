@@ -196,7 +196,7 @@ class Weighted(Fused):
     def lower(self, context: Context) -> Iterator[Lowered]:
         problem = self.problem(context)
         if self.variant == "hybrid":
-            yield from quantizing_layers(self.input, problem, context.target)
+            yield from quantizing_layers(self.input, problem)
         yield problem
 
 

@@ -19,7 +19,6 @@ from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.slices import Slicing
 from mcuplan.ops.variables import AssignVariable, ReadVariable
 from mcuplan.passes.rewriting import Writers, private_tensors
-from mcuplan.targets import Feature
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +32,7 @@ class SlideWindow(Operator):
             Code("state.slide_window"),
             {"window": Write(window), "newest": Read(newest), **sizes},
             cost=copying_cost(
-                window.bytes, window.bytes, by="memcpy" if context.chip.has(Feature.HELIUM) else "memmove"
+                window.bytes, window.bytes, by="memcpy" if context.target.backend.block_copy else "memmove"
             ),
         )
         yield Copy(window, self.output)
