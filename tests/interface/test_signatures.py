@@ -8,6 +8,7 @@ from mcuplan.errors import ModelWarning
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.schedule.test_control_flow import handle
+from tests.support import load
 
 WIDTH = 16
 MATRIX = np.random.default_rng(0).integers(-3, 4, (WIDTH, WIDTH)).astype(np.float32)
@@ -106,3 +107,59 @@ def test_a_pool_may_pin_a_tensor_of_any_signature(model, tmp_path):
 def test_the_default_signature_is_named(model):
     with pytest.warns(ModelWarning, match="signature 'infer' was taken; --signature can .* 'learn/1', 'peek'"):
         mcuplan.plan(model)
+
+
+def test_each_signature_has_ports_of_its_own(tmp_path):
+    """Two stream rows of different widths through one FIFO. The third needs its input whole, and keeps a total."""
+    net = Builder()
+    for key, graph, width in [("wide", net, 3), ("thin", net.subgraph(), 1)]:
+        x = graph.input((4, width))
+        graph.signature(key, {"x": x}, {"y": graph.add("SUM", [x, [1]], graph.tensor((4,)))})
+    graph = net.subgraph()
+    x, total = graph.input((2,)), graph.input((2,))
+    y = graph.add("ADD", [graph.add("REVERSE_V2", [x, [0]], graph.like(x)), total], graph.like(x))
+    graph.signature("count", {"x": x, "total": total}, {"y": y})
+    options = {"stream_input": True, "import_outputs": [0], "feedback": ["y:total"]}
+    mcuplan.compile(net.save(tmp_path), tmp_path, signature=["wide", "thin", "count"], **options)
+    run_c(tmp_path, """
+    #include "net.h"
+    NET_ALIGNED static uint8_t arena[NET_ARENA_BYTES], state[NET_STATE_BYTES];
+    static float fifo[2 * 3], sums[4];
+    static net_memory memory = {.arena = arena, .state = state, .input_fifo = fifo, .input_fifo_rows = 2};
+    static net_status push_rows(size_t row_bytes) {
+        net_status status;
+        for (float row = 0; (status = net_step(&memory)) == NET_WAITING; row++) {
+            memcpy(net_next_row(&memory), (float[]){row, 10, 100}, row_bytes);
+            assert(net_push_row(&memory) == NET_OK);
+        }
+        return status;
+    }
+    int main(void) {
+        memory.wide_output_0 = memory.count_output_0 = sums;
+        assert(net_init(&memory) == NET_OK && net_start_thin(&memory) == NET_ERROR_NULL);
+        assert(net_start_wide(&memory) == NET_OK && push_rows(NET_WIDE_INPUT_0_ROW_BYTES) == NET_OK);
+        assert(!memcmp(sums, (float[]){110, 111, 112, 113}, sizeof sums));
+        memory.thin_output_0 = sums;
+        assert(net_start_thin(&memory) == NET_OK && push_rows(NET_THIN_INPUT_0_ROW_BYTES) == NET_OK);
+        assert(!memcmp(sums, (float[]){0, 1, 2, 3}, sizeof sums));
+        for (int run = 0; run < 3; run++) {
+            memcpy(net_count_in_x(&memory), (float[]){1, 2}, NET_COUNT_INPUT_0_BYTES);
+            assert(net_start_count(&memory) == NET_OK && !net_next_row(&memory) && net_step(&memory) == NET_OK);
+        }
+        assert(sums[0] == 6 && sums[1] == 3);
+    }""", "-DNET_CHECKED")  # fmt: skip
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": "ram"}, {"optimize": "ram", "preserve_inputs": True}])
+def test_each_signature_keeps_its_best_order(options):
+    """Each has branches that widen and narrow again. The file lists the first's in a bad order."""
+    net = Builder()
+    for key, graph in [("across", net), ("down", net.subgraph())]:
+        x = graph.input((1, 16, 2))
+        wide = (graph.add("TILE", [x, [1, 1, 8 + n]], graph.tensor((1, 16, 16 + 2 * n))) for n in range(3))
+        tiles = list(wide) if key == "across" else wide
+        sums = [graph.add("SUM", [each, [2]], graph.tensor((1, 16))) for each in tiles]
+        graph.signature(key, {"x": x}, {f"y{n}": each for n, each in enumerate(sums)})
+    model, keys = load(net), ["across", "down"]
+    alone = [mcuplan.plan(model, signature=key, **options).arena_bytes for key in keys]
+    assert mcuplan.plan(model, signature=keys, **options).arena_bytes == max(alone) < 2 * 16 * 16 * 4
