@@ -59,7 +59,9 @@ def test_no_stage_imports_itself_through_others(imports):
     assert cycle_in(between_stages(imports)) is None
 
 
-@pytest.mark.parametrize(("stage", "unknown"), [("ops", "kernels"), ("codegen", "report"), ("memory", "ir")])
+@pytest.mark.parametrize(
+    ("stage", "unknown"), [("ops", "kernels"), ("codegen", "report"), ("memory", "ir"), ("shipping", "verification")]
+)
 def test_a_stage_does_not_know_another(imports, stage, unknown):
     stages = between_stages(imports)
     assert {stage, unknown} <= stages.keys()

@@ -12,10 +12,19 @@ from mcuplan.names import printable
 
 @click.command("image")
 @click.argument("model", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="Gets the image, as raw bytes.")
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    required=True,
+    metavar="FILE",
+    help="Raw bytes, or Intel HEX if it ends in .hex.",
+)
 @click.option("--address", required=True, metavar="ADDRESS", help="Where the slot starts, such as 0x08080000.")
 @click.option("--slot-size", metavar="SIZE", help="Fail if the image is larger.")
 @click.option("--loader", type=PATH, metavar="DIR", help="Gets mcuplan_loader.h and .c, for the firmware.")
+@click.option("--image-version", type=int, default=0, metavar="N", help="Your own version number, for the firmware.")
+@click.option("--image-data", type=PATH, metavar="FILE", help="Your own bytes for the firmware, such as labels.")
 @click.option("--cc", metavar="PROGRAM", help="Your own gcc or clang.")
 @click.option(
     "--cflags", type=shlex.split, multiple=True, metavar="FLAGS", help="The firmware's own, such as -mfloat-abi=soft."
@@ -28,7 +37,8 @@ def image_command(model: Path, output: Path, cflags: list[list[str]], **options:
     from mcuplan.shipping.images import image
 
     made = image(model, output, cflags=[word for words in cflags for word in words], **options)
-    needs = f"an arena of {made.arena_bytes:,} bytes and a state of {made.state_bytes:,}"
+    stack = "a stack that has no bound" if made.stack_bytes is None else f"at most {made.stack_bytes:,} of stack"
+    needs = f"an arena of {made.arena_bytes:,} bytes, a state of {made.state_bytes:,} and {stack}"
     click.echo(printable(f"{output}: {made.bytes:,} bytes, which need {needs}"))
 
 

@@ -12,8 +12,8 @@ import pytest
 
 from mcuplan.errors import ModelWarning, UsageError
 from mcuplan.shipping.packages import package
-from mcuplan.verification.toolchain import toolchain_for
-from mcuplan.verification.tools import Tool, Wheel, run
+from mcuplan.toolchain import toolchain_for
+from mcuplan.toolchain.tools import Tool, Wheel, run
 from tests.builder import Builder
 from tests.firmware.reference import litert_outputs
 from tests.interface.programs import DIGITS, WARNINGS
@@ -91,8 +91,9 @@ def test_a_cmsis_pack_holds_what_its_description_lists(tmp_path):
         listed = [file.get("name") for file in description.iter("file")]
         assert sorted(archive.namelist()) == sorted([*listed, "Acme.digits.pdsc"])
     assert description.find(".//require").get("Dcore") == "Cortex-M0+"
+    compiler = toolchain_for("cortex-m0plus").compiler
     for source in (name for name in listed if name.endswith(".c")):
-        toolchain_for("cortex-m0plus").compile(["-I", tmp_path / "Include", tmp_path / source], tmp_path / "object.o")
+        compiler.compile(["-I", tmp_path / "Include", tmp_path / source], tmp_path / "object.o")
 
 
 def test_a_zephyr_module_names_only_files_that_it_has(tmp_path):
