@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from mcuplan import limits
-from mcuplan.verification.toolchain import toolchain_for
+from mcuplan.toolchain import toolchain_for
 from tests.builder import Builder
 from tests.kernels.layers import Layers
 
@@ -80,7 +80,7 @@ def main(models: list[Path], folder: Path) -> None:
         for times in (1, 10):
             model = build(size * times).save(folder)
             least, default = cost(*compile, model, "--optimize", "ram"), cost(*compile, model)
-            gcc, _ = cost(*toolchain_for(TARGET).compiler, "-c", folder / "net.c", "-o", folder / "net.o")
+            gcc, _ = cost(*toolchain_for(TARGET).compiler.command, "-c", folder / "net.c", "-o", folder / "net.o")
             cells = "{:.1f} | {:.0f} | {:.1f} | {:.0f} | {:.1f}".format(*default, *least, gcc)
             print(f"| {build.__name__}, {size * times:,} {unit} | {cells} |", flush=True)
 

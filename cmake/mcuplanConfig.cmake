@@ -1,4 +1,4 @@
-# Defines mcuplan_add_model(), mcuplan_add_verify_test() and mcuplan_add_group(): see docs/build-systems.md.
+# Defines mcuplan_add_model() and the other functions of docs/build-systems.md.
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.19...3.25)
 include("${CMAKE_CURRENT_LIST_DIR}/python.cmake")
@@ -10,6 +10,38 @@ function(_mcuplan_reject_leftovers function)
   if(NOT ARG_MODEL)
     message(FATAL_ERROR "${function}: MODEL <file> is missing")
   endif()
+endfunction()
+
+# Adds each of these keywords that the caller gave, such as CHIP, to ARG_OPTIONS as a flag.
+function(_mcuplan_keywords_to_options)
+  foreach(keyword IN LISTS ARGN)
+    if(ARG_${keyword})
+      string(TOLOWER "--${keyword}" flag)
+      list(APPEND ARG_OPTIONS ${flag} "${ARG_${keyword}}")
+    endif()
+  endforeach()
+  set(ARG_OPTIONS "${ARG_OPTIONS}" PARENT_SCOPE)
+endfunction()
+
+# The files that a command on this model reads under ARG_OPTIONS, and mcuplan's own.
+function(_mcuplan_inputs result model)
+  get_property(inputs GLOBAL PROPERTY MCUPLAN_SOURCES)
+  list(APPEND inputs "${model}")
+  foreach(pattern "pools[=;]([^;]+)" "custom-spec[=;]([^;]+)" "inputs[=;]([^;]+)" "test[=;]([^;]+)" "chip[=;]([^;]+\\.toml)")
+    if(";${ARG_OPTIONS}" MATCHES ";--${pattern}")
+      get_filename_component(file "${CMAKE_MATCH_1}" ABSOLUTE)
+      list(APPEND inputs "${file}")
+    endif()
+  endforeach()
+  # An ONNX model may keep its weights in other files, and retraining then changes only those.
+  if(model MATCHES "\\.onnx$" AND EXISTS "${model}")
+    get_property(python GLOBAL PROPERTY MCUPLAN_PYTHON_COMMAND)
+    execute_process(COMMAND ${python} -c "import sys, mcuplan\nprint(*mcuplan.load(sys.argv[1]).weight_files, sep='\\n')" "${model}"
+                    OUTPUT_VARIABLE weight_files OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    string(REPLACE "\n" ";" weight_files "${weight_files}")
+    list(APPEND inputs ${weight_files})
+  endif()
+  set(${result} "${inputs}" PARENT_SCOPE)
 endfunction()
 
 # Make and Ninja must know the names of the generated files before there are any.
@@ -41,24 +73,19 @@ function(_mcuplan_describe_compiler library file)
 endfunction()
 
 function(mcuplan_add_model library)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;TARGET" "OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;TARGET;CHIP" "OPTIONS")
   _mcuplan_reject_leftovers(mcuplan_add_model)
   get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
   _mcuplan_model_name(name "${model}" "${ARG_NAME}")
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/mcuplan_models/${library}")
 
-  get_property(inputs GLOBAL PROPERTY MCUPLAN_SOURCES)
-  foreach(option pools custom-spec)
-    if(";${ARG_OPTIONS}" MATCHES ";--${option}[=;]([^;]+)")
-      get_filename_component(file "${CMAKE_MATCH_1}" ABSOLUTE)
-      list(APPEND inputs "${file}")
-    endif()
-  endforeach()
+  _mcuplan_keywords_to_options(CHIP)
+  _mcuplan_inputs(inputs "${model}")
 
   # for_cmake.py adds the options that the compiler's flags call for. Only gcc and clang can be asked.
   get_property(python GLOBAL PROPERTY MCUPLAN_PYTHON_COMMAND)
   set(module mcuplan)
-  if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC AND (ARG_TARGET OR ";${ARG_OPTIONS}" MATCHES ";--target"))
+  if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC AND (ARG_TARGET OR ";${ARG_OPTIONS}" MATCHES ";--(target|chip)"))
     set(compiler "${folder}/compiler$<CONFIG>.txt")
     cmake_language(EVAL CODE "cmake_language(DEFER CALL _mcuplan_describe_compiler [[${library}]] [[${compiler}]])")
     set(module mcuplan.cli.for_cmake "${compiler}")
@@ -76,7 +103,7 @@ function(mcuplan_add_model library)
     COMMAND ${python} -m ${module} compile "${model}" -o "${folder}" --name "${name}" ${ARG_OPTIONS}
     # mcuplan leaves an unchanged file alone, which Make would take to be out of date for ever.
     COMMAND "${CMAKE_COMMAND}" -E touch ${files}
-    DEPENDS "${model}" ${inputs}
+    DEPENDS ${inputs}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Compiling the model ${name}"
     VERBATIM)
@@ -96,8 +123,26 @@ function(mcuplan_add_model library)
     MCUPLAN_REPORT "${folder}/${name}.json")
 endfunction()
 
+function(mcuplan_quantize output)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;INPUTS;TARGET;CHIP" "OPTIONS")
+  _mcuplan_reject_leftovers(mcuplan_quantize)
+  get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
+  get_filename_component(output "${output}" ABSOLUTE BASE_DIR "${CMAKE_CURRENT_BINARY_DIR}")
+  _mcuplan_keywords_to_options(INPUTS TARGET CHIP)
+  _mcuplan_inputs(inputs "${model}")
+  get_property(python GLOBAL PROPERTY MCUPLAN_PYTHON_COMMAND)
+  add_custom_command(
+    OUTPUT "${output}"
+    COMMAND ${python} -m mcuplan quantize "${model}" -o "${output}" ${ARG_OPTIONS}
+    COMMAND "${CMAKE_COMMAND}" -E touch "${output}"
+    DEPENDS ${inputs}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMENT "Quantising ${ARG_MODEL}"
+    VERBATIM)
+endfunction()
+
 function(mcuplan_add_verify_test test)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "LIBRARY;MODEL;NAME;TARGET" "OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "LIBRARY;MODEL;NAME;TARGET;CHIP" "OPTIONS")
   set(folder "${CMAKE_CURRENT_SOURCE_DIR}")
   set(module mcuplan)
   if(NOT ARG_LIBRARY AND NOT ARG_MODEL AND TARGET "${test}")
@@ -113,12 +158,7 @@ function(mcuplan_add_verify_test test)
     message(FATAL_ERROR "mcuplan_add_verify_test: TARGET auto needs the flags of a LIBRARY")
   endif()
   _mcuplan_reject_leftovers(mcuplan_add_verify_test)
-  foreach(keyword NAME TARGET)
-    if(ARG_${keyword})
-      string(TOLOWER "--${keyword}" flag)
-      list(APPEND ARG_OPTIONS ${flag} "${ARG_${keyword}}")
-    endif()
-  endforeach()
+  _mcuplan_keywords_to_options(NAME TARGET CHIP)
   get_property(python GLOBAL PROPERTY MCUPLAN_PYTHON_COMMAND)
   get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
   add_test(NAME ${test} COMMAND ${python} -m ${module} verify "${model}" ${ARG_OPTIONS} WORKING_DIRECTORY "${folder}")

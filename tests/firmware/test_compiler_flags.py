@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from mcuplan.targets import TARGETS
+from mcuplan.toolchain import toolchain_for
 from mcuplan.toolchain.compiler_flags import detect
-from mcuplan.verification.toolchain import ARCHITECTURES, toolchain_for
 from tests.interface.programs import DIGITS, ROOT
 from tests.interface.test_builds import run
 
@@ -16,7 +16,7 @@ ARM, RISCV, CLANG = "arm-none-eabi-gcc -mthumb", "riscv64-unknown-elf-gcc", "cla
 
 @pytest.mark.parametrize("name", [name for name, target in TARGETS.items() if target.board and name != "cortex-m85"])
 def test_each_target_is_found_from_its_own_flags(name):
-    gcc = ARCHITECTURES[TARGETS[name].board.architecture].gcc.require()
+    gcc = toolchain_for(name).compiler.binutil("gcc")
     assert detect([gcc, *TARGETS[name].flags.split()]) == (name, [])
 
 

@@ -3,7 +3,7 @@
 import re
 
 import mcuplan
-from mcuplan.verification.tools import Tool, run
+from mcuplan.toolchain.tools import Tool, run
 from tests.firmware.every_kernel import tflm_kernels
 from tests.interface.programs import ROOT
 

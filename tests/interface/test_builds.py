@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mcuplan.verification.toolchain import toolchain_for
+from mcuplan.toolchain import toolchain_for
 from tests.interface.programs import DIGITS, ROOT
 
 PYTHON = f"-DMCUPLAN_PYTHON={sys.executable}"

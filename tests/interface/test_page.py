@@ -7,7 +7,7 @@ import re
 import subprocess
 
 from mcuplan.memory import PLANNERS
-from mcuplan.verification.tools import Tool
+from mcuplan.toolchain.tools import Tool
 from tests.builder import Builder
 from tests.interface.programs import run_cli
 
