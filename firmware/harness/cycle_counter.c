@@ -23,8 +23,8 @@ int qemu_plugin_version = PLUGIN_VERSION;
 
 /* prices.bin holds one `struct chip`, then a `struct price` for each instruction, in the order of their addresses. */
 static struct chip {
-    uint32_t flash_start, flash_bytes, wait_states, line_bytes, code_cache_bytes, data_cache_bytes, prefetches;
-    uint32_t splits_unaligned_access, instructions;
+    uint32_t flash_start, flash_bytes, wait_states, line_bytes, code_cache_bytes, data_cache_bytes, shares_cache;
+    uint32_t prefetches, splits_unaligned_access, instructions;
 } chip;
 
 enum { START = 1, STOP = 2 };
@@ -110,7 +110,7 @@ static void fetch_code(uint32_t line)
 
 static void read_data(uint32_t line)
 {
-    if (line != NO_LINE && !hits(&data_cache, line)) {
+    if (line != NO_LINE && !hits(chip.shares_cache ? &code_cache : &data_cache, line)) {
         cycles += chip.wait_states;
     }
 }
@@ -127,8 +127,9 @@ static void on_access(unsigned core, uint32_t access, uint64_t address, void *un
         cycles += bytes == 4 && address % 2 ? 2 : 1;
     }
     if (chip.wait_states) {
-        read_data(line_of((uint32_t)address));
-        read_data(line_of((uint32_t)address + bytes - 1));
+        const uint32_t first = line_of((uint32_t)address), last = line_of((uint32_t)address + bytes - 1);
+        read_data(first);
+        read_data(last == first ? NO_LINE : last);
     }
 }
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+from mcuplan.chips.datasheet import Datasheet
+from mcuplan.chips.memory import TYPICAL_FLASH, Memory
 from mcuplan.chips.pipeline import Pipeline
 from mcuplan.chips.prices import Prices
-from mcuplan.options import Options
 from mcuplan.targets import TARGETS, Feature, InstructionSet, Target
-from mcuplan.timings import TIMINGS, Flash, Timings
+from mcuplan.timings import TIMINGS, Timings
 
 SLICE_FILL = 0.9
 """Slices are filled only this far, since costs are averages: an inner row takes longer than one at the edge."""
@@ -23,7 +24,7 @@ _SMALLEST_USEFUL_CACHE = 512
 @dataclass(frozen=True)
 class Chip:
     target: Target
-    flash: Flash = field(default_factory=Flash)
+    flash: Memory = TYPICAL_FLASH
     reserves_r9: bool = False
     needs_alignment: bool = False
     longest_call: float | None = None
@@ -34,10 +35,16 @@ class Chip:
     """Whether floats must be rounded as the reference rounds them. It is set only for the operators that need it."""
     has_weights_in_ram: bool = False
     """Whether the kernel's constants were copied into scratch, so that reading them never waits."""
+    weights: Memory | None = None
+    """Where the constants lie, if pools put them in slower memory than the code's flash."""
+    datasheet: Datasheet | None = field(default=None, hash=False)
+    """None unless the user named a chip."""
 
     @classmethod
-    def of(cls, options: Options) -> Self:
-        flash = Flash(options.flash_wait_states)
+    def of(cls, options: Any) -> Self:
+        if hasattr(options, "processor"):
+            return options.processor  # type: ignore[no-any-return]
+        flash = TYPICAL_FLASH.waiting(options.flash_wait_states)
         longest_call = options.slice_cycles and SLICE_FILL * options.slice_cycles - SLICED_CALL_CYCLES
         saves_flash = options.optimize == "size" or options.flash_limit is not None
         target = TARGETS[options.target]
@@ -53,6 +60,8 @@ class Chip:
     @property
     def core(self) -> str:
         """The name under which the back end lists this core's pipeline and prices."""
+        if self.datasheet and self.datasheet.core and self.datasheet.target == self.target.name:
+            return self.datasheet.core
         by_set = {"portable": "portable", "riscv": "cv32e40p"}
         stand_in = next(name for name, timings in TIMINGS.items() if timings is self.timings)
         return self.target.timings or by_set.get(self.target.instruction_set, stand_in)
@@ -85,14 +94,19 @@ class Chip:
             return TIMINGS["cortex-m55"]
         return TIMINGS["cortex-m4" if self.has(Feature.DSP) else "cortex-m3"]
 
+    @property
+    def constant_memory(self) -> Memory:
+        return self.weights or self.flash
+
     def flash_waits(self, bytes: float, passes: float = 1) -> float:
         """The cycles lost in reading constants from start to end, again and again. What fits the cache stays there."""
-        if self.has_weights_in_ram:
-            return 0
-        uncached_passes = 1 if bytes <= self.flash.data_cache_bytes else passes
-        return uncached_passes * bytes / self.flash.line_bytes * self.flash.wait_states
+        memory = self.constant_memory
+        uncached_passes = 0 if self.has_weights_in_ram else 1 if bytes <= memory.data_cache_bytes else passes
+        return uncached_passes * bytes * memory.wait_per_byte
 
     def code_waits(self, bytes: float) -> float:
-        """The cycles lost in running once through code that is not in the cache."""
-        hidden = self.flash.line_bytes // 4 if self.flash.prefetch else 0  # A line of long instructions runs this long.
-        return bytes / self.flash.line_bytes * max(0, self.flash.wait_states - hidden)
+        """The cycles lost in running once through code that other code has run since."""
+        flash = self.flash
+        hidden = flash.line_bytes // 4 if flash.prefetch else 0  # A line of long instructions runs this long.
+        evicted = min(1, _LONGEST_LOOP / max(1, flash.code_cache_bytes))  # A large cache keeps several kernels.
+        return evicted * bytes / flash.line_bytes * max(0, flash.wait_states - hidden)

@@ -24,7 +24,7 @@ from mcuplan.options import Options
 from mcuplan.verification.toolchain import Cross
 from mcuplan.verification.tools import HOST_CC, Command, RunError, run
 
-_CHIP = struct.Struct("=9I")
+_CHIP = struct.Struct("=10I")
 _PRICE = struct.Struct("=I5H2x")
 _MARKS = {"start": 1, "stop": 2}
 
@@ -88,9 +88,9 @@ class CycleCounter:
         sections = [(int(start, 16), int(size, 16)) for size, start in _SECTION.findall(listing)]
         start, stop = min(start for start, _ in sections), max(map(sum, sections))
         flash = self.chip.flash
-        caches = flash.line_bytes, flash.code_cache_bytes, flash.data_cache_bytes, flash.prefetch
+        caches = flash.line_bytes, flash.code_cache_bytes, flash.data_cache_bytes, flash.shares_cache, flash.prefetch
         chip = _CHIP.pack(
-            start, stop - start, flash.wait_states, *caches, self.core.splits_unaligned_access, len(prices)
+            start, stop - start, round(flash.wait_states), *caches, self.core.splits_unaligned_access, len(prices)
         )
         return chip + b"".join(prices)
 
