@@ -3,17 +3,18 @@
 The template is thus the only place that states a kernel's signature.
 """
 
-import re
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from tree_sitter import Node
 
+from mcuplan.codegen.syntax import declared, parse, text_of
 from mcuplan.errors import InvalidPlanError
 
 _Value = TypeVar("_Value")
-_NOT_PART_OF_A_TYPE = re.compile(r"/\*.*?\*/|__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)|\b(?:__)?restrict\b", re.S)
 _INTEGER_TYPES = {f"{sign}int{bits}_t": np.iinfo(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _INTEGER_TYPES |= {"int": np.iinfo("int32"), "size_t": np.iinfo("uint32")}
 
@@ -61,21 +62,28 @@ class Prototype:
         return [(parameter, arguments[parameter.name]) for parameter in self.parameters]
 
 
+@functools.lru_cache(maxsize=1024)
 def read_prototype(name: str, definition: str) -> Prototype:
-    found = re.search(rf"(\w+)\s+{name}\(([^()]*)\)", _NOT_PART_OF_A_TYPE.sub("", definition))
-    if not found:
-        raise InvalidPlanError(f"the template of {name} defines no function of that name")
-    result, listed = found.groups()
-    declarations = [] if listed.strip() == "void" else listed.split(",")
-    return Prototype(name, result != "void", [_parameter(declaration) for declaration in declarations])
+    for node in _outermost(parse(definition)):
+        found, layers = declared(node.child_by_field_name("declarator"))
+        if found == name and layers and (listed := layers[-1].child_by_field_name("parameters")):
+            parameters = [_parameter(each) for each in listed.named_children if each.child_by_field_name("declarator")]
+            return Prototype(name, text_of(node.child_by_field_name("type")) != "void", parameters)
+    raise InvalidPlanError(f"the template of {name} defines no function of that name")
 
 
-def _parameter(declaration: str) -> Parameter:
-    declarator, is_array, _ = declaration.partition("[")
-    *words, name = re.findall(r"\w+|\*", declarator)
-    if is_array:
-        words.append("*")
+def _outermost(node: Node) -> Iterator[Node]:
+    """Definitions and declarations, also under an #if."""
+    for child in node.named_children:
+        yield from _outermost(child) if child.type.startswith("preproc") else [child]
+
+
+def _parameter(declaration: Node) -> Parameter:
+    def const(node: Node) -> str:
+        return "const " * any(text_of(child) == "const" for child in node.children)
+
+    name, layers = declared(declaration.child_by_field_name("declarator"))
+    type = text_of(declaration.child_by_field_name("type"))
     # Whether the parameter itself is const, as opposed to what it points to, means nothing to the caller.
-    after_star = len(words) - words[::-1].index("*") if "*" in words else 0
-    words[after_star:] = [word for word in words[after_star:] if word != "const"]
-    return Parameter(name, " ".join(words).replace("* ", "*"))
+    stars = "".join(f"*{const(layer)}" for layer in layers[:-1])
+    return Parameter(name, f"{const(declaration)}{type} {stars}*" if layers else type)

@@ -1,11 +1,11 @@
 """The cycles of one inference, from the costs that the kernels state."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mcuplan.chips.chip import SLICED_CALL_CYCLES, Chip
 from mcuplan.estimates.loops import rounds_of
+from mcuplan.estimates.stalls import stalls_of
 from mcuplan.estimates.zeros import shares_of_cost
 from mcuplan.ir.candidate import Flow
 from mcuplan.ir.program import Layer
@@ -13,8 +13,7 @@ from mcuplan.measured import on_chip
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.schedule.choice import CALL_CYCLES
-from mcuplan.schedule.slices import pieces_of
-from mcuplan.targets import TARGETS
+from mcuplan.schedule.slices import slicings
 
 _RUN_CYCLES = 30
 """For checking the caller's memory, and for entering and leaving the run function."""
@@ -32,8 +31,8 @@ class CycleEstimate(NamedTuple):
 
 
 def has_timing_model(options: Options) -> bool:
-    """Without one, estimates are those of the most similar core. They can rank plans, but must not be shown."""
-    return TARGETS[options.target].timings is not None
+    """Only `portable` has none. Its estimates can rank plans, but must not be shown."""
+    return Chip.of(options).pipeline is not None
 
 
 def estimate_cycles(layout: Layout, options: Options) -> CycleEstimate:
@@ -61,19 +60,15 @@ def longest_run(layers: Sequence[Layer], by_layer: Sequence[int]) -> int:
 
 def _cycles_of_one_round(layout: Layout, options: Options) -> Iterator[float]:
     chip, schedule = Chip.of(options), layout.schedule
-    shares = list(shares_of_cost(schedule.program, chip))
-    for step, pieces in zip(schedule.steps, pieces_of(schedule, options), strict=True):
-        calls, images = Counter[int](), Counter[int]()
-        for piece in pieces:
-            calls[piece.layer] += 1
-            images[piece.layer] += len(piece.images)
+    shares, stalls = list(shares_of_cost(schedule.program, chip)), list(stalls_of(layout, options))
+    cuts = slicings(schedule, options)
+    for step in schedule.steps:
         unsliced_call = CALL_CYCLES if len(step.layers) > 1 else _PLAIN_CALL_CYCLES
-        each_call = SLICED_CALL_CYCLES if options.is_sliced else unsliced_call
+        each_call = SLICED_CALL_CYCLES if options.max_slice else unsliced_call
         for index in step.layers:
-            layer = on_chip(schedule.program.layers[index], chip)
-            # A cost per call is for all images of a batch, and a slice may have only some.
-            work = layer.cost.cycles(layer.rows, images[index] // max(1, layer.batch))
-            yield shares[index] * work + calls[index] * each_call + chip.code_waits(_CALL_BYTES)
+            layer, cut = on_chip(schedule.program.layers[index], chip), cuts[index]
+            work = shares[index] * layer.cost.cycles(layer.rows, cut.bands) + stalls[index]
+            yield work + cut.pieces * each_call + chip.code_waits(_CALL_BYTES)
 
 
 def _rounds(layers: Sequence[Layer]) -> Iterator[int]:

@@ -16,6 +16,8 @@ from mcuplan.targets import TARGETS
 _MARGIN_BYTES, _MARGIN_SHARE, _MARGIN_SCATTER = 256, 0.2, 14
 """The errors of many small functions mostly cancel, so they grow with the square root of the code. The share is for
 the error that a model's functions have in common. Constants and assembly have known sizes, and need no margin."""
+_FRAME_BYTES = 512
+"""The stack beside the kernels' arrays. The benchmarks' models take at most 400 bytes in all."""
 
 
 class FlashEstimate(NamedTuple):
@@ -31,6 +33,8 @@ class FlashEstimate(NamedTuple):
     """How much more the compiler's code may come to."""
     by_layer: Sequence[int]
     """Constants, kernels and calls. Libraries and the interface belong to no layer."""
+    stack: int
+    """The most stack that a run is expected to take. It comes from the same counts."""
 
     @property
     def total(self) -> int:
@@ -62,6 +66,7 @@ def estimate_flash(layout: Layout, options: Options) -> FlashEstimate:
         libraries=libraries,
         margin=margin + sizes.most_library_bytes(everything) - libraries,
         by_layer=[sum(each) for each in zip(constants, kernels, calls, strict=True)],
+        stack=_FRAME_BYTES + max((each["stack"] for each in inventory.kernels), default=0),
     )
 
 

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from mcuplan.estimates.kernels import count_kernels
 from mcuplan.estimates.operations import Operations
-from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Argument, Code, Constant, Field, Read, Scratch, Struct, Write
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.program import Layer
 from mcuplan.options import Options
 from mcuplan.plans import Layout
-from mcuplan.schedule.slices import pieces_of
+from mcuplan.schedule.slices import Slicing, slicings
 from mcuplan.schedule.steps import Schedule, Step
-from mcuplan.targets import TARGETS, InstructionSet
+from mcuplan.targets import TARGETS
 
 
 class Inventory(NamedTuple):
@@ -27,10 +26,12 @@ class Inventory(NamedTuple):
 
 def take_inventory(layout: Layout, options: Options) -> Inventory:
     layers = layout.schedule.program.layers
-    in_registers = 8 if TARGETS[options.target].instruction_set is InstructionSet.RISCV else 4
-    folded = _folded_arguments(layers)
+    in_registers = TARGETS[options.target].backend.argument_registers
+    folded, cuts = _folded_arguments(layers), slicings(layout.schedule, options)
     calls = [
-        _call(layers[index], folded, in_registers) + _repetition(step, index, options.is_sliced)
+        _call(layers[index], folded, in_registers)
+        + _repetition(step, index)
+        + _pauses(step, index, cuts[index], options)
         for step in layout.schedule.steps
         for index in step.layers
     ]
@@ -89,11 +90,9 @@ def _call(layer: Layer, folded: Mapping[object, set[int]], in_registers: int) ->
     )
 
 
-def _repetition(step: Step, index: int, is_sliced: bool) -> Operations:
+def _repetition(step: Step, index: int) -> Operations:
     """What it takes to call a layer more than once."""
     calls = sum(call.layer == index for call in step.calls)
-    if is_sliced:
-        return Operations({"layer in a table": 1, "banded layer in a table": int(calls > 1)})
     if len(step.layers) > 1:
         is_wide = max(call.rows for call in step.calls) > 255
         return Operations(
@@ -102,12 +101,17 @@ def _repetition(step: Step, index: int, is_sliced: bool) -> Operations:
     return Operations({"loop over bands": int(calls > 1)})
 
 
+def _pauses(step: Step, index: int, cut: Slicing, options: Options) -> Operations:
+    """What it takes to end a slice after any piece of a layer."""
+    is_cut = cut.pieces > sum(call.layer == index for call in step.calls)
+    return Operations({"resume point": 1, "loop over pieces": int(is_cut)} if options.max_slice else {})
+
+
 def _interface(layout: Layout, options: Options) -> Operations:
     operations = Operations(interface=1)
     if options.is_sliced:
         operations["sliced interface"] = 1
         operations["streamed interface"] = int(options.stream_input)
-        operations["bytes"] += _table_bytes(layout, options)
     for tensor in layout.schedule.program.parts:
         if tensor.variable:
             operations["variable"] += 1
@@ -118,14 +122,3 @@ def _interface(layout: Layout, options: Options) -> Operations:
         operations["managed step"] = len(layout.schedule.steps)
         operations["managed buffer"] = len(layout.addresses)
     return operations
-
-
-def _table_bytes(layout: Layout, options: Options) -> int:
-    """The table of calls of a run that can stop. Each column is as wide as its largest number needs."""
-    pieces = [piece for step in pieces_of(layout.schedule, options) for piece in step]
-    columns = [[piece.layer for piece in pieces], *([[0]] if options.max_slice else [])]
-    for spans in [piece.rows for piece in pieces], [piece.images for piece in pieces]:
-        if any(span.start for span in spans):
-            columns += [[span.start for span in spans], [len(span) for span in spans]]
-    widths = [1 if largest < 2**8 else 2 if largest < 2**16 else 4 for largest in (max(c, default=0) for c in columns)]
-    return len(pieces) * round_up(sum(widths), max(widths))

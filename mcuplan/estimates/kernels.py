@@ -10,9 +10,8 @@ from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Argument, Code, FirstRow, RowCount, Struct
 from mcuplan.ir.candidate import Context
 from mcuplan.names import Namespace
-from mcuplan.schedule.slices import pieces_of
+from mcuplan.schedule.slices import slicings
 from mcuplan.schedule.steps import Schedule
-from mcuplan.targets import InstructionSet
 
 PREFIX = "net"
 
@@ -20,8 +19,7 @@ PREFIX = "net"
 class _CountedDefinitions(Definitions):
     def __init__(self, context: Context, arguments: Mapping[object, Mapping[str, int]]) -> None:
         super().__init__(PREFIX, Namespace(), context)
-        is_thumb1 = context.target.instruction_set is InstructionSet.THUMB1
-        self._counter = OperationCounter(PREFIX, has_only_narrow_instructions=is_thumb1)
+        self._counter = OperationCounter(PREFIX)
         self._arguments = arguments
         self._counted: dict[str, Counted | None] = {}
 
@@ -58,24 +56,30 @@ def _constant_arguments(schedule: Schedule, context: Context) -> Mapping[object,
     """By kernel, the numbers that all its calls agree on. gcc builds those into it, and drops what they rule out."""
     layers = schedule.program.layers
     given: dict[object, dict[str, set[int | None]]] = defaultdict(lambda: defaultdict(set))
-    for pieces in pieces_of(schedule, context.options):
-        for index in {piece.layer for piece in pieces}:
-            bands = {piece.rows for piece in pieces if piece.layer == index}
+    cuts = slicings(schedule, context.options)
+    calls: dict[int, list[int]] = defaultdict(list)
+    for call in (call for step in schedule.steps for call in step.calls):
+        calls[call.layer].append(call.rows)
+    for index, rows in calls.items():
+        if isinstance(layers[index].kernel, Code):
+            most = cuts[index].rows
+            lengths = {length for count in rows for length in (min(count, most), count % most or most)}
             # A wrapper, such as the one that keeps weights in RAM, hands its numbers on to its inner kernel.
             kernel = layers[index].kernel
             inner = kernel.parameters.get("inner", kernel) if isinstance(kernel, Code) else kernel
             for name, argument in layers[index].arguments.items():
                 for each in kernel, inner:
-                    given[each][name].add(_number(argument, bands))
+                    given[each][name].add(_number(argument, lengths, cuts[index].bands))
     return {
         kernel: {name: number for name, (number, *others) in own.items() if number is not None and not others}
         for kernel, own in given.items()
     }
 
 
-def _number(argument: Argument, bands: set[range]) -> int | None:
-    if isinstance(argument, RowCount) and len(lengths := set(map(len, bands))) == 1:
-        return lengths.pop() * argument.times
-    if isinstance(argument, FirstRow) and len(bands) == 1:
+def _number(argument: Argument, lengths: set[int], bands: int) -> int | None:
+    """The argument's value, if it is the same for each of so many bands, which have these numbers of rows."""
+    if isinstance(argument, RowCount) and len(lengths) == 1:
+        return min(lengths) * argument.times
+    if isinstance(argument, FirstRow) and bands == 1:
         return 0
     return argument if isinstance(argument, int) else None

@@ -1,25 +1,31 @@
 """Counts the operations in a kernel's C, from which the size of its compiled code follows.
 
 This is no compiler. It knows enough of types to tell a float addition from an integer one, and enough of constants to
-see that a branch is never taken. It skips whatever it does not understand, so that no kernel can make an estimate fail.
+see that a branch is never taken.
 """
 
+import math
 import re
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
-from mcuplan.estimates.expressions import ExpressionCounter, Operations, Scope, Value, known
-from mcuplan.estimates.tokens import Tokens, split
+from tree_sitter import Node, Query, QueryCursor
+
+from mcuplan.codegen.syntax import C, declared, indirections, parse, text_of
+from mcuplan.estimates.expressions import TYPES, ExpressionCounter, Operations, Scope, Value, known
 
 __all__ = ["Counted", "OperationCounter", "Operations"]
 
-_STATEMENTS = {"case": "branch", "switch": "branch", "for": "loop", "while": "loop"}
-_NARROW_INSTRUCTION = re.compile(r"it|b(eq|ne|[gl][te]|h[is]|l[os]|c[cs]|x)? |cbn?z|cmp|mov |(add|sub|mov|ls[lr]|asr)s")
+_CHANGED = Query(
+    C,
+    """(assignment_expression left: (identifier) @name) (update_expression argument: (identifier) @name)
+    (pointer_expression "&" argument: (identifier) @name) (gnu_asm_output_operand value: (identifier) @name)""",
+)
 
 
 class Counted(NamedTuple):
     operations: Operations
-    """Empty for an inline function, whose operations count wherever it is called."""
+    """Empty for an inline function, which counts wherever it is called. "stack" is the bytes of its local arrays."""
     mentioned: Set[str]
     """The names in the code that can run."""
 
@@ -27,140 +33,113 @@ class Counted(NamedTuple):
 class OperationCounter:
     """Is given the definitions of one file in their order, and remembers their types and their inline functions."""
 
-    def __init__(self, prefix: str, *, has_only_narrow_instructions: bool) -> None:
-        self._scope, self._is_narrow = Scope(prefix), has_only_narrow_instructions
-        self._scope.types |= {f"{prefix}_status", f"{prefix}_memory"}
+    def __init__(self, prefix: str) -> None:
+        self._scope = Scope(prefix)
 
     def count(self, name: str, text: str, arguments: Mapping[str, int]) -> Counted:
         """`arguments` are those that every call gives the same value."""
-        tokens, varying = split(text), set[str | None]()
-        # As in gcc, a variable counts as constant until code that can run is found to change it.
-        while True:
-            reader = _DefinitionCounter(Tokens(tokens), self._scope, arguments, varying, self._is_narrow)
-            while reader.tokens:
-                reader.statement(self._scope.members if "typedef" in tokens[:1] else self._scope.names)
-            if not reader.changed & reader.assumed:
-                break
-            varying |= reader.changed
-        if "typedef" in tokens[:1]:
-            self._scope.types.add(name)
-        elif f"{self._scope.prefix.upper()}_HELPER" in tokens:
-            del reader.counts["function"], reader.counts["parameter"]
-            self._scope.inline[name] = reader.counts
-        else:
-            return Counted(reader.counts, reader.mentioned)
-        return Counted(Operations(), reader.mentioned)
+        counter = _StatementCounter(self._scope, arguments)
+        counter.visit(parse(text))
+        if f"{self._scope.prefix.upper()}_HELPER" not in text:
+            return Counted(counter.counts, counter.mentioned)
+        del counter.counts["function"], counter.counts["parameter"]
+        self._scope.inline[name] = counter.counts
+        return Counted(Operations(), counter.mentioned)
 
 
-class _DefinitionCounter(ExpressionCounter):
-    def __init__(
-        self, tokens: Tokens, scope: Scope, arguments: Mapping[str, int], varying: Set[str | None], is_narrow: bool
-    ) -> None:
-        super().__init__(tokens, scope)
-        self._arguments, self._varying, self._is_narrow = arguments, varying, is_narrow
-        self.assumed: set[str] = set()
-        """The variables that were taken to be constant."""
-        self._fresh: set[str] | None = set()
-        """The others whose first value is a constant. It holds until they change, or until the first loop."""
+class _StatementCounter(ExpressionCounter):
+    def __init__(self, scope: Scope, arguments: Mapping[str, int]) -> None:
+        super().__init__(scope)
+        self._arguments = arguments
+        self._changed: list[Node] = []
+        """Every place where a variable is given a new value."""
 
-    def statement(self, names: dict[str, Value]) -> None:
-        if self._fresh is not None:
-            is_loop = self.tokens.peek() in ("for", "while", "do")
-            for name in self._fresh if is_loop else self._fresh & self.changed:
-                names[name] = Value(names[name].type)
-            self._fresh = None if is_loop else self._fresh
-        if self.tokens.takes("if"):
-            self._branches(names)
-        elif self.tokens.peek() in _STATEMENTS:
-            self.counts[_STATEMENTS[self.tokens.take()]] += 1
-            self.tokens.takes("(")
-        elif self.tokens.takes("__attribute__"):
-            self.tokens.bracketed()
-        elif self.tokens.takes("__asm__"):
-            self._assembly()
-        elif self.starts_type():
-            self._declaration(names)
-        elif self.tokens.takes("{"):
-            while self.tokens and not self.tokens.takes("}"):
-                self.statement(names)
-        elif not self.tokens.takes(";", ",", ":", "}", ")", "]", "return", "else", "do"):
-            self.expression()
+    def _translation_unit(self, node: Node) -> None:
+        self._changed = QueryCursor(_CHANGED).captures(node).get("name", [])
+        for child in node.named_children:
+            self.visit(child)
 
-    def _branches(self, names: dict[str, Value]) -> None:
-        self.tokens.takes("(")
-        condition = self.expression()
-        self.tokens.takes(")")
-        self.counts["branch"] += not condition.is_constant
-        if condition.number is None or self.tokens.peek() != "{":
-            return
-        if not condition.number:
-            self.tokens.bracketed()
-            return
-        self.statement(names)
-        while self.tokens.takes("else"):
-            if self.tokens.takes("if"):
-                self.tokens.bracketed()
-            self.tokens.bracketed()
+    def _function_definition(self, node: Node) -> None:
+        self._declaration(node)
+        self.part(node, "body")
 
-    def _assembly(self) -> None:
-        self.tokens.takes("volatile")
-        tokens = self.tokens.bracketed()
-        end = tokens.index(":") if ":" in tokens else -1
-        for line in "".join(token[1:-1] for token in tokens[1:end]).split(r"\n"):
-            if (instruction := line.rpartition(":")[2].strip())[:1].isalpha():
-                self.counts["bytes"] += 2 if self._is_narrow or _NARROW_INSTRUCTION.match(instruction) else 4
-        self.counts["assembly operand"] += tokens.count("(") - 1
-        self.changed.update(tokens[end:])
-        self.mentioned.update(tokens[end:])
+    def _parameter_declaration(self, node: Node) -> None:
+        self.counts["parameter"] += node.child_by_field_name("declarator") is not None
+        self._declaration(node)
 
-    def _declaration(self, names: dict[str, Value], *, is_parameter: bool = False) -> None:
-        type, words = self.type()
-        while True:
-            value = Value(type, self.stars())
-            if not (name := self.tokens.peek()).isidentifier() or name.startswith("__") or name.isupper():
-                return
-            self.tokens.take()
-            if self.tokens.takes("("):
-                self._parameters(names)
-            while self.tokens.peek() == "[":
-                self.tokens.bracketed()
-                value = value._replace(pointers=value.pointers + 1)
-            if self.tokens.takes("__asm__"):
-                self.tokens.bracketed()
-            first = known(self._arguments[name], type) if is_parameter and name in self._arguments else value
-            if self.tokens.takes("="):
-                first = self._initial(value, words)
-            if first.is_constant and not value.pointers and name not in self._varying:
-                self.assumed.add(name)
-                value = first
-            elif first.is_constant and not value.pointers and self._fresh is not None:
-                self._fresh.add(name)
-                value = first
+    def _field_declaration(self, node: Node) -> None:
+        self._declaration(node)
+
+    def _declaration(self, node: Node) -> None:
+        spelling = text_of(node.child_by_field_name("type"))
+        names = self.scope.members if node.type == "field_declaration" else self.scope.names
+        for declarator in node.children_by_field_name("declarator"):
+            name, layers = declared(declarator)
+            value = Value(TYPES.get(spelling, "int"), indirections(layers))
+            first = declarator.child_by_field_name("value")
+            if layers and layers[-1].type == "function_declarator":
+                self.counts["function"] += 1
+                self.part(layers[-1], "parameters")
+            elif node.type == "parameter_declaration" and name in self._arguments and not value.pointers:
+                value = known(self._arguments[name], value.type)
+            elif first and first.type != "initializer_list":
+                initial = self.converted(self.visit(first), value.kind)
+                value = value if value.pointers else initial
+            elif node.type == "declaration":
+                self._aggregate(node, layers, first)
             names[name] = value
-            if self.tokens.peek() != "," or self.starts_type(1):
-                return
-            self.tokens.take()
 
-    def _parameters(self, names: dict[str, Value]) -> None:
-        self.counts["function"] += 1
-        while self.tokens and not self.tokens.takes(")"):
-            if self.starts_type():
-                self.counts["parameter"] += 1
-                self._declaration(names, is_parameter=True)
-            else:
-                self.statement(names)
+    def _aggregate(self, declaration: Node, layers: list[Node], values: Node | None) -> None:
+        """An array or a struct: a table in flash if it is static, and otherwise on the stack."""
+        bits = re.search(r"int(\d+)_t", text_of(declaration.child_by_field_name("type")))
+        size = int(bits[1]) // 8 if bits and indirections(layers) == 1 else 4
+        if any(text_of(child) == "static" for child in declaration.children):
+            self.counts["bytes"] += size * (text_of(values).count(",") + 1)
+            self.mentioned.update(re.findall(r"[a-z]\w+", text_of(values)))
+            return
+        lengths = [self.part(layer, "size").number or 1 for layer in layers if layer.type == "array_declarator"]
+        self.counts["stack"] += size * math.prod(lengths) if lengths else 0
+        self.counts["memory"] += values.named_child_count if values else 0
+        self.visit(values)
 
-    def _initial(self, variable: Value, words: Set[str]) -> Value:
-        if self.tokens.peek() != "{":
-            return self.converted(self.expression(), variable.kind)
-        if "static" in words:
-            tokens, bits = self.tokens.bracketed(), re.search(r"int(\d+)_t", " ".join(words))
-            size = int(bits[1]) // 8 if bits and variable.pointers == 1 else 4
-            self.counts["bytes"] += size * (tokens.count(",") + 1)
-            self.mentioned.update(tokens)
-        else:
-            self.tokens.take()
-            while self.tokens and not self.tokens.takes("}"):
-                self.counts["memory"] += self.tokens.peek() != ","
-                self.statement(self.scope.names)
-        return variable
+    def _if_statement(self, node: Node) -> None:
+        condition = self.part(node, "condition")
+        self.counts["branch"] += not condition.is_constant
+        if condition.number != 0:
+            self.part(node, "consequence")
+        if not condition.number:
+            self.part(node, "alternative")
+
+    def _case_statement(self, node: Node) -> None:
+        self.counts["branch"] += 1
+        for child in node.named_children:
+            self.visit(child)
+
+    def _for_statement(self, node: Node) -> None:
+        """A value from before a loop holds inside it only if nothing in the loop changes it."""
+        self.counts["loop"] += 1
+        self.part(node, "initializer")
+        start, end = node.byte_range
+        for changed in self._changed:
+            if start <= changed.start_byte < end:
+                self.forget(text_of(changed))
+        for name in "condition", "update", "body":
+            self.part(node, name)
+
+    _while_statement = _do_statement = _for_statement
+
+    def _gnu_asm_expression(self, node: Node) -> None:
+        lines = "".join(re.findall(r'"([^"]*)"', text_of(node.child_by_field_name("assembly_code")))).split(r"\n")
+        self.counts["assembly instruction"] += sum(line.rpartition(":")[2].strip()[:1].isalpha() for line in lines)
+        for operand in re.findall(r'"\s*\((\w*)', text_of(node)):
+            self.counts["assembly operand"] += 1
+            self.mentioned.add(operand)
+            self.forget(operand)
+
+    def _preproc_if(self, node: Node) -> None:
+        """Only the first branch counts, since one compiler takes only one."""
+        for child in node.named_children[1:]:
+            if not child.type.startswith("preproc_el"):
+                self.visit(child)
+
+    _preproc_ifdef = _preproc_if

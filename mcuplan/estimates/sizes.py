@@ -9,18 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mcuplan.estimates.operations import Operations
-from mcuplan.targets import TARGETS, InstructionSet, Target
+from mcuplan.targets import TARGETS, Target
 
-CODE_SIZES = Path(__file__).with_name("code_sizes.toml")
-LIBRARY_SIZES = Path(__file__).with_name("library_sizes.toml")
-_STAND_IN = "cortex-m4"
-"""For the portable target, whose compiler is unknown."""
+CODE_SIZES = Path(__file__).parent.parent / "backends" / "sizes" / "code_sizes.toml"
+LIBRARY_SIZES = CODE_SIZES.with_name("library_sizes.toml")
 
 
 class Sizes:
     def __init__(self, target: Target) -> None:
-        target = _measured_relative(target)
-        self._each = _table(CODE_SIZES)[target.instruction_set.value]
+        target, table = _measured_relative(target), _table(CODE_SIZES)
+        self._each = next(table[folder] for folder in target.backend.folders() if folder in table)
         self._library = [(set(users.split(", ")), size) for users, size in _table(LIBRARY_SIZES)[target.name].items()]
         self._routines = set[str]().union(*(users for users, _ in self._library))
 
@@ -51,7 +49,7 @@ class Sizes:
                 kinds["long library call" if "long" in name or "double" in name else "library call"] += count
             elif "float" in name or "double" in name:
                 kinds["float compare" if name.endswith("compare") else "float operation"] += count
-            elif name != "bytes":
+            elif name not in ("bytes", "stack"):
                 kinds[name.replace("subtract", "add").replace("int shift", "int add")] += count
         return kinds
 
@@ -62,11 +60,11 @@ def _table(path: Path) -> Mapping[str, Mapping[str, float]]:
 
 
 def _measured_relative(target: Target) -> Target:
-    """The target itself or, for one that was added from outside the package, the one that is most like it."""
-    if target.name in _table(LIBRARY_SIZES):
-        return target
-    if target.instruction_set is InstructionSet.PORTABLE:
-        return TARGETS[_STAND_IN]
-    relatives = [TARGETS[name] for name in _table(LIBRARY_SIZES)]
-    relatives = [each for each in relatives if each.instruction_set is target.instruction_set]
-    return min(relatives, key=lambda each: len(each.features ^ target.features))
+    """The target itself or the one that is most like it. For `portable`, that is the first with an FPU."""
+
+    def likeness(other: Target) -> tuple[bool, int, bool]:
+        own, its = target.backend, other.backend
+        shared = set(own.folders()) & set(its.folders())
+        return other.name == target.name, len(shared), own.has_soft_floats == its.has_soft_floats
+
+    return max((TARGETS[name] for name in _table(LIBRARY_SIZES)), key=likeness)

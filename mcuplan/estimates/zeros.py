@@ -6,7 +6,6 @@ from mcuplan.chips.chip import Chip
 from mcuplan.ops.movement import Movement
 from mcuplan.ops.quantized import Activation
 from mcuplan.schedule.storage import Program
-from mcuplan.targets import Feature
 
 _SHARE_AFTER_RELU = 0.8
 """benchmarks/kernel_cycles.py measures 0.84 on Cortex-M0+ and 0.77 on Cortex-M3."""
@@ -18,7 +17,7 @@ def shares_of_cost(program: Program, chip: Chip) -> Iterator[float]:
     for layer in program.layers:
         inputs = [read.tensor for read in layer.reads if read.tensor.type == "float32"]
         has_zeros = any(is_rectified.get(program.parts[tensor].storage) for tensor in inputs)
-        yield _SHARE_AFTER_RELU if has_zeros and layer.multiplies and not chip.has(Feature.FPU) else 1
+        yield _SHARE_AFTER_RELU if has_zeros and layer.multiplies and chip.target.backend.has_soft_floats else 1
         activation = getattr(layer.operator, "fused_activation_function", None)
         rectifies = activation in (Activation.RELU, Activation.RELU6) or layer.label in ("relu", "relu6")
         for write in layer.writes:

@@ -6,7 +6,7 @@ from mcuplan.estimates.operations import OperationCounter
 
 
 def counted(*texts, **arguments):
-    counter = OperationCounter("net", has_only_narrow_instructions=True)
+    counter = OperationCounter("net")
     *_, last = (counter.count(f"net_{i}", text, arguments) for i, text in enumerate(texts))
     return last
 
@@ -24,13 +24,13 @@ def test_operations_have_the_types_of_their_operands():
     assert typed == {*arithmetic, "expf", "float to double", "double to long"}
 
 
-def test_an_inline_function_counts_at_each_call_and_assembly_by_its_bytes():
+def test_an_inline_function_counts_at_each_call_and_so_does_its_assembly():
     helper = (
         r'NET_HELPER int32_t net_0(int32_t a) { __asm__("1: muls %0, %0\n" "sxtb %0, %0" : "+l"(a)); return a / 3; }'
     )
     assert not +counted(helper).operations
     operations = counted(helper, "NET_KERNEL int32_t net_1(int32_t a) { return net_0(net_0(net_0(a))); }").operations
-    assert (operations["int divide"], operations["bytes"], operations["call"]) == (3, 3 * 2 * 2, 0)
+    assert (operations["int divide"], operations["assembly instruction"], operations["call"]) == (3, 3 * 2, 0)
 
 
 @pytest.mark.parametrize(("arguments", "is_reached"), [({"rows": 8}, False), ({"rows": 7}, True), ({}, True)])
@@ -42,7 +42,6 @@ def test_a_constant_argument_can_rule_a_call_out(arguments, is_reached):
         while (rest > 0) {
             if (pixels < 2) {
                 net_one_pixel();
-                pixels++;
             }
             if (rest == 2) {
                 net_last_pair();
@@ -54,7 +53,7 @@ def test_a_constant_argument_can_rule_a_call_out(arguments, is_reached):
     assert ("net_one_pixel" in mentioned, "net_last_pair" in mentioned) == (is_reached, True)
 
 
-def test_text_that_ends_anywhere_is_still_counted():
-    text = 'NET_KERNEL void net_0(int (*f)(void), ...) { int a[] = {[1] = 1 / 0}; if (1) { __asm__("nop"); } else ?; }'
-    for length in range(text.index("(") + 1, len(text)):
-        assert counted(text[:length]).operations["function"] >= 1
+def test_local_arrays_take_stack_and_static_ones_flash():
+    kernel = "NET_KERNEL void net_0(void) { static const int16_t a[] = {1, 2, 3}; int8_t b[5][4]; const float *c[2]; }"
+    operations = counted(kernel).operations
+    assert (operations["bytes"], operations["stack"]) == (3 * 2, 5 * 4 + 2 * 4)

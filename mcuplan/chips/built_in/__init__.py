@@ -1,0 +1,1 @@
+"""One file for each chip that `--chip` knows by name. docs/chips.md describes their format."""
