@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from mcuplan.estimates.cycles import CycleEstimate, estimate_cycles, has_timing_model
 from mcuplan.estimates.flash import FlashEstimate, estimate_flash
-from mcuplan.options import Options
-from mcuplan.plans import Layout, Plan
+from mcuplan.plans import Plan
 
 __all__ = [
     "CycleEstimate",
@@ -13,7 +12,6 @@ __all__ = [
     "FlashEstimate",
     "estimate_cycles",
     "estimate_flash",
-    "estimate_stack",
     "figures_of",
     "has_timing_model",
 ]
@@ -36,8 +34,3 @@ def figures_of(plan: Plan) -> Figures:
     cycles = estimate_cycles(plan, options).total if has_timing_model(options) else None
     seconds = cycles / options.hertz if cycles and options.hertz else None
     return Figures(cycles, seconds, plan.ram_bytes, flash.total, flash.at_most)
-
-
-def estimate_stack(layout: Layout, options: Options) -> int:
-    """A generous figure for the stack of one run, without that of custom operators."""
-    return estimate_flash(layout, options).stack

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from mcuplan.estimates.kernels import count_kernels
+from mcuplan.estimates.kernels import code_of, count_kernels
 from mcuplan.estimates.operations import Operations
-from mcuplan.ir.arguments import Argument, Code, Constant, Field, Read, Scratch, Struct, Write
+from mcuplan.ir.arguments import Argument, Constant, Field, Read, Scratch, Struct, Write
 from mcuplan.ir.candidate import Context
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import KernelCall, Layer
 from mcuplan.options import Options
 from mcuplan.plans import Layout
 from mcuplan.schedule.slices import Slicing, slicings
@@ -58,7 +58,7 @@ def _folded_arguments(layers: Sequence[Layer]) -> Mapping[object, set[int]]:
     """gcc builds into a C kernel the constant arguments that all its callers agree on. These are their positions."""
     callers = defaultdict(list)
     for layer in layers:
-        if isinstance(layer.kernel, Code) and layer.kernel.macro != "assembly.function":
+        if isinstance(layer, KernelCall) and code_of(layer).macro != "assembly.function":
             callers[layer.kernel].append(layer.values)
     return {
         kernel: {
@@ -75,7 +75,8 @@ def _is_in_ram(argument: Argument) -> bool:
 
 
 def _call(layer: Layer, folded: Mapping[object, set[int]], in_registers: int) -> Operations:
-    passed = [each for position, each in enumerate(layer.values) if position not in folded.get(layer.kernel, ())]
+    built_in = folded.get(layer.kernel, ()) if isinstance(layer, KernelCall) else ()
+    passed = [each for position, each in enumerate(layer.values) if position not in built_in]
     in_ram = sum(map(_is_in_ram, passed))
     in_flash = sum(isinstance(each, Constant | Struct | Read | Write | Scratch) for each in passed) - in_ram
     return Operations(

@@ -9,6 +9,7 @@ from mcuplan.estimates.operations import Counted, OperationCounter, Operations
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Argument, Code, FirstRow, RowCount, Struct
 from mcuplan.ir.candidate import Context
+from mcuplan.ir.program import KernelCall, Layer
 from mcuplan.names import Namespace
 from mcuplan.schedule.slices import slicings
 from mcuplan.schedule.steps import Schedule
@@ -48,8 +49,13 @@ def count_kernels(schedule: Schedule, context: Context) -> Iterator[Mapping[str,
     for index, layer in enumerate(schedule.program.layers):
         for struct in (each for each in layer.values if isinstance(each, Struct)):
             definitions.define(struct.type, index)
-        kernel = layer.kernel
-        yield dict(definitions.link(definitions.define(kernel, index).name)) if isinstance(kernel, Code) else {}
+        is_call = isinstance(layer, KernelCall)
+        yield dict(definitions.link(definitions.define(code_of(layer), index).name)) if is_call else {}
+
+
+def code_of(call: Layer) -> Code:
+    assert isinstance(call, KernelCall) and isinstance(call.kernel, Code)
+    return call.kernel
 
 
 def _constant_arguments(schedule: Schedule, context: Context) -> Mapping[object, Mapping[str, int]]:
@@ -61,12 +67,12 @@ def _constant_arguments(schedule: Schedule, context: Context) -> Mapping[object,
     for call in (call for step in schedule.steps for call in step.calls):
         calls[call.layer].append(call.rows)
     for index, rows in calls.items():
-        if isinstance(layers[index].kernel, Code):
+        if isinstance(layers[index], KernelCall):
             most = cuts[index].rows
             lengths = {length for count in rows for length in (min(count, most), count % most or most)}
             # A wrapper, such as the one that keeps weights in RAM, hands its numbers on to its inner kernel.
-            kernel = layers[index].kernel
-            inner = kernel.parameters.get("inner", kernel) if isinstance(kernel, Code) else kernel
+            kernel = code_of(layers[index])
+            inner = kernel.parameters.get("inner", kernel)
             for name, argument in layers[index].arguments.items():
                 for each in kernel, inner:
                     given[each][name].add(_number(argument, lengths, cuts[index].bands))

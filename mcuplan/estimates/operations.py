@@ -92,7 +92,7 @@ class _StatementCounter(ExpressionCounter):
     def _aggregate(self, declaration: Node, layers: list[Node], values: Node | None) -> None:
         """An array or a struct: a table in flash if it is static, and otherwise on the stack."""
         bits = re.search(r"int(\d+)_t", text_of(declaration.child_by_field_name("type")))
-        size = int(bits[1]) // 8 if bits and indirections(layers) == 1 else 4
+        size = int(bits[1]) // 8 if bits and all(layer.type != "pointer_declarator" for layer in layers) else 4
         if any(text_of(child) == "static" for child in declaration.children):
             self.counts["bytes"] += size * (text_of(values).count(",") + 1)
             self.mentioned.update(re.findall(r"[a-z]\w+", text_of(values)))

@@ -1,29 +1,28 @@
 """The JSON report. The text, SVG and HTML reports are all drawn from it."""
 
-import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 
-from mcuplan.errors import ModelWarning, UsageError
+from mcuplan.chips.chip import Chip
+from mcuplan.errors import ModelWarning
 from mcuplan.estimates import estimate_cycles, has_timing_model
 from mcuplan.estimates.cycles import longest_run
 from mcuplan.estimates.loops import rounds_of
 from mcuplan.installation import VERSION
-from mcuplan.ir.candidate import PLAIN_C, Flow
+from mcuplan.ir.candidate import PLAIN_C, Flow, Marker
 from mcuplan.ir.graph import NUMERIC_TYPES, Graph, Tensor
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import Delimiter, EntryPoint, KernelCall, Layer
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.problem import Buffer, Overlap, Problem, Solution
 from mcuplan.memory.traffic import Estimate, estimate
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
 from mcuplan.passes.checked import checked_graphs
-from mcuplan.passes.interface import cut_at, signature_of
+from mcuplan.passes.interface import declared_graphs, signature_of
 from mcuplan.planning.constants import data_of
 from mcuplan.planning.slices import work_around_rows
-from mcuplan.plans import EntryPoint, Plan, Region
+from mcuplan.plans import Plan, Region
 from mcuplan.report.fit import Report, chip_facts, figures, flash_of
 from mcuplan.schedule.storage import Storage
 
@@ -51,9 +50,12 @@ def describe(plan: Plan, asked: Options | None = None) -> Report:
         "model": plan.model.path.name,
         "sha256": plan.model.sha256,
         "target": plan.options.target,
+        "chip": _chip(Chip.of(plan.options)),
         "options": plan.options.flags(),
         **chip,
         **figures(plan.ram_bytes, flash, cycles, chip),
+        "estimated_stack_bytes": flash.stack,
+        "estimated_ram_wait_cycles": cycles.waiting_for_ram if cycles else None,
         "arena_bytes": plan.arena_bytes,
         "state_bytes": plan.state_bytes,
         "constant_bytes": plan.constant_bytes,
@@ -69,7 +71,7 @@ def describe(plan: Plan, asked: Options | None = None) -> Report:
         "pools": [_pool(region, estimates.get(region.name)) for region in plan.regions],
         "inputs": [_tensor(tensor) for tensor in plan.inputs],
         "outputs": [_tensor(tensor) for tensor in plan.outputs],
-        "signatures": [_signature(plan, point, cycles.by_layer if cycles else None) for point in plan.entry_points],
+        "signatures": [_signature(plan, point, cycles.by_layer if cycles else None) for point in plan.entries],
         "row_work": row_work._asdict() if row_work else None,
         "buffers": [_buffer(plan, buffer, storages.get(buffer)) for buffer in plan.addresses],
         "steps": [
@@ -83,7 +85,7 @@ def describe(plan: Plan, asked: Options | None = None) -> Report:
         ],
         "layers": [
             {
-                **_layer(plan.layers[layer], i),
+                **_layer(plan, plan.layers[layer], i),
                 "estimated_cycles": cycles.by_layer[layer] if cycles else None,
                 "estimated_flash_bytes": flash.by_layer[layer],
             }
@@ -106,20 +108,11 @@ def describe_packing(problem: Problem, solution: Solution) -> Report:
     }
 
 
-def read_report(path: Path) -> Report:
-    """What a group needs of the NAME.json that `compile` wrote."""
-    try:
-        report = json.loads(path.read_bytes())
-        if report["schema_version"] > SCHEMA_VERSION:
-            raise UsageError(f"{path}: it was written by a later mcuplan")
-        pools = [{key: pool[key] for key in ("member", "kind", "is_internal")} for pool in report["pools"]]
-        if not all(name.isidentifier() for name in (report["name"], *(pool["member"] for pool in pools))):
-            raise ValueError("a name is no C identifier")
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UsageError(f"{path}: it is not a report that `mcuplan compile` wrote ({error})") from error
-    return {"name": report["name"], "pools": pools}
+def _chip(chip: Chip) -> Report | None:
+    if not (sheet := chip.datasheet):
+        return None
+    sizes = {"ram_bytes": int(sheet.ram.size), "flash_bytes": int(sheet.flash.size)}
+    return {"name": sheet.name, "core": chip.core, **sizes, "assumed": list(sheet.assumed)}
 
 
 def _quality(solution: Solution) -> Report:
@@ -170,7 +163,8 @@ def _overlap(overlap: Overlap | None, index: Mapping[Buffer, int]) -> Report | N
 
 def _not_in_estimates(plan: Plan) -> Iterator[str]:
     for layer in plan.layers:
-        if layer.kernel is Flow.LOOP and layer.operator and rounds_of(layer.operator) is None:
+        is_loop = isinstance(layer, Marker) and layer.flow is Flow.LOOP
+        if is_loop and layer.operator and rounds_of(layer.operator) is None:
             yield f"more than one round of {layer.operator}"
         elif isinstance(layer.operator, Custom):
             yield f"your function for {layer.operator.name}"
@@ -180,31 +174,33 @@ def _signature(plan: Plan, point: EntryPoint, cycles: Sequence[int] | None) -> R
     own = slice(point.layers.start, point.layers.stop)
     return {
         "key": point.signature.key,
-        "inputs": [_tensor(tensor) for tensor in point.inputs],
-        "outputs": [_tensor(tensor) for tensor in point.outputs],
+        "inputs": [_tensor(port.tensor) for port in point.inputs],
+        "outputs": [_tensor(port.tensor) for port in point.outputs],
         "layers": list(point.layers),
         "estimated_cycles": None if cycles is None else longest_run(plan.layers[own], cycles[own]),
     }
 
 
-def _layer(layer: Layer, step: int) -> Report:
-    kernel = None if isinstance(layer.kernel, Flow) else layer.kernel_name or PLAIN_C
+def _layer(plan: Plan, layer: Layer, step: int) -> Report:
+    call = layer if isinstance(layer, KernelCall) else None
     return {
-        "kind": _kind(layer),
+        "kind": _kind(plan, layer),
         "operator": layer.operator and layer.operator.origin,
         "step": step,
         "output": _tensor(layer.writes[-1].tensor) if layer.writes else None,
         "constant_bytes": sum(data.nbytes for _, data in data_of(layer)),
         "multiplies": layer.multiplies,
-        "kernel": kernel,
-        "refusals": [refusal._asdict() for refusal in layer.refusals],
+        "kernel": call and (call.kernel_name or PLAIN_C),
+        "refusals": [refusal._asdict() for refusal in call.refusals] if call else [],
     }
 
 
-def _kind(layer: Layer) -> str:
-    if isinstance(layer.kernel, Flow):
-        return f"{layer.operator.kind} ({layer.kernel.value})" if layer.operator else layer.kernel.name
-    return layer.operator.kind if layer.operator else "READ_INPUT" if layer.ordered else "COPY"
+def _kind(plan: Plan, layer: Layer) -> str:
+    if isinstance(layer, Delimiter):
+        return "ENTER" if layer.is_start else "LEAVE"
+    if not layer.operator:
+        return "READ_INPUT" if plan.schedule.program.lowering.streamed_by(layer) else "COPY"
+    return f"{layer.operator.kind} ({layer.flow.value})" if isinstance(layer, Marker) else layer.operator.kind
 
 
 def _whole_tensor_bound(plan: Plan) -> int:
@@ -215,7 +211,7 @@ def _whole_tensor_bound(plan: Plan) -> int:
             warnings.simplefilter("ignore", ModelWarning)
             return max(map(_peak_in_order, checked_graphs(plan.model, plan.options)))
     signatures = [signature_of(plan.model, key) for key in plan.options.signature_keys]
-    graphs = [cut_at(plan.model.graphs[each.subgraph], plan.options.outputs, each) for each in signatures]
+    graphs = declared_graphs(plan.model, signatures, plan.options.outputs)
     return max(_peak_in_order(graph.without_dead_code()) for graph in graphs)
 
 

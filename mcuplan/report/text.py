@@ -50,7 +50,10 @@ def summary(report: Report) -> list[RenderableType]:
     for label, lines in ("RAM", _ram(report)), ("flash", _flash(report)), ("time", _time(report)):
         parts += [f"{label if number == 0 else '':7}{line}" for number, line in enumerate(lines)]
     if pools := [pool for pool in report["pools"] if pool["estimate"]]:
-        parts += ["", table(["pool", "bytes", "limit", "cycles of memory traffic alone"], map(_pool, pools))]
+        rows = ((pool["name"], pool["bytes"], pool["limit_bytes"] or "none") for pool in pools)
+        parts += ["", table(["pool", "bytes", "limit"], rows)]
+    if assumptions := words.assumptions(report):
+        parts += ["", assumptions]
     if others := [trade for trade in report.get("trade_offs", ()) if not trade["is_shown"]]:
         parts += ["", _trade_offs(others, report)]
     if report["advice"]:
@@ -81,6 +84,8 @@ def _within(needed: int, limit: int | None) -> str:
 def _ram(report: Report) -> Iterator[str]:
     state = f" ({report['state_bytes']:,} are state)" if report["state_bytes"] else ""
     yield f"{report['ram_bytes']:,} bytes{_within(report['ram_bytes'], report['ram_limit_bytes'])}{state}"
+    if chip := report["chip"]:
+        yield f"The chip has {chip['ram_bytes']:,}, and the stack takes up to {report['estimated_stack_bytes']:,}."
     yield _arena(report)
     yield f"Whole tensors in the file's order would need {report['whole_tensor_bound']:,} bytes."
     step = report["peak"]["step"]
@@ -107,18 +112,22 @@ def _flash(report: Report) -> Iterator[str]:
     yield f"about {total:,} bytes{bound}" + (", if built for a Cortex-M4" if report["target"] == "portable" else "")
     code = parts["kernels"] + parts["run"]
     yield f"Constants {parts['constants']:,}, code {code:,}, libraries {parts['libraries']:,}."
+    if chip := report["chip"]:
+        yield f"The chip has {chip['flash_bytes']:,}."
     if report["layers"]:
         yield f"Most: {words.largest_layers(report, 'estimated_flash_bytes')}."
 
 
 def _time(report: Report) -> Iterator[str]:
     if (cycles := report["estimated_cycles"]) is None:
-        yield f"not estimated: there is no timing model for {report['target']}"
+        yield f"not estimated: {report['target']} may run on any core"
     else:
         more = f", from {cycles:,} cycles" if report["clock_hz"] else " (--clock gives milliseconds)"
         yield f"about {words.duration(cycles, report)} for one inference{more}"
         if report["layers"]:
             yield f"Most: {words.largest_layers(report, 'estimated_cycles')}."
+        if 100 * (waiting := report["estimated_ram_wait_cycles"]) >= cycles:
+            yield f"{min(1, waiting / cycles):.0%} of it is spent waiting for slow RAM."
         if report["not_in_estimates"]:
             yield f"Not counted: {'; '.join(report['not_in_estimates'])}."
     if len(report["signatures"]) > 1 and cycles:
@@ -157,9 +166,3 @@ def _comparison(report: Report) -> Table:
         return (planner, "no plan", "") if size is None else (planner, size, size - report["lower_bound"] or "optimal")
 
     return table(["planner", "bytes", "above the lower bound"], (row(*pair) for pair in report["planners"].items()))
-
-
-def _pool(pool: Report) -> Sequence[object]:
-    cycles, seconds = pool["estimate"]["cycles"], pool["estimate"]["seconds"]
-    traffic = f"{cycles:,}" + ("" if seconds is None else f" ({seconds * 1000:.3f} ms of access)")
-    return pool["name"], pool["bytes"], "none" if pool["limit_bytes"] is None else pool["limit_bytes"], traffic

@@ -28,7 +28,14 @@ def verdict(report: Report) -> str:
 def chip(report: Report) -> str:
     clock = f" at {report['clock_hz'] / 1e6:g} MHz" if report["clock_hz"] else ""
     waits = report["flash_wait_states"]
-    return f"{report['target']}{clock}" + (f", {waits} wait state{'s' * (waits != 1)}" if waits else "")
+    name = f"{report['chip']['name']} ({report['target']})" if report["chip"] else report["target"]
+    return f"{name}{clock}" + (f", {waits:g} wait state{'s' * (waits != 1)}" if waits else "")
+
+
+def assumptions(report: Report) -> str:
+    """Which of the chip's figures have no source, as a sentence. It is empty if all have one."""
+    assumed = [key.replace(".", " ").replace("_", " ") for key in (report["chip"] or {}).get("assumed", ())]
+    return f"These figures of {report['chip']['name']} are assumed: {', '.join(assumed)}." if assumed else ""
 
 
 def duration(cycles: int, report: Report) -> str:

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import mcuplan
-from mcuplan.ir.candidate import Flow
+from mcuplan.ir.program import KernelCall
 from mcuplan.ops.custom import Custom
 from mcuplan.report.data import describe
 from tests.builder import Builder
@@ -47,7 +47,7 @@ def test_every_layer_has_a_cost():
     for seed in range(60):
         with contextlib.suppress(mcuplan.UnsupportedModelError, mcuplan.InvalidModelError):
             layers += mcuplan.plan(load(original(random.Random(seed))), target="cortex-m3", effort="low").layers
-    working = [each for each in layers if not isinstance(each.kernel, Flow) and not isinstance(each.operator, Custom)]
+    working = [each for each in layers if isinstance(each, KernelCall) and not isinstance(each.operator, Custom)]
     assert len({layer.kernel.macro for layer in working}) > 20
     assert {layer.kernel.macro for layer in working if layer.cost.cycles(layer.rows) <= 0} == set()
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch
 from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Pooling
 from mcuplan.ir.problems.geometry import Axis
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.measured import measured_cost
 from mcuplan.targets import InstructionSet
 
 
@@ -37,7 +36,7 @@ class PlainPooling(Kernel[Pooling]):
             {**images, "g": geometry.struct(problem.input), **self._bounds_and_rows()},
             rows=geometry.y.output,
             batch=geometry.batch,
-            cost=measured_cost(work, 450, rows=geometry.y.output).priced(self.chip),
+            cost=Cost(work=work, code_bytes=450).on(self.chip, geometry.y.output),
         )
 
     def _global(self) -> Candidate:
@@ -53,7 +52,7 @@ class PlainPooling(Kernel[Pooling]):
             rows=height,
             grain=math.ceil(4 / width),
             ordered=True,
-            cost=replace(measured_cost(work, 250, rows=height).priced(self.chip), per_call=4 * channels),
+            cost=Cost(per_call=4 * channels, work=work, code_bytes=250).on(self.chip, height),
         )
 
     @property

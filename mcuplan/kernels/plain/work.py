@@ -41,10 +41,13 @@ _SQUARE_ROOT = _work(step=5, float_operation=1, float_division=1)
 _BY_FUNCTION = {
     **dict.fromkeys(["exp", "log", "elu"], _EXPONENTIAL),
     **dict.fromkeys(
-        ["logistic", "tanh", "gelu", "gelu_tanh"], _work(step=70, load=12, float_operation=25, float_division=2)
+        ["logistic", "tanh", "gelu", "gelu_tanh", "silu", "erf"],
+        _work(step=70, load=12, float_operation=25, float_division=2),
     ),
     **dict.fromkeys(["sin", "cos"], _SINE),
     **dict.fromkeys(["ceil", "floor", "round"], _work(step=25, float_operation=2)),
+    "sign": _work(float_operation=2),
+    "atan2": _SINE | _work(float_division=1),
     "sqrt": _SQUARE_ROOT,
     "rsqrt": _SQUARE_ROOT | _work(float_division=2),
     "hard_swish": _work(step=6, float_operation=4, float_division=1),
@@ -80,6 +83,7 @@ _BY_MACRO = {
     "normalization.l2_normalize": _scaling(1, 12, loop=1),
     "normalization.l2_normalize_float": _work(load=1, float_operation=2, float_division=1, loop=1),
     "normalization.rms_normalize": _work(load=2, float_operation=4, loop=1),
+    "normalization.layer_normalize": _work(load=4, float_operation=8, loop=2),
     "reduction.scaled_product": _scaling(1, 20),
     "reduction.scaled_sum": _work(step=1),
     "softmax.softmax": _work(step=26, load=4, long_multiply_add=1, loop=2),
@@ -93,6 +97,7 @@ _FOR_EACH_RESULT = {
     "normalization.l2_normalize": _work(step=230, long_multiply_add=21),
     "normalization.l2_normalize_float": _SQUARE_ROOT,
     "normalization.rms_normalize": _SQUARE_ROOT | _work(float_division=3),
+    "normalization.layer_normalize": _SQUARE_ROOT | _work(float_division=4),
     "reduction.mean": _work(step=5, float_division=1),
     "reduction.scaled_product": _scaling(1, 20),
     "reduction.scaled_sum": _scaling(1, 6),
