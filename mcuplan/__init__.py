@@ -1,4 +1,4 @@
-"""Compiles .tflite and .circle models into plain C for microcontrollers."""
+"""Compiles .onnx, .tflite and .circle models into plain C for microcontrollers."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

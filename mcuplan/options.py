@@ -4,9 +4,13 @@ import contextlib
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypedDict, get_args
 
+from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES, Chip
+from mcuplan.chips.datasheet import Datasheet, chip_file, read_datasheet
+from mcuplan.chips.memory import TYPICAL_FLASH
 from mcuplan.errors import UsageError, naming
 from mcuplan.names import is_identifier
 from mcuplan.targets import TARGETS
@@ -19,10 +23,13 @@ Rounding = Literal["tflm", "litert"]
 InputType = Literal["int8", "uint8"]
 OutputType = Literal["int8"]
 
+_FILES = ("chip", "pools", "custom_spec")
+
 
 class _SharedKeywords(TypedDict, total=False):
     """The fields of `Options` as the Python API takes them, so that editors and type checkers know them."""
 
+    chip: Path | str | None
     optimize: Optimize
     ram_limit: int | str | None
     flash_limit: int | str | None
@@ -37,6 +44,7 @@ class _SharedKeywords(TypedDict, total=False):
     preserve_inputs: bool
     feedback: Sequence[str]
     stream_input: bool
+    hop: int | None
     import_inputs: Sequence[int]
     import_outputs: Sequence[int]
     self_test: bool
@@ -49,7 +57,7 @@ class _SharedKeywords(TypedDict, total=False):
     reserve_r9: bool
     aligned_access: bool
     clock: int | str | None
-    flash_wait_states: int
+    flash_wait_states: int | None
     max_slice: int | str | None
 
 
@@ -74,7 +82,9 @@ class Options:
     """Each field is the command line flag of the same name."""
 
     name: str | None = None
-    target: str = "portable"
+    chip: Path | str | None = None
+    target: str = ""
+    """If it is left out, it becomes the chip's, or else "portable"."""
     optimize: Optimize = "speed"
     ram_limit: int | str | None = None
     flash_limit: int | str | None = None
@@ -89,6 +99,7 @@ class Options:
     preserve_inputs: bool = False
     feedback: Sequence[str] = ()
     stream_input: bool = False
+    hop: int | None = None
     import_inputs: Sequence[int] = ()
     import_outputs: Sequence[int] = ()
     self_test: bool = False
@@ -101,15 +112,20 @@ class Options:
     reserve_r9: bool = False
     aligned_access: bool = False
     clock: int | str | None = None
-    flash_wait_states: int = 0
+    flash_wait_states: int | None = None
     max_slice: int | str | None = None
 
     def __post_init__(self) -> None:
+        datasheet = self.datasheet
+        if not self.target:
+            object.__setattr__(self, "target", datasheet.target if datasheet else "portable")
         for name, choices in _choices().items():
             if getattr(self, name) not in (*choices, getattr(Options, name)):
                 raise UsageError(f"{name} cannot be {getattr(self, name)!r}; choose from {', '.join(choices)}")
-        if not 0 <= self.flash_wait_states <= 64:
+        if not 0 <= (self.flash_wait_states or 0) <= 64:
             raise UsageError(f"flash_wait_states is a number from 0 to 64, not {self.flash_wait_states}")
+        if self.hop is not None and self.hop < 1:
+            raise UsageError(f"hop is a number of rows above 0, not {self.hop}")
         _ = self.hertz, self.cycle_limit, self.slice_cycles  # Each raises an error if its option is written wrongly.
         for name in ("outputs", "feedback", "input_shape"):
             if isinstance(getattr(self, name), str):
@@ -118,9 +134,28 @@ class Options:
             if not is_identifier(function):
                 raise UsageError(f"{function!r} is not the name of a C function")
 
+    @cached_property
+    def datasheet(self) -> Datasheet | None:
+        return None if self.chip is None else read_datasheet(self.chip)
+
+    @cached_property
+    def processor(self) -> Chip:
+        """The target, with what these options say about its memory and its registers."""
+        return Chip(
+            TARGETS[self.target],
+            flash=(self.datasheet.flash if self.datasheet else TYPICAL_FLASH).waiting(self.flash_wait_states),
+            reserves_r9=self.reserve_r9,
+            needs_alignment=self.aligned_access,
+            longest_call=self.slice_cycles and SLICE_FILL * self.slice_cycles - SLICED_CALL_CYCLES,
+            saves_flash=self.optimize == "size" or self.flash_limit is not None,
+            datasheet=self.datasheet,
+        )
+
     @property
     def hertz(self) -> int | None:
-        return None if self.clock is None else parse_clock(self.clock)
+        if self.clock is not None:
+            return parse_clock(self.clock)
+        return self.datasheet.clock_hz if self.datasheet else None
 
     @property
     def cycle_limit(self) -> int | None:
@@ -149,7 +184,7 @@ class Options:
     @property
     def files(self) -> list[Path]:
         """The files that these options name, which no output may replace."""
-        return [Path(path) for path in (self.pools, self.custom_spec) if path]
+        return [Path(path) for path in (self.pools, self.custom_spec, self.chip and chip_file(self.chip)) if path]
 
     @property
     def signature_keys(self) -> Sequence[str | None]:
@@ -174,7 +209,7 @@ class Options:
             elif value is True:
                 words.append(flag)
             elif value != each.default or each.name == "target":
-                words.append(f"{flag}={Path(value).name if each.name in ('pools', 'custom_spec') else value}")
+                words.append(f"{flag}={Path(value).name if each.name in _FILES else value}")
         return words
 
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from mcuplan.cli.chips import chips_command
 from mcuplan.cli.compile import compile_command, group_command
 from mcuplan.cli.embed import embed_command
 from mcuplan.cli.info import cmake_dir_command, operators_command
@@ -29,6 +30,7 @@ _COMMANDS = [
     package_command,
     image_command,
     embed_command,
+    chips_command,
     operators_command,
     doctor_command,
     cmake_dir_command,
@@ -43,7 +45,7 @@ class _InOrderOfUse(click.Group):
 @click.group(cls=_InOrderOfUse, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="mcuplan")
 def commands() -> None:
-    """Compile .tflite and .circle models into plain C for microcontrollers.
+    """Compile .onnx, .tflite and .circle models into plain C for microcontrollers.
 
     \b
     mcuplan plan model.tflite --target cortex-m4 --clock 80M    Does it fit?

@@ -37,19 +37,24 @@ _PLANNER = _value("NAME", "Who assigns the offsets.", default="best", show_defau
 _EFFORT = _choice(Effort, "How many steps the search takes.")
 
 target_option = click.option(
-    "--target", type=click.Choice(list(TARGETS)), default="portable", metavar="CORE", help=f"{', '.join(TARGETS)}."
+    "--target",
+    type=click.Choice(list(TARGETS)),
+    callback=lambda context, parameter, name: name or "",
+    metavar="CORE",
+    help=f"{', '.join(TARGETS)}.  [default: the chip's, or portable]",
 )
 planner_option = click.option("--planner", **_PLANNER)
 effort_option = click.option("--effort", **_EFFORT)
 
 _TOPICS = {
     "Fitting the chip": {
+        "--chip": _value("NAME|FILE.toml", "Its core, clock and memories. `mcuplan chips` lists them."),
         "--optimize": _choice(Optimize, "The least time, RAM or flash."),
         "--ram-limit": _value("SIZE", "The fastest plan that fits, such as 48K."),
         "--flash-limit": _value("SIZE", "The same for code and constants."),
         "--time-limit": _value("TIME", "The longest that one run may take, such as 20ms."),
         "--clock": _value("HERTZ", "For the estimated time, such as 120M."),
-        "--flash-wait-states": _value("N", "For estimates and the choice of kernels.", type=int, default=0),
+        "--flash-wait-states": _value("N", "For estimates and the choice of kernels.", type=int),
         "--pools": _value("FILE", "Several memories, in TOML.", type=PATH),
     },
     "Your build": {
@@ -71,6 +76,7 @@ _TOPICS = {
         "--output-type": {"type": click.Choice(["int8"]), "help": "Drop the conversion of the outputs."},
         "--channels-last": _flag("Drop the transposes to and from channels-first."),
         "--stream-input": _flag("Take input 0 row by row."),
+        "--hop": _value("N", "Input 0 takes only the N newest rows of a moving window.", type=int),
         "--preserve-inputs": _flag("Keep the inputs intact over a run."),
         "--feedback": _value("OUT:IN", "Keep an output as the next run's input.", multiple=True),
         "--import-inputs": _value("N", "Keep input N in the caller's own buffer.", type=int, multiple=True),

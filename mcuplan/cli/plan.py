@@ -50,7 +50,7 @@ def plan_command(
     from mcuplan.report import alternatives, answer, data, page, text
 
     chosen = Options(**options)
-    refuse_overwriting([html, svg, tracealloc, output], [file, chosen.pools, chosen.custom_spec])
+    refuse_overwriting([html, svg, tracealloc, output], [file, *chosen.files])
     refusal = None
     if file.suffix.lower() == ".csv":
         if html or svg or layers:
