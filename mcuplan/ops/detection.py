@@ -1,6 +1,7 @@
 """TFLite_Detection_PostProcess, which turns an SSD's offsets from its anchors, and its scores, into a few boxes.
 
 Scores are ranked as they are stored, and a box is decoded only when its turn comes, so neither fills RAM with floats.
+As in ranking.py, the work is a series of rows that are priced at their worst.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,17 +9,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.ir.arguments import Code, Field, Read, Scratch, Struct, Write
+from mcuplan.chips.chip import Chip
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Code, Field, IsFirstCall, Read, RowCount, Scratch, Struct, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Shape, Tensor
-from mcuplan.ops.estimates import plain_cost
-from mcuplan.ops.ranking import index_type
+from mcuplan.ops.ranking import WorstCycles, index_type
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import has_one_scale
 
 TYPES = ("float32", "uint8", "int8", "int16")
 _KEPT_BOX_BYTES = 20
 """The size of `kept_box` in templates/kernels/detection.c.j2: four floats and the index of an anchor."""
+_PROGRESS_BYTES = 24
+"""The size of `detection_progress` in that file."""
+_CODE_BYTES = 1500
 
 
 def is_readable(tensor: Tensor) -> bool:
@@ -92,18 +98,42 @@ class DetectionPostProcess(Operator):
             reals = ((np.arange(info.min, info.max + 1) - scores.zero_point) * scores.scale).astype(np.float32)
             return int(info.min + np.searchsorted(reals, np.float32(self.nms_score_threshold)))
 
+    @property
+    def most_kept(self) -> int:
+        """The most boxes that one round of suppression keeps."""
+        anchor_count = self.inputs[2].shape[0]
+        return min(
+            self.max_detections, anchor_count, self.detections_per_class if self.use_regular_nms else anchor_count
+        )
+
+    def _worst_cycles(self, chip: Chip) -> tuple[float, float]:
+        """Of any row, and of queueing one anchor."""
+        scores, price = self.inputs[1], chip.prices.of
+        worst, is_float = WorstCycles.of(chip, scores.shape[1], scores.type), scores.type == "float32"
+        compared = 1 if self.use_regular_nms else self.num_classes
+        queueing = worst.enqueue + price(
+            instruction=20 + (6 + 3 * is_float) * compared, float_operation=is_float * compared
+        )
+        decoding = 2 * worst.exponential + price(instruction=100, float_operation=30, float_division=4)
+        trying = worst.dequeue + decoding + (self.most_kept - 1) * (worst.overlap + price(instruction=12))
+        moves = self.max_detections if self.use_regular_nms else self.max_classes_per_detection
+        reporting = price(instruction=60 + 30 * moves, float_operation=4 + moves, division=2)
+        return max(queueing, trying, reporting) + price(instruction=30) + chip.code_waits(_CODE_BYTES), queueing
+
     def lower(self, context: Context) -> Iterator[Candidate]:
         offsets, scores, anchors = self.inputs
         anchor_count = anchors.shape[0]
-        most_kept = min(self.max_detections, self.detections_per_class if self.use_regular_nms else anchor_count)
+        row, queueing = self._worst_cycles(context.chip)
+        anchors_per_row = int(row / queueing)
         fields: dict[str, Field] = {
             "anchor_count": anchor_count,
             "offsets_per_anchor": offsets.shape[2],
             "scores_per_anchor": scores.shape[2],
             "class_count": self.num_classes,
-            "most_kept": most_kept,
+            "most_kept": self.most_kept,
             "max_detections": self.max_detections,
             "classes_per_detection": self.max_classes_per_detection,
+            "anchors_per_row": anchors_per_row,
             "lowest_score": self.lowest_score(),
             "overlap_threshold": self.nms_iou_threshold,
             "divisors": self.offset_scales,
@@ -111,14 +141,13 @@ class DetectionPostProcess(Operator):
         for name, tensor in {"offsets": offsets, "scores": scores, "anchors": anchors}.items():
             scale, zero_point = (1.0, 0) if tensor.type == "float32" else (tensor.scale, tensor.zero_point)
             fields[name] = Struct(Code("detection.quantization"), {"scale": scale, "zero_point": zero_point})
-        rounds = self.num_classes if self.use_regular_nms else 1
-        # The time depends on the scores. This takes every anchor to reach the threshold, and few to be suppressed.
-        kept = min(most_kept, anchor_count)
-        instructions = 6 * scores.count + rounds * (40 * anchor_count + kept * (500 + 20 * kept))
+        rounds, reported_classes = (self.num_classes, 1) if self.use_regular_nms else (1, self.num_classes)
+        rows_per_round = ceil_div(anchor_count, anchors_per_row) + anchor_count + self.most_kept * reported_classes + 1
+        clearing = context.chip.prices.of(instruction=100 + sum(tensor.bytes for tensor in self.outputs))
         index = index_type(anchor_count)
         types = {"offset_type": offsets.type, "score_type": scores.type, "anchor_type": anchors.type, "index": index}
         yield Candidate(
-            Code("detection.detect_by_class" if self.use_regular_nms else "detection.detect_by_anchor", **types),
+            Code("detection.detect", by_class=self.use_regular_nms, **types),
             {
                 "offsets": Read(offsets),
                 "scores": Read(scores),
@@ -127,10 +156,17 @@ class DetectionPostProcess(Operator):
                 "classes": Write(self.outputs[1]),
                 "box_scores": Write(self.outputs[2]),
                 "box_count": Write(self.outputs[3]),
-                "ranked_scores": Scratch(anchor_count * scores.dtype.itemsize),
-                "queue": Scratch(anchor_count * np.dtype(index).itemsize),
-                "kept": Scratch(kept * _KEPT_BOX_BYTES),
+                "ranked_scores": Scratch(anchor_count * scores.dtype.itemsize, carried=True),
+                "queue": Scratch(anchor_count * np.dtype(index).itemsize, carried=True),
+                "kept": Scratch(self.most_kept * _KEPT_BOX_BYTES, carried=True),
+                "progress": Scratch(_PROGRESS_BYTES, carried=True),
+                "is_first_call": IsFirstCall(),
+                "rows": RowCount(),
                 "layer": Struct(Code("detection.detection_layer", score_type=scores.type), fields),
             },
-            cost=plain_cost(context, instructions, 1500, floats=rounds * kept * (70 + 8 * kept)),
+            rows=rounds * rows_per_round,
+            ordered=True,
+            cost=Cost(
+                once=clearing, per_call=context.chip.prices.of(instruction=40), per_row=row, code_bytes=_CODE_BYTES
+            ),
         )

@@ -1,25 +1,52 @@
-"""Operators that pick the best of many: TOPK_V2, and non-maximum suppression of boxes that are already decoded."""
+"""Operators that pick the best of many: TOPK_V2, and non-maximum suppression of boxes that are already decoded.
 
-import math
+Their time depends on the data. So each is a series of rows whose work has a bound, with rows enough for any input, and
+every row is priced at that bound. Time slices and time limits then hold whatever the scores are.
+"""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
+from mcuplan.chips.chip import Chip
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, FirstRow, IsFirstCall, Read, RowCount, Scratch, Write
 from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Shape
-from mcuplan.ops.estimates import plain_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
 _CANDIDATE_BYTES = 12
 """The size of `candidate` in templates/kernels/ranking.c.j2, which is what soft suppression queues."""
+_PROGRESS_BYTES = 32
+"""The size of the larger `suppression_progress` in that file."""
 
 
 def index_type(count: int) -> str:
     """The type that a queue of this many boxes stores their indices in."""
     return "uint16" if count <= 1 << 16 else "int32"
+
+
+class WorstCycles(NamedTuple):
+    """The most that the parts of templates/kernels/ranking.c.j2 take."""
+
+    enqueue: float
+    dequeue: float
+    overlap: float
+    exponential: float
+
+    @classmethod
+    def of(cls, chip: Chip, box_count: int, score_type: str) -> Self:
+        price, levels, floats = chip.prices.of, box_count.bit_length(), 2 * (score_type == "float32")
+        enqueue = price(instruction=20 + 22 * levels, float_operation=floats * levels)
+        return cls(
+            enqueue,
+            dequeue=enqueue + price(instruction=20 + 26 * levels, float_operation=floats * levels),
+            overlap=price(instruction=70, float_operation=20, float_division=1),
+            exponential=price(instruction=50, float_operation=25),
+        )
 
 
 @register("TOPK_V2", types=["float32", "int8", "uint8", "int16", "int32", "int64"])
@@ -58,17 +85,23 @@ class TopK(Operator):
 
     def lower(self, context: Context) -> Iterator[Candidate]:
         values, indices = self.outputs
+        price, is_float = context.chip.prices.of, self.variant == "float32"
+        each_move = price(instruction=8 + self.input.dtype.itemsize, float_operation=is_float)
         yield Candidate(
             Code("ranking.top_k", type=self.variant, index_type=indices.type),
             {
-                "input": Read(self.input),
+                "input": Read(self.input, "rows"),
                 "values": Write(values),
                 "indices": Write(indices),
-                "rows": math.prod(self.input.shape[:-1]),
+                "first_row": FirstRow(),
+                "rows": RowCount(),
                 "length": self.input.shape[-1],
                 "k": self.k,
             },
-            cost=plain_cost(context, 8 * self.input.count + 6 * self.k * values.count, 130),
+            rows=self.input.count,
+            ordered=True,
+            # In rising order, every value passes all that are kept.
+            cost=Cost(per_call=price(instruction=25, division=2), per_row=(2 + self.k) * each_move, code_bytes=160),
         )
 
 
@@ -115,6 +148,13 @@ class Suppression(Operator):
         is_soft = bool(sigma) and not (sigma[0].is_constant and sigma[0].value.item() == 0)
         index = index_type(scores.count)
         entry_bytes = _CANDIDATE_BYTES if is_soft else np.dtype(index).itemsize
+        chip, most = context.chip, min(self.most, scores.count)
+        worst, price = WorstCycles.of(chip, scores.count, "float32"), chip.prices.of
+        comparison = worst.overlap + price(instruction=50, float_operation=8) + worst.exponential * is_soft
+        row = worst.dequeue + comparison * (1 if is_soft else most) + worst.enqueue + price(instruction=50)
+        boxes_per_row = max(1, int(row / (worst.enqueue + price(instruction=25, float_operation=1))))
+        # A box is tried once, and again if it was selected. With soft suppression it meets each selected box once.
+        tries = scores.count * (most if is_soft else 1) + most
         arguments: dict[str, Argument] = {
             "boxes": Read(boxes),
             "scores": Read(scores),
@@ -124,16 +164,25 @@ class Suppression(Operator):
             "selected": Write(indices),
             **({"selected_scores": Write(selected_scores[0])} if selected_scores else {}),
             "selected_count": Write(count),
-            "queue": Scratch(entry_bytes * max(1, scores.count)),
+            "queue": Scratch(entry_bytes * max(1, scores.count), carried=True),
+            "progress": Scratch(_PROGRESS_BYTES, carried=True),
+            "is_first_call": IsFirstCall(),
+            "rows": RowCount(),
             "box_count": scores.count,
+            "boxes_per_row": boxes_per_row,
             "most": self.most,
         }
-        comparisons = min(self.most, scores.count) ** 2 * 2  # We guess that half the boxes tried are selected.
-        floats = 3 * scores.count + 15 * comparisons
         yield Candidate(
             Code("ranking.suppress_boxes", soft=is_soft, scored=bool(sigma), index=index),
             arguments,
-            cost=plain_cost(context, 40 * scores.count + 60 * comparisons, 900, floats=floats),
+            rows=max(1, ceil_div(scores.count, boxes_per_row) + tries),
+            ordered=True,
+            cost=Cost(
+                once=price(instruction=6 * self.most),
+                per_call=price(instruction=40, float_operation=is_soft, float_division=is_soft),
+                per_row=row + chip.code_waits(900),
+                code_bytes=900,
+            ),
         )
 
 
