@@ -90,7 +90,7 @@ class TopK(Operator):
         yield Candidate(
             Code("ranking.top_k", type=self.variant, index_type=indices.type),
             {
-                "input": Read(self.input, "rows"),
+                "input": Read(self.input),
                 "values": Write(values),
                 "indices": Write(indices),
                 "first_row": FirstRow(),

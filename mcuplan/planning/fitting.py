@@ -1,4 +1,4 @@
-"""Finds the layout that keeps all the user's limits: of RAM, of flash and of time.
+"""Finds the layout that keeps all the user's limits: of RAM, of flash, of time and of a time slice.
 
 There are two things to turn: how much RAM the search may use, and the price in cycles of a byte of flash. Each starts
 where `--optimize` puts it, and moves only as far as a limit demands.
@@ -15,18 +15,20 @@ from mcuplan.estimates import estimate_cycles, estimate_flash, has_timing_model
 from mcuplan.integers import ceil_div
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
-from mcuplan.planning.flash_trades import CHEAPEST_BYTE, DEAREST_BYTE, FlashTrades, Lower
+from mcuplan.planning.flash import CHEAPEST_BYTE, DEAREST_BYTE, FlashTrades, Lower
 from mcuplan.planning.search import RamGoal
+from mcuplan.planning.slices import overruns
 from mcuplan.plans import Layout
 from mcuplan.units import parse_size
 
 _HALVINGS = 8
+_MOST_NAMED = 3
 _WORTH_HAVING = 0.99
 """A plan that takes more flash than the default must take less than this share of the default's cycles."""
 
 
 class ShortageError(DoesNotFitError):
-    """Flash or time does not suffice. A plain DoesNotFitError is about RAM or a pool."""
+    """Flash, time or a slice does not suffice. A plain DoesNotFitError is about RAM or a pool."""
 
     def __init__(self, resource: Literal["flash", "time", "slice"], message: str) -> None:
         super().__init__(message)
@@ -58,6 +60,7 @@ class _Fitting:
             layout = self._smallest_in_flash(goal)
         else:
             layout = self._within_flash(goal, spends=options.flash_limit is not None and not goal.is_frugal)
+        self._refuse_overruns(layout)
         return layout if self._is_in_time(layout) else self._in_time(layout)
 
     def _within_flash(self, goal: RamGoal, *, spends: bool) -> Layout:
@@ -108,6 +111,17 @@ class _Fitting:
         if fastest.ram_bytes <= slow.ram_bytes:
             return fastest
         return _bisected(within_ram, suits, fastest, fastest.ram_bytes, max(1, slow.ram_bytes))
+
+    def _refuse_overruns(self, layout: Layout) -> None:
+        if not (needs := overruns(layout, self._options)):
+            return
+        named = [f"{name} needs {cycles:,}" for name, cycles in needs.items()]
+        others = [f"and {len(named) - _MOST_NAMED} more"] if len(named) > _MOST_NAMED else []
+        raise ShortageError(
+            "slice",
+            f"cannot be cut into slices of {self._options.slice_cycles:,} cycles: "
+            f"{', '.join(named[:_MOST_NAMED] + others)}. The least that would fit is --max-slice {max(needs.values())}",
+        )
 
     def _too_slow(self, cycles: int) -> ShortageError:
         hertz = self._options.hertz

@@ -1,5 +1,148 @@
-"""The former name of the search against limits."""
+"""Trades time for flash: by default only for narrow weights, and otherwise by giving each byte a price in cycles."""
 
-from mcuplan.planning.fitting import layout_within_limits as layout_within_flash
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-__all__ = ["layout_within_flash"]
+from mcuplan.ir.arguments import Constant, Read, Struct
+from mcuplan.ir.graph import Operator
+from mcuplan.ir.program import Layer
+from mcuplan.memory.bounds import live_bytes
+from mcuplan.memory.problem import Pool
+from mcuplan.options import Options
+from mcuplan.planning.search import RamGoal, Search
+from mcuplan.plans import Layout
+from mcuplan.schedule.boundary import Lowering
+from mcuplan.schedule.choice import Price, cycles
+
+CHEAPEST_BYTE, DEAREST_BYTE = 0.1, 4000.0
+"""In cycles. At the dearest, a layer's own kernel of 1 KB stays only if the shared one takes 4 million cycles more."""
+_PACKING_TRIES = 8
+_STRUCT_BYTES = 64
+
+Lower = Callable[[Options], Sequence[Lowering]]
+"""Gives the model's forms, with the candidates that these options call for."""
+Selection = Callable[[Sequence[Layer]], Sequence[Layer]]
+"""Gets a layer's candidates, the fastest first, and gives those that the search may choose from, in that order."""
+
+
+class FlashTrades:
+    """Lays one model out for different attitudes to flash."""
+
+    def __init__(self, lower: Lower, pools: Sequence[Pool], options: Options) -> None:
+        self._pools, self._options = pools, options
+
+        @functools.cache
+        def forms(*, weighs_flash: bool, may_chain: bool) -> Sequence[Lowering]:
+            flash_limit = (options.flash_limit or 0) if weighs_flash else None
+            return lower(replace(options, optimize="ram" if may_chain else "speed", flash_limit=flash_limit))
+
+        self._forms = forms
+
+    def default(self, goal: RamGoal) -> Layout:
+        """Narrow weights are packed where they need no more RAM than the plan has, and save more flash than time."""
+        forms = self._forms(weighs_flash=False, may_chain=goal.is_short)
+        plain = self._search(forms, _unpacked, cycles).best(goal)
+        if not (packable := _packable(forms)):
+            return plain
+        room = plain.ram_bytes if goal.limit is None or goal.is_frugal else goal.limit
+        has_chains = any(len(step.layers) > 1 for step in plain.schedule.steps)
+        price = _price_of_bytes(forms, _even_trade(plain))
+
+        def kept(candidates: Sequence[Layer]) -> Sequence[Layer]:
+            return candidates if candidates[0].operator in packable else _unpacked(candidates)
+
+        # Gaps between buffers can spoil a choice that fits on paper. Then the most crowded layer stays unpacked.
+        for _ in range(_PACKING_TRIES):
+            layout = self._search(forms, kept, price).cheapest_within(room, with_chains=has_chains)
+            if not (layout and (packed := _packed_by_crowding(layout))):
+                break
+            if layout.ram_bytes <= room:
+                return layout
+            packable = set(packed[:-1])
+        return plain
+
+    def can_buy_speed(self, goal: RamGoal) -> bool:
+        """Whether any plan that takes more flash than the default could be faster."""
+        usual, wider = (self._forms(weighs_flash=each, may_chain=goal.is_short) for each in (False, True))
+        before, after = (sum(cycles(layer, 1) for layer in _layers(forms)) for forms in (usual, wider))
+        return after < before or bool(_packable(usual))
+
+    def at_price(self, goal: RamGoal, cycles_per_byte: float) -> Layout:
+        """The lower a byte's price, the faster and the larger is the plan."""
+        forms = self._forms(weighs_flash=True, may_chain=goal.is_short)
+        price = _price_of_bytes(forms, cycles_per_byte)
+
+        def kept(candidates: Sequence[Layer]) -> Sequence[Layer]:
+            """Unless the user is short of RAM, the search may not give up flash for a little of it."""
+            cheapest = min(candidates, key=lambda each: price(each, 1))
+            return [each for each in candidates if goal.is_short or each.kernel_name == cheapest.kernel_name]
+
+        return self._search(forms, kept, price).best(goal)
+
+    def _search(self, forms: Sequence[Lowering], kept: Selection, price: Price) -> Search:
+        @functools.cache
+        def narrowed(layer: Layer) -> Layer:
+            chosen = kept(_candidates(layer))
+            # Tensors get their storage before candidates are chosen, so all must agree on working in place.
+            in_place = all(each.in_place for each in chosen)
+            first, *others = (replace(each, in_place=in_place) for each in chosen)
+            return replace(first, alternatives=others)
+
+        def narrowed_form(form: Lowering) -> Lowering:
+            items = [narrowed(each) if isinstance(each, Layer) and each.alternatives else each for each in form.items]
+            return replace(form, items=items)
+
+        return Search([narrowed_form(form) for form in forms], self._pools, self._options, price)
+
+
+def _layers(forms: Sequence[Lowering]) -> list[Layer]:
+    """Those of all signatures, from one form of each."""
+    firsts = {form.entries[0]: form for form in reversed(forms)}
+    return [item for form in firsts.values() for item in form.items if isinstance(item, Layer)]
+
+
+def _candidates(layer: Layer) -> list[Layer]:
+    return [replace(layer, alternatives=()), *layer.alternatives]
+
+
+def _unpacked(candidates: Sequence[Layer]) -> Sequence[Layer]:
+    return [each for each in candidates if not each.is_packed] or candidates
+
+
+def _packable(forms: Sequence[Lowering]) -> set[Operator | None]:
+    return {layer.operator for layer in _layers(forms) if any(each.is_packed for each in (layer, *layer.alternatives))}
+
+
+def _packed_by_crowding(layout: Layout) -> list[Operator | None]:
+    """The operators whose weights are packed. The last is the one during which the most bytes are live."""
+    live, layers = live_bytes(layout.problem), layout.schedule.program.layers
+    steps = sorted(zip(live, layout.schedule.steps, strict=False), key=lambda pair: pair[0])
+    return list(dict.fromkeys(layers[i].operator for _, step in steps for i in step.layers if layers[i].is_packed))
+
+
+def _even_trade(layout: Layout) -> float:
+    """The price of a byte at which 1% of this layout's constants is worth 1% of its cycles."""
+    layers = layout.schedule.program.layers
+    return sum(cycles(layer, 1) for layer in layers) / max(1, sum(map(_data_bytes, layers)))
+
+
+def _price_of_bytes(forms: Sequence[Lowering], cycles_per_byte: float) -> Price:
+    """A function that several layers could share costs each of them only its part."""
+    sharers = Counter(kernel for layer in _layers(forms) for kernel in {each.kernel for each in _candidates(layer)})
+
+    def price(candidate: Layer, calls: int) -> float:
+        code_bytes = candidate.cost.code_bytes / max(1, sharers[candidate.kernel])
+        return cycles(candidate, calls) + cycles_per_byte * (code_bytes + _data_bytes(candidate))
+
+    return price
+
+
+def _data_bytes(layer: Layer) -> int:
+    def own_bytes(argument: object) -> int:
+        if isinstance(argument, Read):
+            return argument.tensor.bytes * argument.tensor.is_constant
+        return argument.bytes if isinstance(argument, Constant) else _STRUCT_BYTES * isinstance(argument, Struct)
+
+    return sum(map(own_bytes, layer.values))

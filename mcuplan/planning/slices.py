@@ -1,26 +1,22 @@
-"""What users are told of a run that yields: work that overruns a slice, and the work around streamed rows."""
+"""What decides whether a run that yields is quick enough: its longest pieces, and the work around streamed rows."""
 
-import itertools
 import math
-import warnings
 from typing import NamedTuple
 
-from mcuplan.errors import ModelWarning
-from mcuplan.plans import Plan
-from mcuplan.schedule.slices import pieces_of
+from mcuplan.chips.chip import SLICE_FILL
+from mcuplan.options import Options
+from mcuplan.plans import Layout, Plan
+from mcuplan.schedule.slices import piece_cycles, slice_budget, slicings
 
 
-def warn_of_long_calls(plan: Plan) -> None:
-    limit = plan.options.slice_cycles or math.inf
-    longest: dict[str, float] = {}
-    for piece in itertools.chain.from_iterable(pieces_of(plan.schedule, plan.options)):
-        if piece.cycles > limit:
-            name = str(plan.layers[piece.layer].operator or f"the transfer in layer {piece.layer}")
-            longest[name] = max(piece.cycles, longest.get(name, 0))
-    if longest:
-        lines = [f"{name} runs for about {cycles:,.0f} cycles at a stretch" for name, cycles in longest.items()]
-        heading = f"some work cannot be cut into slices of {limit:,} cycles:"
-        warnings.warn("\n  ".join([heading, *lines]), ModelWarning, stacklevel=2)
+def overruns(layout: Layout, options: Options) -> dict[str, int]:
+    """The operators that cannot be cut finely enough, each with the slice that it needs. The longest comes first."""
+    found: dict[str, int] = {}
+    for layer, slicing in zip(layout.schedule.program.layers, slicings(layout.schedule, options), strict=True):
+        if slicing.cycles > slice_budget(options) - slicing.once:
+            name = str(layer.operator or "a copy")
+            found[name] = max(found.get(name, 0), math.ceil((slicing.once + slicing.cycles) / SLICE_FILL) + 1)
+    return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
 
 class RowWork(NamedTuple):
@@ -33,12 +29,20 @@ class RowWork(NamedTuple):
 
 
 def work_around_rows(plan: Plan) -> RowWork | None:
-    if not plan.streamed:
-        return None
-    stretches = [0.0]
-    for piece in itertools.chain.from_iterable(pieces_of(plan.schedule, plan.options)):
-        if piece.layer == 0:  # That is the layer which reads the input.
+    """Where several signatures stream, each figure is the largest among them."""
+    works = [_work_around_rows(plan, entry.layers, entry.stream.tensor.rows) for entry in plan.entries if entry.stream]
+    return RowWork(*map(max, zip(*works, strict=True))) if works else None
+
+
+def _work_around_rows(plan: Plan, layers: range, rows: int) -> RowWork:
+    cuts, stretches, begun = slicings(plan.schedule, plan.options), [0.0], set[int]()
+    for call in (call for step in plan.steps for call in step.calls if call.layer in layers):
+        layer = plan.layers[call.layer]
+        if plan.schedule.program.lowering.streamed_by(layer):
             stretches.append(0)
-        stretches[-1] += piece.cycles
+        bands = max(1, math.ceil(call.rows / cuts[call.layer].rows))
+        stretches[-1] += bands * piece_cycles(layer, 0, layer.batch) + call.rows * layer.cost.per_row
+        stretches[-1] += 0 if call.layer in begun else layer.cost.once
+        begun.add(call.layer)
     *between, after = stretches
-    return RowWork(round(max(between)), round(sum(between) / (plan.streamed.rows - 1)), round(after))
+    return RowWork(round(max(between)), round(sum(between) / (rows - 1)), round(after))
