@@ -1,7 +1,7 @@
 """Gives a problem shorter rows, for time slices that one row of an image would overrun. It works with any kernel.
 
-Where a row's pixels are independent of each other, the tensors are just viewed as having more rows. Under a window,
-each segment of a row gets its inputs copied to scratch, and a kernel computes it as a small image of its own.
+Where a row's pixels are independent of each other, the tensors are just viewed as having more rows. Segments under
+a window are the work of patches.py.
 """
 
 import math
@@ -10,23 +10,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Scratch, Window, Write
+from mcuplan.ir.arguments import Argument, Read, RingRows, Write
 from mcuplan.ir.candidate import Candidate, Problem
-from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Tensor
-from mcuplan.ir.problems import Contraction, Dequantization, ElementwiseMap, Geometry, Pooling, Reduction, VectorMap
+from mcuplan.ir.problems import Contraction, Dequantization, ElementwiseMap, Pooling, Reduction, VectorMap
 from mcuplan.ir.problems.elementwise import Loops
 from mcuplan.ir.problems.geometry import Axis
-from mcuplan.kernels.common import shape_name
-from mcuplan.kernels.inner import Surroundings, Value, candidates_for, inner_call
 from mcuplan.kernels.offers import offered
+from mcuplan.kernels.patches import in_patches
 
 
 class Segmenter(NamedTuple):
     width: int
     """The pixels, vectors or elements in a row."""
     offer: Callable[[int], Candidate | None]
-    """Gives the layer whose rows have only so many of those. The number must divide the width."""
+    """Gives the layer with only so many of those in a row, if it can. The number must divide the width."""
 
 
 def segmenter(problem: Problem, chip: Chip) -> Segmenter | None:
@@ -41,12 +39,11 @@ def segmenter(problem: Problem, chip: Chip) -> Segmenter | None:
         case Pooling() if problem.is_global:
             return _of_global_pool(problem, chip)
         case Pooling() if problem.is_maximum or not problem.geometry.is_padded:
-            return _of_window(problem, problem.low, chip)
+            return _of_window(problem, chip)
         case Contraction() if problem.geometry.is_pointwise and problem.matrices is None:
             return _of_pointwise(problem, chip)
         case Contraction() if problem.is_constant and not problem.is_transposed:
-            padding = 0 if problem.input.type == "float32" else problem.input.zero_point
-            return None if isinstance(problem.stage, Dequantization) else _of_window(problem, padding, chip)
+            return None if isinstance(problem.stage, Dequantization) else _of_window(problem, chip)
     return None
 
 
@@ -125,75 +122,17 @@ def _of_global_pool(problem: Pooling, chip: Chip) -> Segmenter:
     return Segmenter(geometry.x.input, offer)
 
 
-def _of_window(problem: Contraction | Pooling, padding: float, chip: Chip) -> Segmenter:
-    """`padding` is a value that changes no result, where it stands for a pixel outside the image."""
+def _of_window(problem: Contraction | Pooling, chip: Chip) -> Segmenter:
+    """Where channels are independent, a segment can also be some channels of one pixel."""
     geometry = problem.geometry
+    is_channelwise = isinstance(problem, Pooling) or (
+        problem.is_depthwise and problem.groups == geometry.output_channels
+    )
+    parts = geometry.output_channels if is_channelwise else 1
 
     def offer(length: int) -> Candidate | None:
-        small = _geometry_of_segment(geometry, length)
-        pitch = problem.output.count // geometry.pixels
-        patch = replace(problem.input, shape=(1, small.y.input, small.x.input, small.input_channels), data=None)
-        part = replace(
-            problem, input=patch, output=replace(problem.output, shape=(1, 1, length, pitch)), geometry=small
-        )
-        part = replace(part, first_channel=0) if isinstance(part, Contraction) else part
-        layers = [_around(each, problem, part, padding, chip) for each in candidates_for(part, chip) if each.rows == 1]
-        return replace(layers[0], alternatives=layers[1:]) if layers else None
+        if length % parts == 0:
+            return in_patches(problem, chip, pixels=length // parts, blocks=1)
+        return in_patches(problem, chip, pixels=1, blocks=parts // length) if parts % length == 0 else None
 
-    return Segmenter(geometry.x.output, offer)
-
-
-def _geometry_of_segment(geometry: Geometry, length: int) -> Geometry:
-    y, x = geometry.y, geometry.x
-    across = replace(x, input=(length - 1) * x.stride + x.extent, output=length, padding=0)
-    return replace(geometry, batch=1, y=Axis(y.taps, 1, y.taps), x=across)
-
-
-def _around(
-    inner: Candidate, problem: Contraction | Pooling, part: Contraction | Pooling, padding: float, chip: Chip
-) -> Candidate:
-    """The layer that gathers each segment's patch of the input, and then calls `inner`, which computes `part`."""
-    geometry, patch, length = problem.geometry, part.input, part.geometry.x.output
-    segments, window = geometry.x.output // length, geometry.window()
-    tensors = {patch: Value("patch"), part.output: Value("output")}
-    call, handed_on = inner_call([inner], "inner", Surroundings(tensors, ring_rows=geometry.y.taps))
-    code = Code(
-        "segments.in_segments",
-        name=f"segments_of_{shape_name(geometry)}",
-        types=(patch.type, part.output.type),
-        geometry=geometry,
-        length=length,
-        output_step=part.output.count,
-        padding=padding,
-        has_scratch=bool(inner.scratches),
-        segment=call,
-    )
-    arguments: dict[str, Argument] = {
-        "ring": Read(problem.input, Window(window.rows, window.first.repeat(segments), window.stop.repeat(segments))),
-        "output": problem.write,
-        "first_row": FirstRow(),
-        "rows": RowCount(),
-        "ring_rows": RingRows(problem.input),
-        "patch": Scratch(patch.bytes),
-        **({"scratch": inner.scratches[0]} if inner.scratches else {}),
-    }
-    # A word is copied at a time. The same is allowed for the padding, which is set an element at a time.
-    words = max(patch.bytes / 4, patch.count * geometry.is_padded / part.geometry.x.input)
-    gathering = chip.prices.of(load=words, store=words, loop=words, division=geometry.y.taps, step=40 * geometry.y.taps)
-    return replace(
-        inner,
-        kernel=code,
-        arguments=arguments | handed_on,
-        rows=geometry.y.output * segments,
-        grain=1,
-        batch=geometry.batch,
-        in_place=False,
-        multiplies=problem.multiplies if isinstance(problem, Contraction) else 0,
-        cost=Cost(
-            per_call=geometry.batch * 30,
-            per_row=geometry.batch * (gathering + inner.cost.cycles(1)),
-            code_bytes=250 + inner.cost.code_bytes,
-        ),
-        kernel_name=f"segments on {inner.kernel_name}",
-        alternatives=(),
-    )
+    return Segmenter(geometry.x.output * parts, offer)

@@ -1,28 +1,23 @@
 """Runs that yield: --max-slice, and rows that are pushed."""
 
-import warnings
-
 import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.errors import ModelWarning
 from mcuplan.planning.slices import work_around_rows
-from mcuplan.schedule import slices
-from mcuplan.verification.toolchain import toolchain_for
-from mcuplan.verification.tools import run
+from mcuplan.schedule.slices import slicings
+from mcuplan.toolchain import toolchain_for
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.interface.test_generated_c import MEMORY, doubling
+from tests.interface.test_slice_limit import shortest_slice
 from tests.kernels.layers import Layers
 from tests.schedule.test_control_flow import branch, counting_loop
 from tests.support import assert_matches_reference
 
-pytestmark = pytest.mark.filterwarnings("ignore:some work cannot be cut")
 
-
-def pieces_of(plan):
-    return slices.pieces_of(plan.schedule, plan.options)
+def cuts_of(plan):
+    return slicings(plan.schedule, plan.options)
 
 
 def small_vision_model():
@@ -39,8 +34,8 @@ def run_on_cortex_m4(folder, source, samples=b""):
     (folder / "input.bin").write_bytes(samples)
     (folder / "output.bin").write_bytes(b"")
     toolchain = toolchain_for("cortex-m4")
-    toolchain.compile([folder / "net.c"], folder / "net.o")
-    run(toolchain.link([*toolchain.platform, folder / "main.c", folder / "net.o"], folder / "main.elf"), folder, 60)
+    toolchain.compiler.compile([folder / "net.c"], folder / "net.o")
+    toolchain.execute([folder / "main.c", folder / "net.o"], folder / "main.elf", 60)
     return (folder / "output.bin").read_bytes()
 
 
@@ -60,19 +55,19 @@ def reference_output(path, sample):
 )
 def test_a_sliced_run_matches_the_reference_at_every_operator(options):
     plan = assert_matches_reference(small_vision_model(), target="cortex-m4", max_slice=9000, checked=True, **options)
-    assert sum(map(len, pieces_of(plan))) > 5 * len(plan.layers)
+    assert sum(cut.pieces for cut in cuts_of(plan)) > 5 * len(plan.layers)
 
 
 def test_the_images_of_a_batch_are_cut_too():
     net = Layers(1)
     net.output(net.depthwise((5, 2, 2, 4)), net.convolution((3, 9, 9, 4), 4, (3, 3)))
     whole = assert_matches_reference(net, max_slice=10**9)
-    plan = assert_matches_reference(net, max_slice=int(pieces_of(whole)[0][0].cycles * 0.7), checked=True)
-    few_images, few_rows = pieces_of(plan)[0][0], pieces_of(plan)[-1][0]
-    assert 1 < len(few_images.images) < 5 and len(few_rows.images) == 1 and len(few_rows.rows) < 9
+    plan = assert_matches_reference(net, max_slice=int(cuts_of(whole)[0].cycles * 0.7), checked=True)
+    few_images, few_rows = cuts_of(plan)[0], cuts_of(plan)[-1]
+    assert 1 < few_images.images < 5 and few_rows.images == 1 and few_rows.rows < 9
 
 
-@pytest.mark.parametrize(("manager", "max_slice"), [("static", 1), ("simple", 2000)])
+@pytest.mark.parametrize(("manager", "max_slice"), [("static", None), ("simple", 2000)])
 def test_loops_and_branches_resume(manager, max_slice):
     net = Builder()
 
@@ -84,16 +79,12 @@ def test_loops_and_branches_resume(manager, max_slice):
         return [branch(net, body, flipped, halved, lambda graph, y: graph.add("ADD", [y, y], graph.like(y)))]
 
     net.output(*counting_loop(net, net, 5, [net.input((4, 2))], step))
+    max_slice = max_slice or shortest_slice(net)
     assert_matches_reference(net, against="litert", memory_manager=manager, max_slice=max_slice, checked=True)
 
 
-def test_work_that_cannot_be_cut_is_named_with_its_length(tmp_path):
-    with pytest.warns(ModelWarning, match=r"slices of 100 cycles:\n  CONV_2D \(operator 0\) runs for about [\d,]+ cy"):
-        mcuplan.plan(small_vision_model().save(tmp_path), target="cortex-m4", max_slice=100)
-
-
 def test_instances_take_turns_and_a_run_can_be_abandoned_without_a_leak(tmp_path):
-    doubling(tmp_path, memory_manager="simple", max_slice=1)
+    doubling(tmp_path, memory_manager="simple", max_slice=shortest_slice(doubling(tmp_path).model))
     run_c(tmp_path, """
     #include "net.h"
     static int held;
@@ -203,23 +194,3 @@ def test_rows_from_a_timer_interrupt_keep_the_pace_that_the_report_allows(tmp_pa
         return 0;
     }""", frame.tobytes())  # fmt: skip
     assert written == reference_output(path, frame)
-
-
-def test_no_slice_has_more_instructions_than_the_limit(tmp_path):
-    limit, path = 20_000, small_vision_model().save(tmp_path)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", ModelWarning)
-        mcuplan.compile(path, tmp_path, target="cortex-m4", max_slice=limit)
-    written = run_on_cortex_m4(tmp_path, """
-    int main(void) {
-        net_memory memory = {.arena = arena};
-        net_status status = net_start(&memory);
-        do {
-            const uint64_t before = platform_instructions();
-            status = net_step(&memory);
-            platform_write(&(uint64_t){platform_instructions() - before}, 8);
-        } while (status == NET_RUNNING);
-        return status;
-    }""")  # fmt: skip
-    lengths = np.frombuffer(written, np.uint64)
-    assert len(lengths) > 10 and limit / 4 < lengths.mean() and lengths.max() <= limit

@@ -1,5 +1,6 @@
 """Random graphs, with random options on a random target, must match the reference: bit for bit, but for floats."""
 
+import re
 import warnings
 from random import Random
 
@@ -29,6 +30,16 @@ def edge_options(random, model):
     return options | ({"input_type": "uint8"} if random.random() < 0.1 else {})
 
 
+def _compare_in_possible_slices(model, options):
+    """A slice that is too short gives way to the one that the refusal names."""
+    try:
+        assert_matches_reference(model, **options)
+    except mcuplan.DoesNotFitError as error:
+        if not (least := re.search(r"--max-slice (\d+)", str(error))):
+            raise
+        assert_matches_reference(model, **options | {"max_slice": int(least[1])})
+
+
 def compare(number):
     random = Random(number)
     net, needs = random.choice([convolutional] * len(SPECIAL) + SPECIAL)(random)
@@ -43,11 +54,11 @@ def compare(number):
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
         options |= needs if "inputs" in needs else {"samples": 3} | edge_options(random, model) | needs
         try:
-            assert_matches_reference(model, **options)
+            _compare_in_possible_slices(model, options)
         except mcuplan.UnsupportedModelError as error:
             if "cannot be streamed" not in str(error):
                 raise
-            assert_matches_reference(model, **options | {"stream_input": False})
+            _compare_in_possible_slices(model, options | {"stream_input": False})
     return "matched"
 
 

@@ -1,0 +1,106 @@
+"""--max-slice is a limit: work is cut until it fits, or the model is refused. `verify` measures every slice."""
+
+import re
+
+import numpy as np
+import pytest
+
+import mcuplan
+from mcuplan.estimates import estimate_flash
+from tests.kernels.layers import Layers
+from tests.ops.detection_models import OPTIONS, Detections
+from tests.support import assert_matches_reference, load
+
+
+def shortest_slice(model, **options):
+    with pytest.raises(mcuplan.DoesNotFitError) as refusal:
+        mcuplan.plan(load(model), max_slice=1, **options)
+    return int(re.search(r"The least that would fit is --max-slice (\d+)", str(refusal.value))[1])
+
+
+def wide_layers():
+    """Each has rows that take several times 4,000 cycles."""
+    net = Layers(5)
+    image = net.convolution((1, 3, 60, 3), 8, (3, 3))
+    net.binary("ADD", image, net.convolution(net.depthwise(image), 8))
+    net.convolution((2, 4, 37, 5), 12, (2, 3), dilation=(2, 2))
+    net.convolution((1, 2, 9, 40), 22, (3, 3), (2, 2))
+    net.depthwise((1, 4, 50, 4), (3, 5), (2, 1), multiplier=2)
+    net.depthwise((1, 3, 3, 256))
+    net.pool("MAX_POOL_2D", (1, 5, 7, 96), (5, 5), (1, 2))
+    net.pool("AVERAGE_POOL_2D", (1, 4, 200, 8), (2, 2), (2, 2))
+    net.pool("AVERAGE_POOL_2D", (1, 2, 300, 16), (2, 300), (2, 300), "VALID")
+    floats = net.input((1, 2, 120, 6))
+    net.add("MUL", [floats, net.constant(np.arange(6.0), "float32")], net.like(floats))
+    net.add("SOFTMAX", [floats], net.like(floats), beta=1.0)
+    net.add("SUM", [floats, [1, 2]], net.tensor((1, 6)))
+    net.add("REDUCE_MAX", [floats, [3]], net.tensor((1, 2, 120)))
+    return net
+
+
+@pytest.mark.parametrize(
+    ("target", "limit", "options"),
+    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("portable", 4000, {"checked": True})],
+)
+def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, options):
+    plan = assert_matches_reference(wide_layers(), target=target, max_slice=limit, samples=2, cycles=True, **options)
+    assert any(layer.kernel_name.startswith("patches") for layer in plan.layers)
+
+
+def test_flash_does_not_grow_with_the_number_of_slices():
+    sizes = []
+    for side in 32, 256:
+        net = Layers(1)
+        image = net.convolution((1, side, side, 3), 8, (3, 3))
+        net.binary("ADD", image, net.convolution(net.depthwise(image), 8))
+        plan = mcuplan.plan(load(net), target="cortex-m4", max_slice=2000)
+        sizes.append(estimate_flash(plan, plan.options).total)
+    assert sizes[1] < 1.2 * sizes[0]
+
+
+def worst_detections():
+    """Scores rise, so each passes all before it in the queue. Nine boxes stand apart, and all others lie on the last."""
+    net, count = Detections(), 200
+    places = np.minimum(np.arange(count)[::-1], 8).astype(np.float32)
+    rising = np.linspace(0.5, 1, count, dtype=np.float32)
+    anchors = net.constant(np.stack([places, places, 0 * places + 0.9, 0 * places + 0.9], axis=1))
+    offsets = net.given(np.full((1, 1, count, 4), 0.01, np.float32))
+    scores = net.given((rising[:, None] * [0.8, 0.9, 1]).astype(np.float32)[None, None])
+    for is_regular in False, True:
+        options = OPTIONS | {"num_classes": 3, "max_detections": 10, "use_regular_nms": is_regular}
+        net.add(
+            "TFLite_Detection_PostProcess", [offsets, scores, anchors], [net.tensor(()) for _ in range(4)], **options
+        )
+    corners = net.given(np.stack([places, places, places + 9, places + 9], axis=1)[None])
+    inputs = [corners, ranked := net.given(rising[None]), 10, 0.9, 0.0]
+    net.add("NON_MAX_SUPPRESSION_V4", inputs, [net.tensor((), "int32"), net.tensor((), "int32")])
+    net.add(
+        "NON_MAX_SUPPRESSION_V5", [*inputs, 0.5], [net.tensor((), "int32"), net.tensor(()), net.tensor((), "int32")]
+    )
+    net.add("TOPK_V2", [ranked, 50], [net.tensor(()), net.tensor((), "int32")])
+    return net
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4"])
+def test_operators_that_rank_keep_the_shortest_slice_on_their_worst_input(target):
+    net = worst_detections()
+    net.check(against="litert", target=target, max_slice=shortest_slice(net, target=target), cycles=True)
+
+
+def test_operators_that_rank_resume_anywhere():
+    net = Detections(runs=6)
+    net.post_process("uint8", max_classes_per_detection=2, ties=False)
+    net.post_process("int8", use_regular_nms=True)
+    net.suppression(sigma=0.5)
+    net.suppression()
+    net.top_k((2, 3, 170), "int8", 5)
+    net.check(against="litert", max_slice=shortest_slice(net))
+
+
+def test_a_slice_that_cannot_be_met_is_refused_with_the_least_that_can():
+    net = Layers(2)
+    net.fully_connected((1, 9000), 3)
+    with pytest.raises(mcuplan.DoesNotFitError, match=r"slices of 2,000 cycles: FULLY_CONNECTED \(operator 0\) needs"):
+        mcuplan.plan(load(net), target="cortex-m4", max_slice="20us", clock="100M")
+    least = shortest_slice(net, target="cortex-m4")
+    assert_matches_reference(net, target="cortex-m4", max_slice=least, samples=1, cycles=True)
