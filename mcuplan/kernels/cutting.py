@@ -38,9 +38,8 @@ def _cut(problem: Problem, whole: Candidate, chip: Chip, longest_call: float) ->
             problem.of_channels(range(first, min(first + width, channels))) for first in range(0, channels, width)
         ]
         layers = [_shortened(each, layer, chip, longest_call) for each in problems if (layer := offered(each, chip))]
-        if len(layers) < len(problems) or max(map(_row_cycles, layers)) >= row:
-            break
-        parts = layers
+        if len(layers) == len(problems) and max(map(_row_cycles, layers)) < row:
+            parts = layers
     return parts
 
 

@@ -49,13 +49,19 @@ def segmenter(problem: Problem, chip: Chip) -> Segmenter | None:
 
 def _of_map(problem: ElementwiseMap, chip: Chip) -> Segmenter:
     """The outermost loop is cut finer. Operands that are broadcast along it are read whole in any case."""
-    extents, (outer, *inner) = Loops.of(problem.shapes, problem.output.shape)
+    formula = problem.formula
+    tensors = list(dict.fromkeys([problem.output, *(tensor for form in formula.arithmetic for tensor in form.inputs)]))
+    extents, (outer, *inner) = Loops.of([*(each.shape for each in tensors), *problem.shapes], problem.output.shape)
 
     def offer(length: int) -> Candidate | None:
-        shape = (outer // length, length, *inner)
-        shapes = [tuple(n if moves == "n" else 1 for n, moves in zip(shape, e[0] + e, strict=True)) for e in extents]
-        output = replace(problem.output, shape=shape)
-        return _on_originals(offered(replace(problem, shapes=shapes, output=output), chip), {output: problem.output})
+        sizes = (outer // length, length, *inner)
+        shapes = [tuple(n if moves == "n" else 1 for n, moves in zip(sizes, e[0] + e, strict=True)) for e in extents]
+        views = {tensor: replace(tensor, shape=shape) for tensor, shape in zip(tensors, shapes, strict=False)}
+        forms = [replace(form, inputs=tuple(views[each] for each in form.inputs)) for form in formula.arithmetic]
+        finer = replace(
+            problem, formula=replace(formula, arithmetic=forms), shapes=shapes[len(tensors) :], output=views[tensors[0]]
+        )
+        return _on_originals(offered(finer, chip), {view: tensor for tensor, view in views.items()})
 
     return Segmenter(outer // problem.output.rows, offer)
 

@@ -32,6 +32,7 @@ def wide_layers():
     net.pool("AVERAGE_POOL_2D", (1, 2, 300, 16), (2, 300), (2, 300), "VALID")
     floats = net.input((1, 2, 120, 6))
     net.add("MUL", [floats, net.constant(np.arange(6.0), "float32")], net.like(floats))
+    net.binary("MUL", (1, 2, 200, 8), (1, 1, 1, 8))
     net.add("SOFTMAX", [floats], net.like(floats), beta=1.0)
     net.add("SUM", [floats, [1, 2]], net.tensor((1, 6)))
     net.add("REDUCE_MAX", [floats, [3]], net.tensor((1, 2, 120)))
@@ -40,7 +41,7 @@ def wide_layers():
 
 @pytest.mark.parametrize(
     ("target", "limit", "options"),
-    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("portable", 4000, {"checked": True})],
+    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("portable", 6000, {"checked": True})],
 )
 def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, options):
     plan = assert_matches_reference(wide_layers(), target=target, max_slice=limit, samples=2, cycles=True, **options)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.planning import fitting
 from mcuplan.planning.slices import work_around_rows
 from mcuplan.schedule.slices import slicings
 from mcuplan.toolchain import toolchain_for
@@ -83,8 +84,9 @@ def test_loops_and_branches_resume(manager, max_slice):
     assert_matches_reference(net, against="litert", memory_manager=manager, max_slice=max_slice, checked=True)
 
 
-def test_instances_take_turns_and_a_run_can_be_abandoned_without_a_leak(tmp_path):
-    doubling(tmp_path, memory_manager="simple", max_slice=shortest_slice(doubling(tmp_path).model))
+def test_instances_take_turns_and_a_run_can_be_abandoned_without_a_leak(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "overruns", lambda *_: {})  # So that every piece gets a slice of its own.
+    doubling(tmp_path, memory_manager="simple", max_slice=1)
     run_c(tmp_path, """
     #include "net.h"
     static int held;
