@@ -30,6 +30,7 @@ GROUP = 8
 """The unpacking loop makes this many words at a time, from as many words as a weight has bits."""
 LEAST_SAVING = 128
 """In bytes. Less would not repay the code around the kernel."""
+_MOST_CLUSTERS = 16
 _MOST_WHOLE, _MOST_RECORDS, _MOST_NARROW = 0xFF, 0xFF, 0xFFF8
 _EACH_BYTE = 0x01010101
 
@@ -61,25 +62,26 @@ class Encoding(NamedTuple):
 
 def packed_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iterator[Candidate]:
     """`offers` gives the kernels' own candidates for a block of channels."""
-    for codebook in _codebooks(problem.weights, with_table=chip.saves_flash):
+    for codebook in _codebooks(problem.weights, saves_flash=chip.saves_flash):
         for blocks in blocked_candidates(problem, chip, offers):
             if layer := _packed(blocks, problem.geometry.output_channels // len(blocks), codebook, chip):
                 yield layer
 
 
-def _codebooks(weights: Array, *, with_table: bool) -> Iterator[Codebook]:
-    """A table is slower to unpack, so there is one only if it saves a further bit."""
+def _codebooks(weights: Array, *, saves_flash: bool) -> Iterator[Codebook]:
+    """A table is slower to unpack. It must save a further bit, and by default the weights must have been clustered."""
     if weights.dtype != np.int8 or weights.size <= LEAST_SAVING:
         return
     bits = max(2, 1 + max(int(weights.max()), ~int(weights.min())).bit_length())
-    if bits < 8 and weights.size * (8 - bits) >= 8 * LEAST_SAVING:
+    if weights.size * (8 - bits) >= 8 * LEAST_SAVING:
         yield Codebook(bits)
-    if with_table:
+    most = 128 if saves_flash else _MOST_CLUSTERS
+    if len(set(weights.ravel()[: 4 * most].tolist())) <= most:  # Ordinary weights fail this quickly.
         used = np.flatnonzero(np.bincount(weights.ravel().astype(np.int16) + 128)).tolist()
         index_bits = max(2, (len(used) - 1).bit_length())
-        if index_bits < bits and weights.size * (bits - index_bits) >= 8 * (LEAST_SAVING + len(used)):
+        if len(used) <= most and weights.size * (bits - index_bits) >= 8 * (LEAST_SAVING + len(used)):
             # Kernels pad their weights with zeros, so a spare index is worth spending on that value.
-            yield Codebook(index_bits, tuple([*used, 128][: 1 << index_bits]))
+            yield Codebook(index_bits, tuple(dict.fromkeys([*used, 128]))[: 1 << index_bits])
 
 
 def _spellings(lowest: int) -> list[Spelling]:

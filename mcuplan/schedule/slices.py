@@ -8,13 +8,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES, Chip
+from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES
 from mcuplan.integers import ceil_div
 from mcuplan.ir.program import Layer
-from mcuplan.measured import on_chip
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
-from mcuplan.schedule.steps import Call, Schedule
+from mcuplan.schedule.steps import Schedule
 
 
 class Slicing(NamedTuple):
@@ -33,15 +32,6 @@ class Slicing(NamedTuple):
     pieces: int
 
 
-class Piece(NamedTuple):
-    """One call of a kernel for each of its images."""
-
-    layer: int
-    rows: range
-    images: range
-    cycles: float
-
-
 def slice_budget(options: Options) -> float:
     """The estimated cycles that one `net_step` may spend."""
     return SLICE_FILL * (options.slice_cycles or math.inf)
@@ -49,11 +39,10 @@ def slice_budget(options: Options) -> float:
 
 def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     """One for each layer. Without `--max-slice`, every call is one piece."""
-    chip, budget = Chip.of(options), slice_budget(options)
-    lengths: list[list[int]] = [[] for _ in schedule.program.layers]
+    budget, layers = slice_budget(options), schedule.program.layers
+    lengths: list[list[int]] = [[] for _ in layers]
     for call in (call for step in schedule.steps for call in step.calls):
         lengths[call.layer].append(call.rows)
-    layers = (on_chip(layer, chip) for layer in schedule.program.layers)
     return [_slicing(layer, own or [0], budget) for layer, own in zip(layers, lengths, strict=True)]
 
 
@@ -78,20 +67,3 @@ def _most(whole: int, grain: int, fits: Callable[[int], bool]) -> int:
     """The largest count that fits, and at least 1. Short of the whole, it is a multiple of the grain if one fits."""
     most = bisect.bisect_left(range(1, whole + 1), True, key=lambda count: not fits(count))
     return max(1, most if most == whole else most // grain * grain or most)
-
-
-def pieces_of(schedule: Schedule, options: Options) -> list[list[Piece]]:
-    """For each step, in the order in which they run. Every layer has at least one."""
-    cuts, layers = slicings(schedule, options), schedule.program.layers
-    return [
-        [
-            Piece(
-                index, range(first, first + rows)[row : row + cut.rows], images[image : image + cut.images], cut.cycles
-            )
-            for index, first, rows in step.calls or [Call(step.layers.start, 0, 0)]
-            for cut, images in [(cuts[index], range(layers[index].batch))]
-            for image in range(0, max(1, len(images)), cut.images)
-            for row in range(0, max(1, rows), cut.rows)
-        ]
-        for step in schedule.steps
-    ]

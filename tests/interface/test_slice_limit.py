@@ -41,7 +41,7 @@ def wide_layers():
 
 @pytest.mark.parametrize(
     ("target", "limit", "options"),
-    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("portable", 6000, {"checked": True})],
+    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("cortex-m55", 4000, {})],
 )
 def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, options):
     plan = assert_matches_reference(wide_layers(), target=target, max_slice=limit, samples=2, cycles=True, **options)
@@ -50,7 +50,7 @@ def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, option
 
 def test_flash_does_not_grow_with_the_number_of_slices():
     sizes = []
-    for side in 32, 256:
+    for side in 128, 512:
         net = Layers(1)
         image = net.convolution((1, side, side, 3), 8, (3, 3))
         net.binary("ADD", image, net.convolution(net.depthwise(image), 8))
