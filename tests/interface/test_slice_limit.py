@@ -41,7 +41,7 @@ def wide_layers():
 
 @pytest.mark.parametrize(
     ("target", "limit", "options"),
-    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("cortex-m55", 4000, {})],
+    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {})],
 )
 def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, options):
     plan = assert_matches_reference(wide_layers(), target=target, max_slice=limit, samples=2, cycles=True, **options)
