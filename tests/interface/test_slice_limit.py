@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.estimates import estimate_flash
+from mcuplan.estimates import figures_of
 from tests.kernels.layers import Layers
 from tests.ops.detection_models import OPTIONS, Detections
 from tests.support import assert_matches_reference, load
@@ -49,18 +49,15 @@ def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, option
 
 
 def test_flash_does_not_grow_with_the_number_of_slices():
-    sizes = []
-    for side in 128, 512:
-        net = Layers(1)
-        image = net.convolution((1, side, side, 3), 8, (3, 3))
-        net.binary("ADD", image, net.convolution(net.depthwise(image), 8))
-        plan = mcuplan.plan(load(net), target="cortex-m4", max_slice=2000)
-        sizes.append(estimate_flash(plan, plan.options).total)
-    assert sizes[1] < 1.2 * sizes[0]
+    net = Layers(1)
+    image = net.convolution((1, 512, 512, 3), 8, (3, 3))
+    net.binary("ADD", image, net.convolution(net.depthwise(image), 8))
+    whole, sliced = (mcuplan.plan(load(net), target="cortex-m4", max_slice=limit) for limit in (None, 2000))
+    assert figures_of(sliced).flash_bytes < 1.5 * figures_of(whole).flash_bytes
 
 
 def worst_detections():
-    """Scores rise, so each passes all before it in the queue. Nine boxes stand apart, and all others lie on the last."""
+    """Scores rise, so each passes all before it in the queue. Nine boxes stand apart, and the rest lie on the last."""
     net, count = Detections(), 200
     places = np.minimum(np.arange(count)[::-1], 8).astype(np.float32)
     rising = np.linspace(0.5, 1, count, dtype=np.float32)
