@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from mcuplan.integers import round_up
-from mcuplan.ir import program
 from mcuplan.ir.graph import Array, Graph, Model, Signature, Tensor
-from mcuplan.ir.program import Delimiter, Layer
+from mcuplan.ir.program import Delimiter, EntryPoint, Layer
 from mcuplan.memory.problem import Buffer, Pool, Problem, Solution
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule, Step
@@ -98,13 +97,6 @@ class Layout:
         return in_regions + self.static_bytes
 
 
-class EntryPoint(NamedTuple):
-    signature: Signature
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
-    layers: range
-
-
 @dataclass(frozen=True, eq=False)
 class Plan(Layout):
     """Its public attributes are `name`, `ram_bytes`, `arena_bytes`, `state_bytes` and `constant_bytes`."""
@@ -147,22 +139,24 @@ class Plan(Layout):
         return self.signatures[0]
 
     @cached_property
-    def entries(self) -> Sequence[program.EntryPoint]:
+    def entries(self) -> Sequence[EntryPoint]:
         starts = [index for index, layer in enumerate(self.layers) if isinstance(layer, Delimiter) and layer.is_start]
         edges = itertools.pairwise([0, *starts[1:], len(self.layers)])
         entries = self.schedule.program.lowering.entries
         return [replace(entry, layers=range(*edge)) for entry, edge in zip(entries, edges, strict=True)]
 
     @property
-    def entry_points(self) -> Sequence[EntryPoint]:
-        return [
-            EntryPoint(e.signature, [p.tensor for p in e.inputs], [p.tensor for p in e.outputs], e.layers)
-            for e in self.entries
-        ]
-
-    @property
     def inputs(self) -> Sequence[Tensor]:
         return tuple(port.tensor for entry in self.entries for port in entry.inputs)
+
+    @property
+    def whole_inputs(self) -> Sequence[Tensor]:
+        """The inputs as `graph` has them. They differ only under `--hop`."""
+        return tuple(port.window or port.tensor for entry in self.entries for port in entry.inputs)
+
+    @property
+    def waiting_runs(self) -> int:
+        return max(entry.waiting_runs for entry in self.entries)
 
     @property
     def outputs(self) -> Sequence[Tensor]:

@@ -34,6 +34,8 @@ class Port:
     """Whether it is an input that must be intact after a run."""
     fed_from: int | None = None
     """The position of the output that this input receives after each run."""
+    window: Tensor | None = None
+    """Under `--hop`, the model's whole input, of which this one has only the newest rows."""
 
     @property
     def is_streamed(self) -> bool:
@@ -64,6 +66,11 @@ class EntryPoint:
     def stream(self) -> Port | None:
         """The input that arrives row by row."""
         return next((port for port in self.inputs if port.is_streamed), None)
+
+    @property
+    def waiting_runs(self) -> int:
+        """How many runs after `init` give no outputs, because they leave the window partly empty."""
+        return max(((port.window.count - 1) // port.tensor.count for port in self.inputs if port.window), default=0)
 
     @property
     def before_run(self) -> list[Tensor]:

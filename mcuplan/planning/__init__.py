@@ -1,6 +1,7 @@
 """From a model and options to a checked Plan."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mcuplan import limits
@@ -13,9 +14,10 @@ from mcuplan.options import Options
 from mcuplan.passes import simplify
 from mcuplan.passes.checked import checked_graphs, sized
 from mcuplan.passes.interface import declared_graphs, signature_of, warn_of_other_signatures
-from mcuplan.planning.conflicts import refuse_heap_with_pools
+from mcuplan.planning.conflicts import refuse_conflicts
 from mcuplan.planning.constants import store_constants
 from mcuplan.planning.fitting import layout_within_limits
+from mcuplan.planning.hops import layout_for_hops
 from mcuplan.planning.ports import make_entries
 from mcuplan.plans import Layout, Plan
 from mcuplan.schedule.audit import audit
@@ -26,22 +28,14 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
     """`pools` take the place of those in the options' file, as when a group has used up some of their room."""
     model = sized(model, options)
     pools = usable_pools(options) if pools is None else pools
-    refuse_heap_with_pools(options, pools)
+    refuse_conflicts(options, pools)
     name = model_name(options.name, model.path.stem)
     if not options.signature:
         warn_of_other_signatures(model)
     with naming(model.path):
         graphs = [simplify(graph, options) for graph in checked_graphs(model, options)]
-        entries, pins = make_entries(graphs, _signatures(model, options), options, pools)
-
-        def lowerings(chosen: Options) -> list[Lowering]:
-            return [
-                form
-                for graph, entry in zip(graphs, entries, strict=True)
-                for form in lower_entry(graph, entry, pins, chosen, shares_state=_shares_state(graph, graphs))
-            ]
-
-        layout = layout_within_limits(lowerings, pools, options)
+        lay_out = functools.partial(_lay_out, _signatures(model, options), pools)
+        layout = layout_for_hops(graphs, options.hop, options, lay_out) if options.hop else lay_out(graphs, {}, options)
         limits.require("the RAM that it needs", layout.ram_bytes, limits.ARENA_BYTES)
         check_layout(layout)
         constants, flash, packing = store_constants(layout.schedule.program.layers, pools, options)
@@ -54,6 +48,25 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
         constants=constants,
         constant_pools=packing,
     )
+
+
+def _lay_out(
+    signatures: Sequence[Signature],
+    pools: Sequence[Pool],
+    graphs: Sequence[Graph],
+    windows: Mapping[Tensor, Tensor],
+    options: Options,
+) -> Layout:
+    entries, pins = make_entries(graphs, signatures, windows, options, pools)
+
+    def lowerings(chosen: Options) -> list[Lowering]:
+        return [
+            form
+            for graph, entry in zip(graphs, entries, strict=True)
+            for form in lower_entry(graph, entry, pins, chosen, shares_state=_shares_state(graph, graphs))
+        ]
+
+    return layout_within_limits(lowerings, pools, options)
 
 
 def _signatures(model: Model, options: Options) -> list[Signature]:

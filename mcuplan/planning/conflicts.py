@@ -16,16 +16,20 @@ _MEANINGS: dict[PortStorage, str] = {
 }
 
 
-def only_storage(tensor: Tensor, wanted: Set[PortStorage], pool: str | None) -> PortStorage:
+def only_storage(tensor: Tensor, wanted: Set[PortStorage], pool: str | None, *, is_hopping: bool) -> PortStorage:
     """The one storage of a port. A stream may have a pool as well, which then holds the rows that have arrived."""
     if pool and "stream" not in wanted:
         wanted = {*wanted, "pool"}
     first, *others = [storage for storage in _MEANINGS if storage in wanted] or ["arena"]
     if others:
         raise UsageError(f"{tensor.name!r} cannot both {_MEANINGS[first]} and {_MEANINGS[others[0]]}")
+    if is_hopping and first == "state":
+        raise UsageError(f"{tensor.name!r} cannot both {_MEANINGS[first]} and take a window's newest rows (--hop)")
     return first
 
 
-def refuse_heap_with_pools(options: Options, pools: Sequence[Pool]) -> None:
+def refuse_conflicts(options: Options, pools: Sequence[Pool]) -> None:
+    if options.hop and options.stream_input:
+        raise UsageError("--hop and --stream-input both say how the rows of input 0 arrive: choose one")
     if options.memory_manager in ("simple", "buddy") and any(pool.kind == "workspace" for pool in pools):
         raise UsageError(f"the {options.memory_manager} memory manager has one heap, so it takes no workspace pools")

@@ -21,9 +21,13 @@ _Feedback = dict[int, int]
 
 
 def make_entries(
-    graphs: Sequence[Graph], signatures: Sequence[Signature], options: Options, pools: Sequence[Pool]
+    graphs: Sequence[Graph],
+    signatures: Sequence[Signature],
+    windows: Mapping[Tensor, Tensor],
+    options: Options,
+    pools: Sequence[Pool],
 ) -> tuple[list[EntryPoint], Mapping[Tensor, str]]:
-    """The entry points, and the pool of each tensor that is pinned to one."""
+    """The entry points, and the pool of each tensor that is pinned to one. `windows` are by the inputs that hop."""
     # Outputs get tensors of their own, since a graph may list one twice, or list an input or a constant.
     outputs = [[replace(tensor, data=None, variable=False) for tensor in graph.outputs] for graph in graphs]
     inputs = [graph.inputs for graph in graphs]
@@ -42,7 +46,7 @@ def make_entries(
             wanted = {storage for storage, chosen in wishes.items() if tensor in chosen}
             if position in feedback or tensor.variable:
                 wanted.add("state")
-            storage = only_storage(tensor, wanted, pins.get(tensor))
+            storage = only_storage(tensor, wanted, pins.get(tensor), is_hopping=tensor in windows)
             is_kept = storage == "imported" or (options.preserve_inputs and storage != "stream")
             yield Port(
                 f"{stem}{side}put_{position}",
@@ -52,6 +56,7 @@ def make_entries(
                 aliases=[alias for alias, at in aliases if at == position],
                 is_preserved=side == "in" and is_kept,
                 fed_from=feedback.get(position),
+                window=windows.get(tensor),
             )
 
     def entry(graph: Graph, signature: Signature, results: Sequence[Tensor], feedback: _Feedback) -> EntryPoint:

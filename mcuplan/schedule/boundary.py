@@ -38,10 +38,6 @@ class Lowering:
         return frozenset(tensor for tensor, port in self.ports.items() if port.is_streamed)
 
     @property
-    def preserved(self) -> frozenset[Tensor]:
-        return frozenset(tensor for tensor, port in self.ports.items() if port.is_preserved)
-
-    @property
     def before_run(self) -> Sequence[Tensor]:
         """What holds a value before the first layer. Several entry points leave that to their delimiters."""
         return self.entries[0].before_run if len(self.entries) == 1 else ()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.passes.hopping.keeping import AwaitWindow
 
 _WORK = 20_000
 """About how many partial orders are extended in all. That is enough to try every order of a small graph."""
@@ -149,6 +150,10 @@ def _dependencies(operators: Sequence[Operator]) -> list[set[int]]:
     stateful = [index for index, operator in enumerate(operators) if operator.is_stateful]
     for earlier, later in itertools.pairwise(stateful):
         found[later].add(earlier)
+    # No operator may move ahead of the point at which a run waits for its window to fill.
+    for gate in (index for index in stateful if isinstance(operators[index], AwaitWindow)):
+        for earlier_ones in found[gate + 1 :]:
+            earlier_ones.add(gate)
     return found
 
 

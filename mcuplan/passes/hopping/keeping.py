@@ -1,0 +1,83 @@
+"""The operators that keep rows in the state from one hop to the next, and hand them out again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.cost import Cost
+from mcuplan.ir.graph import Operator, Tensor
+from mcuplan.ops.movement import copying_cost
+
+_BLOCK_BYTES = 256
+"""Rows are moved in blocks of this size, between which a time slice can end."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TakeRows(Operator):
+    """Gives the first or the last rows of its input, mostly as a view."""
+
+    from_end: bool
+
+    def lower(self, context: Context) -> Iterator[Lowered]:
+        yield Copy(self.input, self.output, source_offset=(self.input.bytes - self.output.bytes) * self.from_end)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KeepRows(Operator):
+    """Moves a variable's rows up, replaces its ends, and gives its new value. Layers then read that where it lies.
+
+    Its inputs are the variable, the new tail, and the new head if there is one.
+    """
+
+    shift_bytes: int
+
+    def lower(self, context: Context) -> Iterator[Lowered]:
+        kept, tail, *head = self.inputs
+        start = sum(each.bytes for each in head)
+        moved = kept.bytes - start - tail.bytes
+        sizes = {"start": start, "stop": start + moved, "shift": self.shift_bytes}
+        yield Candidate(
+            Code("state.move_rows", block_bytes=_BLOCK_BYTES),
+            {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
+            rows=ceil_div(moved, _BLOCK_BYTES),
+            ordered=True,
+            cost=copying_cost(moved, moved, by="memcpy" if context.target.backend.block_copy else "memmove"),
+        )
+        yield from (Copy(each, kept) for each in head)
+        yield Copy(tail, kept, target_offset=start + moved)
+        yield Copy(kept, self.output)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DelayRows(Operator):
+    """Holds the rows between a tensor's head and its tail in a ring, and gives the head with the rows that follow it.
+
+    Its inputs are the ring, the position of its oldest byte, the new tail, and the new head if there is one.
+    """
+
+    shift_bytes: int
+
+    def lower(self, context: Context) -> Iterator[Lowered]:
+        ring, position, tail, *head = self.inputs
+        start = sum(each.count for each in head)
+        oldest = Tensor(f"oldest of {ring.name}", ring.type, (self.output.count - start,))
+        arguments: dict[str, Argument] = {"ring": Write(ring), "position": Write(position), "newest": Read(tail)}
+        arguments |= {"oldest": Write(oldest), "ring_bytes": ring.bytes, "oldest_bytes": oldest.bytes}
+        copied = oldest.bytes + self.shift_bytes
+        cost = copying_cost(copied, ceil_div(copied, 4))
+        yield Candidate(Code("state.delay_rows"), arguments | {"shift": self.shift_bytes}, cost=cost)
+        yield from (Copy(each, self.output) for each in head)
+        yield Copy(oldest, self.output, target_offset=self.output.bytes - oldest.bytes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AwaitWindow(Operator):
+    """Ends each of the first `runs` runs with WAITING, so that no later operator sees a window that is not full."""
+
+    runs: int
+
+    def lower(self, context: Context) -> Iterator[Lowered]:
+        arguments: dict[str, Argument] = {"runs": Write(self.input), "needed": self.runs}
+        yield Candidate(Code("state.await_window"), arguments, fallible=True, cost=Cost(per_call=10, code_bytes=24))
