@@ -1,4 +1,4 @@
-"""Measures the bytes that gcc -O2 makes of each kind of operation, and writes mcuplan/estimates/code_sizes.toml.
+"""Measures the bytes that gcc -O2 makes of each kind of operation, and writes mcuplan/backends/sizes/code_sizes.toml.
 
 Synthetic models are compiled and linked. For each instruction set, least squares then finds the sizes that best explain
 the kernels' bytes from their counted operations, and likewise the run function's.
@@ -7,10 +7,9 @@ the kernels' bytes from their counted operations, and likewise the run function'
 import argparse
 import itertools
 import random
-import re
 import tempfile
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,8 +27,7 @@ from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import Model
 from mcuplan.plans import Plan
 from mcuplan.targets import TARGETS
-from mcuplan.verification.toolchain import toolchain_for
-from mcuplan.verification.tools import run
+from mcuplan.toolchain import elf, toolchain_for
 from tests.random_graphs import RandomGraph
 from tests.robustness import originals
 from tests.support import load
@@ -68,11 +66,10 @@ def symbol_sizes(source: dict[str, str], target: str) -> dict[str, int]:
         folder = Path(name)
         for file, text in source.items():
             (folder / file).write_text(text)
-        toolchain.compile([folder / "net.c"], folder / "net.o")
-        toolchain.measure([folder / "net.o"], ["net_run", "net_init"], folder / "net.elf", [])
-        listing = run([toolchain.architecture.binutil("nm"), "--print-size", folder / "net.elf"])
-    rows = re.findall(r"^\w+ (\w+) [tTrR] (net_\S+)$", listing, re.MULTILINE)
-    return {name: int(size, 16) for size, name in rows if not name.endswith("_holder")}
+        toolchain.compiler.compile([folder / "net.c"], folder / "net.o")
+        toolchain.link_alone([folder / "net.o"], ["net_run", "net_init"], folder / "net.elf", [])
+        symbols = elf.symbols(folder / "net.elf")
+    return {each.name: each.size for each in symbols if each.name.startswith("net_") and "_holder" not in each.name}
 
 
 def samples(plan: Plan) -> tuple[list[Sample], Sample]:
@@ -97,7 +94,7 @@ def fit(found: Sequence[Sample]) -> dict[str, float]:
     """Larger code may have a larger error."""
     weights = [(20 + sample.kinds.total()) ** -1.5 for sample in found]
     return {
-        kind: size for kind, size in least_squares(found, weights, usual=_INSTRUCTION_BYTES, pull=1).items() if size
+        kind: size for kind, size in least_squares(found, weights, usual=defaultdict(lambda: _INSTRUCTION_BYTES), pull=1).items() if size
     }
 
 

@@ -1,4 +1,4 @@
-"""Measures what each operation pulls in from libc, libm and libgcc, and writes mcuplan/estimates/library_sizes.toml.
+"""Measures what each operation pulls in from libc, libm and libgcc, and writes backends/sizes/library_sizes.toml.
 
 Each operation is linked alone, and the linker's map says which sections of which library members it needed.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mcuplan.estimates.sizes import LIBRARY_SIZES
 from mcuplan.targets import TARGETS
-from mcuplan.verification.toolchain import toolchain_for
+from mcuplan.toolchain import toolchain_for
 
 TYPES = {"int": "int32_t", "long": "int64_t", "float": "float", "double": "double"}
 SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "compare": "<"}
@@ -67,10 +67,10 @@ def measure(target: str, folder: Path) -> dict[str, int]:
         f"void probe{i}({type} *a, {type} *b) {{ {body} }}" for i, (type, body) in enumerate(probes().values())
     ]
     source.write_text("\n".join([*(f"#include <{name}.h>" for name in ("math", "stdint", "string")), *functions]))
-    toolchain.compile([source, "-w"], probe)
+    toolchain.compiler.compile([source, "-w"], probe)
     users = defaultdict(list)
     for index, operation in enumerate(probes()):
-        toolchain.measure([probe, f"-Wl,-Map={listing}"], [f"probe{index}"], folder / "p.elf", [])
+        toolchain.link_alone([probe, f"-Wl,-Map={listing}"], [f"probe{index}"], folder / "p.elf", [])
         for section in set(SECTION.findall(listing.read_text().partition("Linker script and memory map")[2])):
             users[section].append(operation)
     sizes: dict[str, int] = defaultdict(int)

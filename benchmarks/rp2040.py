@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import mcuplan
-from mcuplan.verification.tools import Tool, run
+from mcuplan.toolchain.tools import Tool, run
 
 TARGET = "cortex-m0plus"
 LARGEST_DIFFERENCE = 0.001

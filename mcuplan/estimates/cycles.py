@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mcuplan.chips.chip import SLICED_CALL_CYCLES, Chip
+from mcuplan.chips.chip import SLICED_CALL_CYCLES
 from mcuplan.estimates.loops import rounds_of
 from mcuplan.estimates.stalls import stalls_of
 from mcuplan.estimates.zeros import shares_of_cost
@@ -34,7 +34,7 @@ class CycleEstimate(NamedTuple):
 
 def has_timing_model(options: Options) -> bool:
     """Only `portable` has none. Its estimates can rank plans, but must not be shown."""
-    return Chip.of(options).pipeline is not None
+    return options.processor.pipeline is not None
 
 
 def estimate_cycles(layout: Layout, options: Options) -> CycleEstimate:
@@ -60,7 +60,7 @@ def longest_run(layers: Sequence[Layer], by_layer: Sequence[int]) -> int:
 
 
 def _cycles_of_one_round(layout: Layout, options: Options) -> Iterator[float]:
-    chip, schedule = Chip.of(options), layout.schedule
+    chip, schedule = options.processor, layout.schedule
     shares, cuts = list(shares_of_cost(schedule.program, chip)), slicings(schedule, options)
     for step in schedule.steps:
         unsliced_call = CALL_CYCLES if len(step.layers) > 1 else _PLAIN_CALL_CYCLES

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from mcuplan.chips.chip import Chip
 from mcuplan.memory.problem import Buffer
 from mcuplan.memory.traffic import pool_waits
 from mcuplan.options import Options
@@ -18,7 +17,7 @@ def stalls_of(layout: Layout, options: Options) -> Iterator[float]:
     A layer touches each operand once. One that multiplies reads its inputs again and again, directly or from scratch,
     and without a cache each of those reads waits too.
     """
-    chip, schedule = Chip.of(options), layout.schedule
+    chip, schedule = options.processor, layout.schedule
     waits = pool_waits(layout.problem.pools, chip, options.hertz)
     usual = chip.datasheet.ram.wait_per_byte if chip.datasheet else 0
     cache = chip.datasheet.ram.data_cache_bytes if chip.datasheet else 0

@@ -8,7 +8,7 @@ from mcuplan.ops.quantized import Activation
 from mcuplan.schedule.storage import Program
 
 _SHARE_AFTER_RELU = 0.8
-"""benchmarks/kernel_cycles.py measures 0.84 on Cortex-M0+ and 0.77 on Cortex-M3."""
+"""benchmarks/prices.py measures 0.84 on Cortex-M0+ and 0.77 on Cortex-M3."""
 
 
 def shares_of_cost(program: Program, chip: Chip) -> Iterator[float]:

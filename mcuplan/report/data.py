@@ -50,7 +50,7 @@ def describe(plan: Plan, asked: Options | None = None) -> Report:
         "model": plan.model.path.name,
         "sha256": plan.model.sha256,
         "target": plan.options.target,
-        "chip": _chip(Chip.of(plan.options)),
+        "chip": _chip(plan.options.processor),
         "options": plan.options.flags(),
         **chip,
         **figures(plan.ram_bytes, flash, cycles, chip),

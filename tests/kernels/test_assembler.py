@@ -10,8 +10,8 @@ from mcuplan.backends.arm.assembler import Assembler, Function, after
 from mcuplan.backends.arm.assembler.encoding import is_immediate
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
-from mcuplan.targets import TARGETS
-from mcuplan.verification import tools
+from mcuplan.targets import ARCHITECTURES, TARGETS
+from mcuplan.toolchain.compilers import cross_tool
 from tests.kernels.test_tiles import extremes, model, network
 from tests.support import load
 
@@ -34,7 +34,7 @@ def assembled_sizes(functions, target, folder):
         instructions = (" ".join(line) for line in function.lines if not isinstance(line, str))
         lines += [".balign 4", f"f{index}:", *instructions, f".size f{index}, . - f{index}"]
     (folder / "all.s").write_text("\n".join(lines) + "\n")
-    gcc = tools.ARM_GCC.require()
+    gcc = cross_tool(ARCHITECTURES["arm"], "gcc").require()
     subprocess.run([gcc, *TARGETS[target].flags.split(), "-c", "all.s"], cwd=folder, check=True)
     symbols = subprocess.check_output([gcc.replace("gcc", "nm"), "-S", "all.o"], cwd=folder, text=True)
     return {int(index): int(size, 16) for size, index in re.findall(r"(\w+) t f(\d+)", symbols)}
@@ -94,7 +94,7 @@ def test_a_loop_counts_its_cycles_for_every_pass():
 def test_immediates_are_those_that_the_gnu_assembler_takes(tmp_path):
     values = [0, 255, 256, 257, 0x1FE, 0x1FF, 0xFF000000, 0x80000001, 0x00AB00AB, 0xAB00AB00, 0xABABABAB, 0x7F807F80]
     (tmp_path / "all.s").write_text(".syntax unified\n" + "".join(f"eor r0, r0, #{value}\n" for value in values))
-    command = [tools.ARM_GCC.require(), "-mcpu=cortex-m4", "-c", "all.s"]
+    command = [cross_tool(ARCHITECTURES["arm"], "gcc").require(), "-mcpu=cortex-m4", "-c", "all.s"]
     errors = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     assert [is_immediate(value) for value in values] == [
         f"all.s:{line + 2}:" not in errors for line in range(len(values))

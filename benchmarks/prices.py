@@ -1,0 +1,183 @@
+"""Measures what each unit of work costs in compiled C, and writes the back ends' tables of prices.
+
+Synthetic layers of many sizes run side by side under `mcuplan verify`, which traces each operator through the core's
+pipeline. Least squares then finds the prices that best explain those cycles from the work that the kernels count.
+"""
+
+import argparse
+import itertools
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from unittest.mock import patch
+
+import numpy as np
+
+import mcuplan
+from benchmarks.fitting import least_squares
+from mcuplan.chips.chip import Chip
+from mcuplan.chips.prices import Prices
+from mcuplan.ir.program import KernelCall
+from mcuplan.options import Options
+from mcuplan.schedule.slices import slicings
+from mcuplan.targets import TARGETS
+from tests.ops.signal_models import Streams
+from tests.ops.weighted_models import Net
+from tests.support import load
+
+HEADING = "# Written by benchmarks/prices.py. The cycles of one unit of work on each core, as gcc -O2 compiles it.\n"
+COLUMNS = {name: name for name in TARGETS if name.startswith("cortex") and not name.endswith("nodsp")}
+COLUMNS |= {"cv32e40p": "rv32imc", "ibex": "rv32imc", "hazard3": "rv32imac", "cv32e40p with FPU": "rv32imafc"}
+"""For each column of the tables, the target on which it is measured."""
+PULL = 0.05
+RUNS = [1, 2, 4, 8, 3, 7, 12, 21, 32, 48, 101, 256]
+"""In bytes."""
+CALL_CYCLES = 10
+"""What the trace counts for the call itself, which estimates add separately."""
+
+
+class Tally(float):
+    """Cycles that remember the work that they were priced from. Kernels compute with them as with any number."""
+
+    def __new__(cls, cycles: float, work: dict[str, float]) -> "Tally":
+        self = super().__new__(cls, cycles)
+        self.work = work
+        return self
+
+    def __add__(self, other: float) -> "Tally":
+        work = Counter(self.work)
+        work.update(getattr(other, "work", {}))
+        return Tally(float(self) + float(other), work)
+
+    def __mul__(self, times: float) -> "Tally":
+        return Tally(float(self) * float(times), {unit: count * float(times) for unit, count in self.work.items()})
+
+    def __truediv__(self, parts: float) -> "Tally":
+        return self * (1 / parts)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def copies() -> Streams:
+    net = Streams()
+    for run in RUNS:
+        for height, width in (10, 12), (12, 3):
+            x = net.stream((1, height, width, run), "int8", scale=1.0)
+            net.add("TRANSPOSE", [x, [0, 2, 1, 3]], net.like(x, shape=(1, width, height, run)))
+        other = net.stream(x.shape, "int8", scale=1.0)
+        net.add("CONCATENATION", [x, other], net.like(x, shape=(1, 12, 3, 2 * run)), axis=3)
+        net.add("RESIZE_NEAREST_NEIGHBOR", [x, [18, 9]], net.like(x, shape=(1, 18, 9, run)))
+        net.add("GATHER", [x, [2, 0, 0, 1, 2]], net.like(x, shape=(1, 12, 5, run)), axis=2)
+        for kind, options in ("PAD", {}), ("MIRROR_PAD", {"mode": 0}):
+            net.add(kind, [x, [[0, 0], [1, 1], [2, 2], [0, 0]]], net.like(x, shape=(1, 14, 7, run)), **options)
+        net.add("FILL", [[10, 30 * run], net.stream((), "int8", scale=1.0)], net.like(x, shape=(10, 30 * run)))
+        if run > 8:
+            net.circular_buffer(net.stream((1, 1, 1, run), "int8", scale=1.0), 5)
+    return net
+
+
+def audio() -> Streams:
+    net = Streams()
+    for length in 128, 512:
+        samples = net.stream((length,))
+        net.window(samples, 12), net.window(samples, 12, range(4096))
+        _, bits = net.auto_scale(samples)
+        energies = net.energy(net.rfft(samples, length), 0, length // 2 + 1)
+        channels = net.square_root(net.filter_bank(energies, length // 8), bits)
+        net.filter_bank(net.stream((6,), "uint32"), length // 8)
+        net.logarithm(net.control_gain(*net.subtract_noise(channels), 6), 3, 64)
+        for type in "int32", "float32":
+            net.rfft(net.stream((length,), type), length)
+    return net
+
+
+def images(type: str) -> Net:
+    net = Net(type)
+    kinds = ["MAX_POOL_2D", "AVERAGE_POOL_2D", *(["L2_POOL_2D"] if type == "float32" else [])]
+    for channels in 2, 16:
+        x = net.activations((1, 8, 8, channels))
+        for kind, taps in itertools.product(kinds, [(1, 4), (2, 2), (4, 1), (5, 5), (8, 8)]):
+            net.pool(kind, x, taps, (2, 2))
+        for kind in kinds:
+            net.pool(kind, net.activations((1, 2, 2, 8 * channels)), (2, 2))
+        net.add("RESIZE_BILINEAR", [x, [12, 12]], net.like(x, shape=(1, 12, 12, channels)))
+    return net
+
+
+def networks(type: str) -> Net:
+    """Layers of the sizes that image and audio models have."""
+    net = Net(type)
+    for side, depth, channels in (12, 3, 8), (10, 8, 16), (6, 32, 32), (5, 64, 64), (3, 128, 48):
+        x = net.activations((1, side, side, depth))
+        for taps in (1, 1), (3, 3):
+            net.convolve(x, taps, channels if taps == (1, 1) else 16)
+        for strides in (1, 1), (2, 2):
+            net.depthwise(x, (3, 3), strides=strides)
+        net.dense(net.activations((1, side * depth)), channels)
+        net.add("ADD", [x, net.activations(x.shape)], net.like(x))
+    return net
+
+
+def samples(target: str) -> Iterator[tuple[Counter[str], float, float]]:
+    """For each operator: its work, the cycles that its cost states beside that work, and its traced cycles."""
+    prices = Options(target=target).processor.prices.by_unit
+    tallied = Prices({unit: Tally(cycles, {unit: 1}) for unit, cycles in prices.items()})
+    nets = copies(), audio(), *map(images, ("float32", "int8", "int16", "uint8")), *map(networks, ("int8", "int16"))
+    for net in nets:
+        given = {"inputs": net.values} if isinstance(net, Streams) else {"samples": 1}
+        with patch.object(Chip, "prices", tallied):
+            (result,) = mcuplan.verify(load(net), target=target, **given).targets
+        assert result.passed, result.failures
+        calls = zip(result.plan.layers, slicings(result.plan.schedule, result.plan.options), strict=True)
+        costs = Counter()
+        for layer, cut in calls:
+            if isinstance(layer, KernelCall) and layer.operator:
+                costs[layer.operator.origin[1]] += layer.cost.cycles(layer.rows, cut.bands) + cut.pieces * CALL_CYCLES
+        for traced in result.operators:
+            if work := Counter(getattr(costs[traced.index], "work", {})):
+                fixed = float(costs[traced.index]) - sum(prices[unit] * count for unit, count in work.items())
+                yield work, fixed, traced.cycles
+
+
+def share_after_relu(target: str) -> float:
+    """The cycles of a float layer whose input has passed a ReLU, as a share of those for an input without zeros."""
+    net = Streams()
+    x, weights = net.stream((4, 64), "float32"), net.random.normal(0, 1, (16, 64)).astype(np.float32)
+    for input in x, net.add("RELU", [x], net.like(x)):
+        net.add("FULLY_CONNECTED", [input, weights, None], net.tensor((4, 16)))
+    (result,) = mcuplan.verify(load(net), target=target, inputs=net.values).targets
+    dense, rectified = (each for each in sorted(result.operators, key=lambda each: each.index) if each.index)
+    return rectified.cycles / dense.cycles
+
+
+def refit(target: str, core: str, column: str) -> None:
+    """Each price is drawn towards the one that the table has, so that a rare unit explains no noise."""
+    path = TARGETS[target].backend.module("timings").PRICES
+    table = tomllib.loads(path.read_text())
+    rows, position = table["cycles"], table["cores"].index(column)
+    with patch.object(Chip, "core", core):
+        found = list(samples(target))
+        usual = Options(target=target).processor.prices.by_unit
+    weights = [traced**-2 for _, _, traced in found]
+    fitted = least_squares([(work, traced - fixed) for work, fixed, traced in found], weights, usual=usual, pull=PULL)
+    ratios = [(fixed + Prices(usual | fitted).of(**work)) / traced for work, fixed, traced in found]
+    spread = np.percentile(ratios, [0, 10, 50, 90, 100]).round(2)
+    print(f"{column}: {len(found)} layers; estimated / traced, at 0, 10, 50, 90 and 100%: {spread}")
+    for unit, cycles in fitted.items():
+        rows[unit][position] = round(cycles, 2)
+    lines = "".join(f'"{unit}" = {row}\n' for unit, row in rows.items())
+    path.write_text(f"{HEADING}cores = {json.dumps(table['cores'])}\n\n[cycles]\n{lines}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--core", action="append", choices=COLUMNS, help="measure only this one; may be repeated")
+    for column in parser.parse_args().core or COLUMNS:
+        refit(COLUMNS[column], column.split()[0], column)
+        if column in ("cortex-m0plus", "cortex-m3"):
+            print(f"{column}: a float layer takes {share_after_relu(column):.2f} of its time after a ReLU")
+
+
+if __name__ == "__main__":
+    main()
