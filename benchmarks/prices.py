@@ -113,8 +113,9 @@ def networks(type: str) -> Net:
         for taps in (1, 1), (3, 3):
             net.convolve(x, taps, channels if taps == (1, 1) else 16)
         for strides in (1, 1), (2, 2):
-            net.depthwise(x, (3, 3), strides=strides)
-        net.dense(net.activations((1, side * depth)), channels)
+            net.convolve(x, (3, 3), depth, kind="DEPTHWISE_CONV_2D", strides=strides)
+        row, weights = net.activations((1, side * depth)), net.weights((channels, side * depth), side * depth)
+        net.add("FULLY_CONNECTED", [row, weights, net.bias(channels, row, weights)], net.result((1, channels)))
         net.add("ADD", [x, net.activations(x.shape)], net.like(x))
     return net
 

@@ -11,7 +11,7 @@ from mcuplan.backends.arm.assembler.encoding import is_immediate
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.targets import ARCHITECTURES, TARGETS
-from mcuplan.toolchain.compilers import cross_tool
+from mcuplan.toolchain.tools import cross_tool
 from tests.kernels.test_tiles import extremes, model, network
 from tests.support import load
 
