@@ -123,7 +123,8 @@ def _time(report: Report) -> Iterator[str]:
         yield f"not estimated: {report['target']} may run on any core"
     else:
         more = f", from {cycles:,} cycles" if report["clock_hz"] else " (--clock gives milliseconds)"
-        yield f"about {words.duration(cycles, report)} for one inference{more}"
+        limit = f". The limit is {words.duration(report['cycle_limit'], report)}" if report.get("cycle_limit") else ""
+        yield f"about {words.duration(cycles, report)} for one inference{more}{limit}"
         if report["layers"]:
             yield f"Most: {words.largest_layers(report, 'estimated_cycles')}."
         if 100 * (waiting := report["estimated_ram_wait_cycles"]) >= cycles:

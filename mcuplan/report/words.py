@@ -7,7 +7,11 @@ from mcuplan.ir.candidate import PLAIN_C
 from mcuplan.report.fit import Report
 
 _MOST_LAYERS = 3
-_LIMITED = (("RAM", "ram_bytes", "ram_limit_bytes"), ("flash", "flash_bytes_at_most", "flash_limit_bytes"))
+_LIMITED = (
+    ("RAM", "ram_bytes", "ram_limit_bytes"),
+    ("flash", "flash_bytes_at_most", "flash_limit_bytes"),
+    ("time", "estimated_cycles", "cycle_limit"),
+)
 
 
 def headline(report: Report) -> str:
@@ -53,7 +57,7 @@ def time_against(trade: Report, report: Report) -> str:
 
 
 def has_limits(report: Report) -> bool:
-    return (report["ram_limit_bytes"], report["flash_limit_bytes"]) != (None, None)
+    return any(report.get(limit) is not None for _, _, limit in _LIMITED)
 
 
 def answer(report: Report) -> list[str]:
@@ -65,9 +69,10 @@ def answer(report: Report) -> list[str]:
         return ["It does not fit.", f"It would with {_with_time(fitting[0], report)}."]
     lines = ["It does not fit, with these options or others."]
     for name, needed, limit in _LIMITED:
-        if report[limit] is not None and report[needed] > report[limit]:
+        if report.get(limit) is not None and report[needed] > report[limit]:
             least = min(trades, key=operator.itemgetter(needed))
-            lines.append(f"The least {name} is {least[needed]:,} bytes, with {_with_time(least, report)}.")
+            size = "" if name == "time" else f" {least[needed]:,} bytes,"
+            lines.append(f"The least {name} is{size} with {_with_time(least, report)}.")
     return lines
 
 
