@@ -32,9 +32,10 @@ bench-packing: .venv/installed
 bench-run: tools .venv/installed
 	$(BIN)/python -m benchmarks.run_samples $(MODELS)/mlperf_kws_int8.tflite
 
-check-cycles: tools .venv/installed
+check-cycles: test-tools .venv/installed
 	npm install --silent --prefix build/rp2040js rp2040js@1.4.3
 	NODE_PATH=$(CURDIR)/build/rp2040js/node_modules $(BIN)/python -m benchmarks.rp2040 $(DIGITS) $(wildcard $(MODELS)/mlperf_kws_int8.tflite)
+	$(BIN)/python -m benchmarks.rtl $(DIGITS) $(wildcard $(MODELS)/mlperf_kws_int8.tflite)
 
 mutation: tools .venv/installed
 	$(BIN)/python -m tests.robustness.mutants

@@ -6,9 +6,10 @@ packages="python3-venv gcc cmake qemu-system-arm qemu-system-misc gcc-arm-none-e
     gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf"
 programs="cc qemu-system-arm arm-none-eabi-gcc"
 if [ "${1:-}" = test ]; then
-    packages="$packages g++ git clang libclang-rt-dev ninja-build chromium arduino-builder cppcheck gcc-avr avr-libc"
+    packages="$packages g++ git clang libclang-rt-dev ninja-build chromium arduino-builder cppcheck gcc-avr avr-libc
+        verilator make gdb-multiarch"
     programs="$programs qemu-system-riscv32 riscv64-unknown-elf-gcc cmake g++ git clang ninja chromium
-        arduino-builder cppcheck avr-gcc"
+        arduino-builder cppcheck avr-gcc verilator gdb-multiarch"
 fi
 
 missing=""

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import mcuplan
+from mcuplan.chips.datasheet import read_datasheet
 from mcuplan.memory.pools import read_pools
 from mcuplan.ops.custom_spec import read_custom_specs
 from tests.interface.programs import DIGITS, ROOT, WARNINGS, run_cli
@@ -36,7 +37,8 @@ def test_the_examples_work(page, tmp_path, monkeypatch):
                 assert program == "mcuplan"
                 assert (done := run_cli(*arguments)).returncode == 0, done.stderr
         elif language == "toml":
-            assert read_custom_specs(file) if "[operators." in text else read_pools(file)
+            readers = {"[operators.": read_custom_specs, "[flash]": read_datasheet, "[pools.": read_pools}
+            assert next(read for key, read in readers.items() if key in text)(file)
         elif language == "c":
             subprocess.run(["gcc", "-std=c99", *WARNINGS, "-Igen", "-c", file], check=True)
         elif language == "python":
