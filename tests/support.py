@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 import mcuplan
+from mcuplan.formats.tflite.custom import built_in
 from mcuplan.ir.candidate import Lowerable
 from mcuplan.ir.graph import Model
 from mcuplan.ops.registry import OPERATORS
@@ -65,6 +66,8 @@ def assert_matches_reference(model, *, against="tflm", checked=False, **options)
 
 def _pairs(plan):
     # Operators without a kernel, and those on float16 weights, never reach a plan: passes fold or replace them.
-    in_file = [each for each in plan.model.graphs[plan.signature.subgraph].walk() if each.kind in OPERATORS]
+    operators = plan.model.graphs[plan.signature.subgraph].walk()
+    decoding = (built_in(each) if getattr(each, "name", "") == "TFLM_DECODE" else each for each in operators)
+    in_file = [each for each in decoding if each.kind in OPERATORS]
     replaced = [each for each in in_file if not isinstance(each, Lowerable) or each.variant == "float16"]
     return {(operator.kind, operator.variant) for operator in (*plan.graph.walk(), *replaced)}

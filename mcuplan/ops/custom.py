@@ -10,6 +10,9 @@ from mcuplan.ir.arguments import Code, Constant, Read, Write
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.graph import Operator, Shape, Tensor
 
+TENSOR_LIST_PREFIX = "FlexTensorList"
+"""How the names of TensorFlow's operators on lists start. `passes.tensor_lists` replaces them."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Custom(Operator):

@@ -6,11 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.ir.candidate import Context, Lowered
-from mcuplan.ir.graph import OMITTED, Array, Shape, Tensor
+from mcuplan.ir.candidate import Context, Copy, Lowered
+from mcuplan.ir.graph import OMITTED, Array, Shape, Tensor, constant
 from mcuplan.ir.problems import Axis, Contraction, Geometry, Matrices, SharedProduct
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
+from mcuplan.ops.strided import View, strided_copy
 from mcuplan.ops.weighted import Weighted
+
+_MOST_SEPARATE_PRODUCTS = 256
+_SMALLEST_SEPARATE_MATRIX = 256
+"""With fewer weights than this, a call for each matrix costs more than the tuned kernel saves."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,27 +123,54 @@ class BatchMatMul(Dense):
 
     @supported_only_if
     def quantization_is_simple(self) -> bool:
-        """A hybrid product is with one matrix, without adj_x; in an integer one the right one has one scale."""
-        return (
-            self.has_one_filter if self.variant == "hybrid" else not self.is_quantized or len(self.weight_scales) == 1
-        )
+        """A hybrid product has at most 256 matrices in its result, unless the right operand is one matrix and there is
+        no adj_x. In an integer product the right operand has one scale."""
+        if self.variant == "hybrid":
+            return self.has_one_filter or self.products <= _MOST_SEPARATE_PRODUCTS
+        return not self.is_quantized or len(self.weight_scales) == 1
+
+    @property
+    def products(self) -> int:
+        return math.prod(self.output_shapes()[0][:-2])
 
     def output_shapes(self) -> list[Shape]:
         rows, _, columns = self.sizes()
         return [(*np.broadcast_shapes(self.input.shape[:-2], self.weights.shape[:-2]), rows, columns)]
+
+    def lower(self, context: Context) -> Iterator[Lowered]:
+        """Each constant matrix becomes a dense layer of its own, whose weights the tuned kernels can pack."""
+        rows, depth, columns = self.sizes()
+        is_worthwhile = self.products <= _MOST_SEPARATE_PRODUCTS and depth * columns >= _SMALLEST_SEPARATE_MATRIX
+        is_dense = self.weights.is_constant and self.weights.type != "int16" and is_worthwhile
+        if self.has_one_filter or not (is_dense or self.variant == "hybrid"):
+            yield from super().lower(context)
+            return
+        matrices = self.weights.value.reshape(-1, *self.weights.shape[-2:])
+        for index, (left, right) in enumerate(self.starts().tolist()):
+            input = Tensor(f"{self.input.name} {index}", self.input.type, (rows, depth), self.input.quantization)
+            output = Tensor(f"{self.output.name} {index}", self.output.type, (rows, columns), self.output.quantization)
+            weights = constant(self.weights.name, matrices[right // (depth * columns)], self.weights.quantization)
+            yield strided_copy(self.input, View(input.shape, self.input_steps, left), input)
+            yield from replace(self, inputs=(input, weights), outputs=(output,), adjoint_lhs=False).lower(context)
+            yield Copy(output, self.output, target_offset=index * output.bytes)
+
+    def starts(self) -> Array:
+        """For each product, the elements at which its left and its right matrix start."""
+        starts = [np.arange(0, t.count, math.prod(t.shape[-2:])).reshape(t.shape[:-2]) for t in self.inputs]
+        return np.stack(np.broadcast_arrays(*starts), axis=-1).reshape(-1, 2)
+
+    @property
+    def input_steps(self) -> tuple[int, int]:
+        """The elements from one row of a left matrix to the next, and along its depth."""
+        rows, depth, _ = self.sizes()
+        return (1, rows) if self.adjoint_lhs else (depth, 1)
 
     def problem(self, context: Context) -> Contraction:
         if self.has_one_filter:
             weights = self.known_weights
             return self.pointwise(weights if self.adjoint_rhs else weights.swapaxes(-1, -2), context)
         rows, depth, columns = self.sizes()
-        starts = [np.arange(0, t.count, math.prod(t.shape[-2:])).reshape(t.shape[:-2]) for t in self.inputs]
-        matrices = Matrices(
-            rows,
-            np.stack(np.broadcast_arrays(*starts), axis=-1).reshape(-1, 2),
-            input_steps=(1, rows) if self.adjoint_lhs else (depth, 1),
-            weight_steps=(depth, 1) if self.adjoint_rhs else (1, columns),
-        )
+        matrices = Matrices(rows, self.starts(), self.input_steps, (depth, 1) if self.adjoint_rhs else (1, columns))
         all_rows = self.output.count // columns
         geometry = Geometry(1, Axis(all_rows, all_rows), Axis(1, 1), depth, columns)
         one_matrix = np.zeros((columns, 1, 1, depth), self.weights.dtype)

@@ -53,7 +53,7 @@ def _pass_angles(points: int) -> Array:
     return np.asarray(-2 * np.pi * np.concatenate([[], *turns]))
 
 
-def _real_tables(length: int, type: str, direction: Literal[1, -1] = 1) -> dict[str, Argument]:
+def real_tables(length: int, type: str, direction: Literal[1, -1] = 1) -> dict[str, Argument]:
     """The constant arguments of a real transform of `length` samples. A `direction` of -1 gives the inverse."""
     points = length // 2
     separating = -np.pi * (np.arange(1, points // 2 + 1) / points + 0.5)
@@ -70,7 +70,7 @@ def _multiplies(points: int) -> int:
     return 3 * points * ((points.bit_length() - 1) // 2)
 
 
-def _real_multiplies(length: int) -> int:
+def real_multiplies(length: int) -> int:
     return _multiplies(length // 2) + length
 
 
@@ -80,11 +80,11 @@ def _form(type: str, context: Context) -> str:
     return "packed" if type == "int16" and can_pack else type
 
 
-def _kernel(macro: str, type: str, points: int, context: Context) -> Code:
+def transform_code(macro: str, type: str, points: int, context: Context) -> Code:
     return Code(f"signal/fourier.{macro}", form=_form(type, context), mixed_radix=_starts_with_radix_2(points))
 
 
-def _cost(type: str, multiplies: int, context: Context) -> Cost:
+def transform_cost(type: str, multiplies: int, context: Context) -> Cost:
     work = {f"{type} Fourier product": multiplies}
     return Cost(work=work, code_bytes=_CODE_BYTES[_form(type, context)], flash_bytes=2 * multiplies)
 
@@ -109,13 +109,13 @@ class SignalTransform(Operator):
         frames = math.prod(self.input.shape[:-1])
         rows = self.output.rows if frames > 1 else 1
         operands: dict[str, Argument] = {"input": Read(self.input, "rows"), "output": Write(self.output, "rows")}
-        multiplies = frames * _real_multiplies(self.fft_length)
+        multiplies = frames * real_multiplies(self.fft_length)
         return Candidate(
-            _kernel(macro, self.variant, self.fft_length // 2, context),
+            transform_code(macro, self.variant, self.fft_length // 2, context),
             {**operands, "frames": RowCount(frames // rows), **arguments},
             rows=rows,
             multiplies=multiplies,
-            cost=_cost(self.variant, multiplies, context),
+            cost=transform_cost(self.variant, multiplies, context),
         )
 
 
@@ -131,7 +131,7 @@ class SignalRfft(SignalTransform):
         return [(*self.input.shape[:-1], self.fft_length + 2)]
 
     def lower(self, context: Context) -> Iterator[Candidate]:
-        tables = _real_tables(self.fft_length, self.variant)
+        tables = real_tables(self.fft_length, self.variant)
         yield self.layer("real_fft", context, {"samples": self.input.shape[-1], **tables})
 
 
@@ -147,7 +147,7 @@ class SignalIrfft(SignalTransform):
         return [(*self.input.shape[:-1], self.fft_length)]
 
     def lower(self, context: Context) -> Iterator[Candidate]:
-        yield self.layer("inverse_real_fft", context, _real_tables(self.fft_length, self.variant, direction=-1))
+        yield self.layer("inverse_real_fft", context, real_tables(self.fft_length, self.variant, direction=-1))
 
 
 @register("RFFT2D", types=["float32"])
@@ -184,8 +184,8 @@ class Rfft2d(Operator):
         rows = self.output.rows if images > 1 else 1
         operands: dict[str, Argument] = {"input": Read(self.input, "rows"), "output": Write(self.output, "rows")}
         arguments: dict[str, Argument] = {**operands, "frames": RowCount(images // rows), "samples": input_width}
-        arguments |= _real_tables(width, "float32")
-        kernel = _kernel("real_fft", "float32", width // 2, context)
+        arguments |= real_tables(width, "float32")
+        kernel = transform_code("real_fft", "float32", width // 2, context)
         if (height, input_height) != (1, 1):
             kernel = Code("signal/fourier.real_fft_2d", rows=kernel, mixed_radix=_starts_with_radix_2(height))
             arguments |= {
@@ -195,8 +195,8 @@ class Rfft2d(Operator):
                 "column_twiddles": Constant("twiddles", _on_unit_circle(_pass_angles(height), "float32")),
                 "column": Scratch(8 * height),
             }
-        per_image = min(height, input_height) * _real_multiplies(width) + (width // 2 + 1) * _multiplies(height)
-        cost = _cost("float32", images * per_image, context)
+        per_image = min(height, input_height) * real_multiplies(width) + (width // 2 + 1) * _multiplies(height)
+        cost = transform_cost("float32", images * per_image, context)
         yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 
 

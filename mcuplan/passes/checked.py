@@ -23,6 +23,7 @@ from mcuplan.passes.support import (
     bindings_of,
     refuse_unknown_operators,
 )
+from mcuplan.passes.tensor_lists import replace_tensor_lists
 from mcuplan.passes.variables import Variables, initialised_variables, resolve_variables
 
 _MOST_CUTS_TRIED = 8
@@ -59,7 +60,8 @@ def checked_graphs(model: Model, options: Options) -> list[Graph]:
 
 
 def _bound(declared: Graph, bindings: Bindings, shapes: Mapping[Tensor, Shape]) -> Graph:
-    graph = everywhere(Graph.without_dead_code, declared)
+    batch = next((shapes[tensor][0] for tensor in declared.inputs if tensor in shapes and 0 in tensor.unknown_axes), 1)
+    graph = replace_tensor_lists(everywhere(Graph.without_dead_code, declared), batch)
     graph = everywhere(lambda each: bind_custom_operators(each, bindings), graph)
     refuse_unknown_operators(graph)
     return with_input_shapes(graph, shapes)

@@ -19,7 +19,6 @@ _ADVICE = {
     _NPU: "Vela compiled this model for an NPU; pass the model from before Vela",
     "edgetpu-custom-op": "this model is compiled for an Edge TPU; pass the model from before edgetpu_compiler",
     "Flex": "it needs TensorFlow; convert the model again without SELECT_TF_OPS",
-    "TFLM_DECODE": "compressed weights are not supported; pass the model from before compression",
 }
 
 

@@ -107,3 +107,19 @@ def test_products_with_weights(variant, against):
         if variant != "hybrid":
             add_product(net, (2,), (2,), True, adjoint_rhs, net.weights)
     assert_matches_reference(net, against=against)
+
+
+@pytest.mark.parametrize(("variant", "against"), [("hybrid", "litert"), ("int8", "tflm"), ("float32", "tflm")])
+def test_a_batch_of_constant_matrices_runs_as_dense_layers(variant, against):
+    net = Net(variant)
+    for left, right, adjoints in [
+        ((3, 1, 17), (3, 17, 16), (False, False)),
+        ((2, 1, 16, 3), (2, 18, 16), (True, True)),
+        ((2, 16), (2, 16, 19), (False, False)),
+    ]:
+        rows, columns = left[-1 if adjoints[0] else -2], right[-2 if adjoints[1] else -1]
+        output = net.result((*np.broadcast_shapes(left[:-2], right[:-2]), rows, columns))
+        options = {"adjoint_lhs": adjoints[0], "adjoint_rhs": adjoints[1], "asymmetric_quantize_inputs": rows == 1}
+        net.add("BATCH_MATMUL", [net.activations(left), net.weights(right, 16)], output, **options)
+    plan = assert_matches_reference(net, against=against, target="cortex-m4")
+    assert sum(layer.multiplies > 0 for layer in plan.layers) == 3 + 4 + 2

@@ -28,7 +28,6 @@ from mcuplan.codegen.definitions import Definitions
 from mcuplan.ir.candidate import Lowerable
 from mcuplan.ops.registry import OPERATORS
 from mcuplan.options import Options
-from mcuplan.passes.dead_code import drop_dead_code
 from mcuplan.targets import TARGETS
 from mcuplan.verification.result import TargetResult, Verification
 from tests.robustness.planted_errors import mutants_of
@@ -65,7 +64,7 @@ class Case:
         in_file = [each for each in graph.operators if operator and each.origin == operator.origin and each.outputs]
         if not (in_file and is_cuttable and _NEED_THE_WHOLE_MODEL.isdisjoint(self.options)):
             return self
-        cut = drop_dead_code(replace(graph, outputs=in_file[0].outputs))
+        cut = replace(graph, outputs=in_file[0].outputs).without_dead_code()
         used = [position for position, tensor in enumerate(graph.inputs) if tensor in cut.readers()]
         cut = replace(cut, inputs=tuple(graph.inputs[position] for position in used))
         model = replace(self.model, graphs=(cut, *self.model.graphs[1:]), signatures=())

@@ -14,12 +14,16 @@ from tests.ops.test_functions import FIXED_OUTPUTS
 from tests.ops.test_movement import KINDS
 from tests.ops.test_normalization import OUTPUTS
 from tests.ops.test_recurrent import add_lstm, add_svdf
+from tests.ops.test_scatter import add_scatter
+from tests.ops.test_spectrogram import add_mfcc, add_spectrogram
 from tests.ops.weighted_models import Net
 from tests.random_graphs import RandomGraph
 from tests.robustness.families import SPECIAL
 from tests.schedule.test_control_flow import branch, counting_loop, handle
+from tests.tflite.test_composites import add_composite, normalisation
+from tests.tflite.test_compression import add_decoded
 
-CONVERTED = sorted((Path(__file__).parents[1] / "keras").glob("*.tflite"))
+CONVERTED = sorted((Path(__file__).parents[1] / "keras").rglob("*.tflite"))
 UNKNOWN = ()
 """The shape that converters write where they do not know the rank."""
 
@@ -27,7 +31,7 @@ UNKNOWN = ()
 def original(random):
     """A file's bytes."""
     families = [elementwise] * 6 + [movement] * 6 + [weighted] * 6 + [along_axes] * 3 + [shapes, control_flow] * 2
-    model = random.choice([*families, *[special] * 8, *[signal] * 3, circle_only, graph, converted])(random)
+    model = random.choice([*families, *[special] * 8, *[signal] * 3, circle_only, graph, converted, newer])(random)
     return model if isinstance(model, bytes) else model.build()
 
 
@@ -131,6 +135,20 @@ def circle_only(random):
         [("GRU", (12, 3), (12,), (12, 4), (12,), (1, 4)), ("RMS_NORM", (3,)), ("INSTANCE_NORM", (1,), (1,))]
     )
     net.add(kind, [net.input((6, 1, 3)), *(net.draw(shape, "float32") for shape in shapes)], net.tensor(UNKNOWN))
+    return net
+
+
+def newer(random):
+    net = cases.Cases()
+    x = net.input((40, 2))
+    random.choice(
+        [
+            lambda: add_scatter(net, "float32", (3, 2), (4, 5, 2), constant=random.random() < 0.5),
+            lambda: add_mfcc(net, add_spectrogram(net, x, 12, 5, squared=True), 6, 3),
+            lambda: add_composite(net, x, normalisation(net, x.shape)),
+            lambda: net.add("MUL", [x, add_decoded(net, (40, 2), "float32", 3)], net.like(x)),
+        ]
+    )()
     return net
 
 

@@ -8,12 +8,15 @@ import numpy as np
 
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, UnsupportedModelError, naming
+from mcuplan.formats.tflite.composites import COMPOSITE, decomposition_index, inlined
+from mcuplan.formats.tflite.look_up_tables import METADATA_NAME, LookUpTable, look_up_tables
 from mcuplan.formats.tflite.operators import kind_of, read_operator
 from mcuplan.formats.tflite.schema import Schema
-from mcuplan.formats.tflite.tables import checked_index, numbers, text
+from mcuplan.formats.tflite.tables import checked_index, numbers, refusing_damage, text
 from mcuplan.formats.tflite.tensors import read_tensor
-from mcuplan.ir.graph import Graph, Signature, Tensor
-from mcuplan.ops.custom import Custom
+from mcuplan.ir.graph import Graph, Model, Origin, Signature, Tensor
+from mcuplan.ops.custom import TENSOR_LIST_PREFIX, Custom
+from mcuplan.ops.decode import looked_up
 from mcuplan.ops.registry import OPERATORS
 
 
@@ -23,6 +26,7 @@ class ModelReader:
         self._schema = schema
         self._model = schema.root(content)
         self._graphs: dict[int, Graph] = {}
+        self._look_up_tables: dict[Origin, LookUpTable] = {}
         self._open: list[int] = []
         """The subgraphs that are being read, the outermost first."""
         self._expanded_size: dict[Graph, int] = {}
@@ -37,8 +41,9 @@ class ModelReader:
         limits.require("the number of tensors", sum(table.TensorsLength() for table in tables), limits.TENSORS)
         limits.require("the number of operators", sum(table.OperatorsLength() for table in tables), limits.OPERATORS)
         limits.require("the number of metadata entries", model.MetadataLength(), limits.SUBGRAPHS)
-        if any(model.Metadata(i).Name() == b"COMPRESSION_METADATA" for i in range(model.MetadataLength())):
-            raise UnsupportedModelError("compressed weights are not supported: pass the model from before compression")
+        if (metadata := _compression_metadata(model)) is not None:
+            with naming("the metadata of its compressed weights"), refusing_damage():
+                self._look_up_tables = look_up_tables(self._buffer(metadata.Buffer()))
         return tuple(self._graph(index) for index in range(count))
 
     def signatures(self) -> tuple[Signature, ...]:
@@ -94,12 +99,24 @@ class ModelReader:
             code_index = checked_index(entry.OpcodeIndex(), self._model.OperatorCodesLength(), "operator code")
             code = self._model.OperatorCodes(code_index)
             with naming(f"{kind_of(code, self._schema)} (operator {i}{where})"):
-                operators.append(read_operator(entry, code, tensors, self._graph, (index, i), self._schema))
+                operator = read_operator(entry, code, tensors, self._graph, (index, i), self._schema)
+                if operator.kind == COMPOSITE:
+                    operators += inlined(operator, self._graph(decomposition_index(entry, self._schema)))
+                    limits.require("the number of operators, with decompositions", len(operators), limits.OPERATORS)
+                else:
+                    operators.append(operator)
         return _wired(Graph(tuple(tensors[i] for i in inputs), tuple(tensors[i] for i in outputs), tuple(operators)))
 
     def _tensor(self, table: Any, origin: tuple[int, int], where: str) -> Tensor:
         with naming(f"tensor {origin[1]}{where} ({text(table.Name())!r})"):
-            return read_tensor(table, self._buffer(table.Buffer()), origin, self._schema)
+            stored = self._buffer(table.Buffer())
+            if (compression := self._look_up_tables.get(origin)) is None:
+                return read_tensor(table, stored, origin, self._schema)
+            tensor = read_tensor(table, stored[:0], origin, self._schema)
+            if not tensor.is_numeric:
+                return tensor
+            values = bytes(self._buffer(compression.buffer))
+            return replace(tensor, data=looked_up(bytes(stored), compression.index_bits, values, tensor))
 
     def _buffer(self, index: int) -> memoryview:
         if index == 0 and not self._model.BuffersLength():
@@ -110,6 +127,21 @@ class ModelReader:
         if buffer.Offset() + buffer.Size() > len(self._content):
             raise InvalidModelError("its buffer lies beyond the end of the file, which may be truncated")
         return self._content[buffer.Offset() : buffer.Offset() + buffer.Size()]
+
+
+def needs_own_runtime(model: Model) -> bool:
+    """Whether the file needs TensorFlow's lists, or a build of TFLM with compression. The references have neither."""
+    if model.format == "onnx":
+        return False
+    names = (each.name for graph in model.graphs for each in graph.operators if isinstance(each, Custom))
+    is_compressed = _compression_metadata(Schema(model.format).root(model.content)) is not None
+    return is_compressed or any(name.startswith(TENSOR_LIST_PREFIX) for name in names)
+
+
+def _compression_metadata(root: Any) -> Any:
+    return next(
+        (each for each in map(root.Metadata, range(root.MetadataLength())) if each.Name() == METADATA_NAME), None
+    )
 
 
 def _wired(graph: Graph) -> Graph:
