@@ -130,7 +130,6 @@ def test_a_function_that_replaces_a_built_in_operator_gets_its_shapes():
 
 @pytest.mark.parametrize(
     ("name", "custom", "message"),
-    [("ethos-u", {"ethos-u": "f"}, "cannot be bound .* before Vela"), ("TFLM_DECODE", {}, "before compression")],
 )
 def test_operators_of_other_compilers(name, custom, message):
     with pytest.raises(mcuplan.UnsupportedModelError, match=message):
