@@ -12,7 +12,6 @@ from mcuplan.codegen.text import Expression, Term
 from mcuplan.errors import InvalidPlanError, naming
 from mcuplan.ir.arguments import (
     Argument,
-    Code,
     Constant,
     Field,
     FirstRow,
@@ -29,7 +28,7 @@ from mcuplan.ir.arguments import (
 )
 from mcuplan.ir.candidate import Marker
 from mcuplan.ir.graph import Array
-from mcuplan.ir.program import Delimiter, Layer
+from mcuplan.ir.program import Delimiter, KernelCall, Layer
 from mcuplan.memory.problem import Buffer
 from mcuplan.names import Namespace
 from mcuplan.plans import Plan, Region, constant_key
@@ -98,9 +97,8 @@ class Resolver:
             flag = layer.arguments.get("condition")
             condition = {"condition": self._operand(flag, layer, extent)} if isinstance(flag, Read) else {}
             return Call(index, self._title(layer), extent, None, condition, fallible=False)
-        assert isinstance(layer.kernel, Code)
         with naming(layer.operator or layer.label):
-            function, arguments = self._bind(layer.kernel, step, index, extent)
+            function, arguments = self._bind(layer, step, index, extent)
         return Call(index, self._title(layer), extent, function, arguments, layer.fallible)
 
     def _title(self, layer: Layer) -> str:
@@ -114,9 +112,8 @@ class Resolver:
         results = [f'"{_shortened(write.tensor.name)}" {list(write.tensor.shape)}' for write in layer.writes[-1:]]
         return " -> ".join([str(what), *results])
 
-    def _bind(self, kernel: Code, step: Step, index: int, extent: Extent) -> tuple[str, dict[str, Expression]]:
-        layer = self._plan.layers[index]
-        definition = self._definitions.define(kernel, index)
+    def _bind(self, layer: KernelCall, step: Step, index: int, extent: Extent) -> tuple[str, dict[str, Expression]]:
+        definition = self._definitions.define(layer.kernel, index)
         definition.layers.append(index)
         prototype = self._prototype(definition.name, definition.text)
         if prototype.returns_status != layer.fallible:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mcuplan.codegen.definitions import Definitions
+from mcuplan.ir.program import KernelCall
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.custom_spec import CustomSpec
 from mcuplan.ops.specified import Specified
@@ -30,7 +31,8 @@ def describe_custom(plan: Plan, definitions: Definitions) -> CustomFunctions:
         operator = layer.operator
         if isinstance(operator, Specified):
             specs[operator.name] = operator.spec
-            if operator.spec.init and layer.fallible:  # Its other layers, if any, are copies that the scheduler added.
+            # Its other layers, if any, are copies that the scheduler added.
+            if operator.spec.init and isinstance(layer, KernelCall) and layer.fallible:
                 state = plan.address(layer.writes[-1].tensor) if operator.state_bytes else None
                 info = definitions.define(operator.info(), index).name
                 init_calls.append(InitCall(operator.spec.init, info, state))

@@ -32,6 +32,8 @@ class Context:
     """All that lowering may depend on, beside the operator itself."""
 
     options: Options
+    other_chip: Chip | None = None
+    """Takes the place of the options' own chip, as when the weights lie in a slower memory."""
 
     @property
     def rounding(self) -> Rounding:
@@ -39,27 +41,11 @@ class Context:
 
     @property
     def chip(self) -> Chip:
-        return Chip.of(self.options)
+        return self.other_chip or self.options.processor
 
     @property
     def target(self) -> Target:
         return self.chip.target
-
-
-class Flow(Enum):
-    """Takes a kernel's place in layers that open and close blocks. IF and BREAK_UNLESS read one bool.
-
-    ENTER and LEAVE enclose one of several signatures: they write its inputs and read its outputs.
-    """
-
-    IF = "if"
-    ELSE = "else"
-    END_IF = "end_if"
-    LOOP = "loop"
-    BREAK_UNLESS = "break_unless"
-    END_LOOP = "end_loop"
-    ENTER = "enter"
-    LEAVE = "leave"
 
 
 class Refusal(NamedTuple):
@@ -68,39 +54,11 @@ class Refusal(NamedTuple):
     """The sentence that does not hold."""
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """One C call, `kernel(arguments...)`. Float arguments are passed as `float`.
+class Operands:
+    """The base of all that can take a place in a program: its arguments, sorted by what they mean for memory."""
 
-    Each candidate that a kernel offers is a layer, and so is the one that the scheduler chooses.
-    """
-
-    kernel: Code | Flow
     arguments: Mapping[str, Argument]
-    """By the names of the C function's parameters."""
-    rows: int = 1
-    grain: int = 1
-    """Any number of rows must work; calls are near full speed from this many on, and at its multiples."""
-    batch: int = 1
-    """The call is repeated this often, over equal parts of every operand that is not "whole"."""
-    in_place: bool = False
-    """The one output may start at the address of any input of the same byte and element size and the same access."""
-    ordered: bool = False
-    """Calls must come in rising order of rows."""
-    fallible: bool = False
-    """The kernel returns a status, and any but OK ends the run."""
-    multiplies: int = 0
-    cost: Cost = field(default_factory=Cost)
-    is_packed: bool = False
-    """Whether its weights take only 4 bits each in flash."""
-    kernel_name: str = ""
-    """The kernel that offered it, or "X on Y" if that calls another. Empty where the operator has only its own C."""
-    refusals: Sequence[Refusal] = ()
-    """Of the other kernels that are meant for such a problem on this chip."""
-    alternatives: Sequence[Candidate] = ()
-    """Other candidates for the same problem, with the same rows and operands. None are left once one is chosen."""
-    operator: Operator | None = None
-    """What it was lowered from. Filled in by the caller of `lower`."""
+    operator: Operator | None
 
     @property
     def label(self) -> str:
@@ -129,13 +87,59 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
-class Marker(Candidate):
+class Candidate(Operands):
+    """One offer of a kernel: the C call `kernel(arguments...)`. Float arguments are passed as `float`."""
+
+    kernel: Code
+    arguments: Mapping[str, Argument]
+    """By the names of the C function's parameters."""
+    rows: int = 1
+    grain: int = 1
+    """Any number of rows must work; calls are near full speed from this many on, and at its multiples."""
+    batch: int = 1
+    """The call is repeated this often, over equal parts of every operand that is not "whole"."""
+    in_place: bool = False
+    """The one output may start at the address of any input of the same byte and element size and the same access."""
+    ordered: bool = False
+    """Calls must come in rising order of rows."""
+    fallible: bool = False
+    """The kernel returns a status, and any but OK ends the run."""
+    multiplies: int = 0
+    cost: Cost = field(default_factory=Cost)
+    is_packed: bool = False
+    """Whether its weights take only 4 bits each in flash."""
+    kernel_name: str = ""
+    """The kernel that offered it, or "X on Y" if that calls another. Empty where the operator has only its own C."""
+    alternatives: Sequence[Candidate] = ()
+    operator: Operator | None = None
+    """What it was lowered from. Filled in by the caller of `lower`."""
+
+
+class NoWork(Operands):
+    """The base of what takes a place in a program but calls no kernel. The scheduler sees one free row."""
+
+    rows = grain = batch = 1
+    in_place = ordered = False
+    multiplies = 0
+    cost = Cost()
+
+
+class Flow(Enum):
+    IF = "if"
+    ELSE = "else"
+    END_IF = "end_if"
+    LOOP = "loop"
+    BREAK_UNLESS = "break_unless"
+    END_LOOP = "end_loop"
+
+
+@dataclass(frozen=True, eq=False)
+class Marker(NoWork):
     """Opens or closes a branch or a loop. That of IF and that of BREAK_UNLESS read one bool, the "condition"."""
 
-    @property
-    def flow(self) -> Flow:
-        assert isinstance(self.kernel, Flow)
-        return self.kernel
+    flow: Flow
+    arguments: Mapping[str, Argument]
+    operator: Operator | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +176,7 @@ class Problem:
         raise NotImplementedError
 
 
-Lowered = Candidate | Copy | Problem
+Lowered = Candidate | Marker | Copy | Problem
 
 
 @runtime_checkable

@@ -1,11 +1,13 @@
 """A program as firmware sees it and as the scheduler hands it on: entry points, their ports, and layers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, Self, TypeAlias
+from functools import cached_property
+from typing import Literal, TypeAlias
 
-from mcuplan.ir.candidate import Candidate
-from mcuplan.ir.graph import Signature, Tensor
+from mcuplan.ir.arguments import Argument, Read, Write
+from mcuplan.ir.candidate import Candidate, Marker, NoWork, Refusal
+from mcuplan.ir.graph import Operator, Signature, Tensor
 
 PortStorage = Literal["arena", "pool", "imported", "stream", "state"]
 
@@ -85,23 +87,66 @@ class EntryPoint:
 
 @dataclass(frozen=True, eq=False)
 class KernelCall(Candidate):
-    """The candidate that the scheduler chose."""
+    """A candidate that has been put in its place in a program."""
 
-    @classmethod
-    def of(cls, candidate: Candidate) -> Self:
-        return cls(**{field.name: getattr(candidate, field.name) for field in fields(candidate)})
+    refusals: Sequence[Refusal] = ()
+    """Why the other kernels that are meant for its problem made no offer."""
 
 
 @dataclass(frozen=True, eq=False)
-class Delimiter(Candidate):
-    """Stands at each end of an entry point where there are several, and computes nothing.
+class Choice:
+    """The candidates for one place in a program, the fastest first.
+
+    They all go through the same operands in the same rows, since tensors get their storage before one is chosen.
+    """
+
+    candidates: Sequence[Candidate]
+    refusals: Sequence[Refusal] = ()
+
+    @cached_property
+    def calls(self) -> Sequence[KernelCall]:
+        """What each candidate becomes if it is chosen."""
+        names = [field.name for field in fields(Candidate)]
+        return [KernelCall(**{n: getattr(each, n) for n in names}, refusals=self.refusals) for each in self.candidates]
+
+    @property
+    def fastest(self) -> Candidate:
+        return self.candidates[0]
+
+    @property
+    def operator(self) -> Operator | None:
+        return self.fastest.operator
+
+    @property
+    def reads(self) -> list[Read]:
+        return self.fastest.reads
+
+    @property
+    def writes(self) -> list[Write]:
+        return self.fastest.writes
+
+    @property
+    def rows(self) -> int:
+        return self.fastest.rows
+
+    @property
+    def batch(self) -> int:
+        return self.fastest.batch
+
+
+@dataclass(frozen=True, eq=False)
+class Delimiter(NoWork):
+    """Stands at each end of an entry point where there are several.
 
     The first one writes the inputs, and the last one reads the outputs. That gives those tensors their lifetimes.
     """
 
-    @property
-    def is_start(self) -> bool:
-        return self.kernel.name == "ENTER"
+    is_start: bool
+    arguments: Mapping[str, Argument]
+    operator: Operator | None = None
 
 
-Layer: TypeAlias = Candidate
+Offer: TypeAlias = Choice | Marker | Delimiter
+"""One place in a program, before the scheduler has chosen."""
+Layer: TypeAlias = KernelCall | Marker | Delimiter
+"""One place in a program, with its kernel chosen."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.candidate import Candidate, Copy, Lowered, Problem
+from mcuplan.ir.program import Choice, Offer
 from mcuplan.kernels.offers import offered
 from mcuplan.kernels.segments import segmenter
 
@@ -15,19 +16,19 @@ _MOST_PARTS = 256
 """Each part is a layer with a call of its own, so their number must stay moderate."""
 
 
-def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Candidate | Copy]:
-    """Each problem becomes its fastest candidate, which carries the others as its `alternatives`."""
+def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Offer | Copy]:
+    """Each problem becomes a choice among the kernels' candidates. An operator's own C is a choice of one."""
     for item in items:
         if not isinstance(item, Problem):
-            yield item
+            yield Choice([item]) if isinstance(item, Candidate) else item
             continue
         own_chip = replace(chip, keeps_last_bit=True) if item.operator and item.operator.keeps_last_bit else chip
-        layer = offered(item, own_chip)
-        assert layer, f"no kernel takes this {item}"
-        yield from [layer] if chip.longest_call is None else _cut(item, layer, own_chip, chip.longest_call)
+        choice = offered(item, own_chip)
+        assert choice, f"no kernel takes this {item}"
+        yield from [choice] if chip.longest_call is None else _cut(item, choice, own_chip, chip.longest_call)
 
 
-def _cut(problem: Problem, whole: Candidate, chip: Chip, longest_call: float) -> list[Candidate]:
+def _cut(problem: Problem, whole: Choice, chip: Chip, longest_call: float) -> list[Choice]:
     """Shortens the rows, and if that is not enough, cuts by channels. Where nothing fits, it comes closest."""
     parts = [_shortened(problem, whole, chip, longest_call)]
     width = channels = problem.divisible_channels
@@ -50,14 +51,14 @@ def _narrower(channels: int, width: int, wanted: int) -> int:
     return min(round_up(even, multiple), round_up(width, multiple) - multiple)
 
 
-def _shortened(problem: Problem, layer: Candidate, chip: Chip, longest_call: float) -> Candidate:
+def _shortened(problem: Problem, choice: Choice, chip: Chip, longest_call: float) -> Choice:
     """The layer with the longest rows that fit. Its rows are whole ones of the tensors if possible."""
-    best = _fitting_ones(layer, longest_call)
+    best = _fitting_ones(choice, longest_call)
     if _row_cycles(best) <= longest_call or not (cutter := segmenter(problem, chip)):
         return best
     # No segment is quicker for each pixel than the whole layer, so the longer ones need not be tried.
     width, offer = cutter
-    whole = layer.cost.per_row / max(1, layer.batch)
+    whole = choice.fastest.cost.per_row / max(1, choice.batch)
     longest = min(width - 1, max(1, int(width * longest_call / max(1, whole))))
     for length in (length for length in range(longest, 0, -1) if width % length == 0):
         if shorter := offer(length):
@@ -67,15 +68,16 @@ def _shortened(problem: Problem, layer: Candidate, chip: Chip, longest_call: flo
     return best
 
 
-def _row_cycles(layer: Candidate) -> float:
+def _row_cycles(choice: Choice) -> float:
+    return _first_row_cycles(choice.fastest)
+
+
+def _first_row_cycles(layer: Candidate) -> float:
     """The cycles of its shortest possible first call, which has one row of one image."""
     return layer.cost.once + (layer.cost.per_call + layer.cost.per_row) / max(1, layer.batch)
 
 
-def _fitting_ones(layer: Candidate, longest_call: float) -> Candidate:
+def _fitting_ones(choice: Choice, longest_call: float) -> Choice:
     """Keeps only the candidates that fit a slice, or else the one that comes nearest."""
-    candidates = [layer, *layer.alternatives]
-    first, *others = [each for each in candidates if _row_cycles(each) <= longest_call] or [
-        min(candidates, key=_row_cycles)
-    ]
-    return replace(first, alternatives=others)
+    fitting = [each for each in choice.candidates if _first_row_cycles(each) <= longest_call]
+    return replace(choice, candidates=fitting or [min(choice.candidates, key=_first_row_cycles)])

@@ -61,8 +61,8 @@ class Surroundings:
 
 def candidates_for(problem: Problem, chip: Chip) -> list[Candidate]:
     """Those whose calls are independent of each other and have one scratch at most, the fastest first."""
-    fastest = offered(problem, replace(chip, longest_call=None))  # The outer kernel calls whole rows.
-    layers = [fastest, *fastest.alternatives] if fastest else []
+    choice = offered(problem, replace(chip, longest_call=None))  # The outer kernel calls whole rows.
+    layers = choice.candidates if choice else []
     return [
         layer for layer in layers if not layer.ordered and [each.carried for each in layer.scratches] in ([], [False])
     ]
@@ -71,7 +71,6 @@ def candidates_for(problem: Problem, chip: Chip) -> list[Candidate]:
 def inner_call(blocks: Sequence[Candidate], prefix: str, outer: Surroundings) -> tuple[InnerCall, dict[str, Argument]]:
     """Also gives the arguments that the outer layer gains. The blocks differ only in the values of their constants."""
     layer = blocks[0]
-    assert isinstance(layer.kernel, Code)
     values, parameters, arguments = {}, dict[str, str | Code](), dict[str, Argument]()
     for name, argument in layer.arguments.items():
         own = f"{prefix}_{name}"

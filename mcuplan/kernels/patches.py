@@ -13,13 +13,14 @@ from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Contraction, Geometry, Pooling
 from mcuplan.ir.problems.geometry import Axis
+from mcuplan.ir.program import Choice
 from mcuplan.kernels.common import call_outline, shape_name
 from mcuplan.kernels.inner import Surroundings, Value, candidates_for, inner_call
 
 Windowed = Contraction | Pooling
 
 
-def in_patches(problem: Windowed, chip: Chip, *, pixels: int, blocks: int) -> Candidate | None:
+def in_patches(problem: Windowed, chip: Chip, *, pixels: int, blocks: int) -> Choice | None:
     """A row of the result has so many pixels. With several blocks, it has one block of one pixel's channels."""
     first = _part(problem, pixels, blocks)
     parts = [first, *(_with_channels(first, problem, block) for block in range(1, blocks))]
@@ -27,7 +28,7 @@ def in_patches(problem: Windowed, chip: Chip, *, pixels: int, blocks: int) -> Ca
     offers = [{call_outline(layer): layer for layer in candidates_for(part, chip)} for part in parts]
     shared = [[offer[call] for offer in offers] for call in offers[0] if all(call in offer for offer in offers)]
     layers = [_around(inner, problem, first, chip) for inner in shared if inner[0].rows == 1]
-    return replace(layers[0], alternatives=layers[1:]) if layers else None
+    return Choice(layers) if layers else None
 
 
 def _part(problem: Windowed, pixels: int, blocks: int) -> Windowed:
@@ -107,5 +108,4 @@ def _around(blocks: Sequence[Candidate], problem: Windowed, part: Windowed, chip
             code_bytes=250 + inner.cost.code_bytes,
         ),
         kernel_name=f"patches on {inner.kernel_name}",
-        alternatives=(),
     )

@@ -16,6 +16,7 @@ from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization, ElementwiseMap, Pooling, Reduction, VectorMap
 from mcuplan.ir.problems.elementwise import Loops
 from mcuplan.ir.problems.geometry import Axis
+from mcuplan.ir.program import Choice
 from mcuplan.kernels.offers import offered
 from mcuplan.kernels.patches import in_patches
 
@@ -23,7 +24,7 @@ from mcuplan.kernels.patches import in_patches
 class Segmenter(NamedTuple):
     width: int
     """The pixels, vectors or elements in a row."""
-    offer: Callable[[int], Candidate | None]
+    offer: Callable[[int], Choice | None]
     """Gives the layer with only so many of those in a row, if it can. The number must divide the width."""
 
 
@@ -53,7 +54,7 @@ def _of_map(problem: ElementwiseMap, chip: Chip) -> Segmenter:
     tensors = list(dict.fromkeys([problem.output, *(tensor for form in formula.arithmetic for tensor in form.inputs)]))
     extents, (outer, *inner) = Loops.of([*(each.shape for each in tensors), *problem.shapes], problem.output.shape)
 
-    def offer(length: int) -> Candidate | None:
+    def offer(length: int) -> Choice | None:
         sizes = (outer // length, length, *inner)
         shapes = [tuple(n if moves == "n" else 1 for n, moves in zip(sizes, e[0] + e, strict=True)) for e in extents]
         views = {tensor: replace(tensor, shape=shape) for tensor, shape in zip(tensors, shapes, strict=False)}
@@ -67,11 +68,11 @@ def _of_map(problem: ElementwiseMap, chip: Chip) -> Segmenter:
 
 
 def _of_vectors(problem: VectorMap, chip: Chip) -> Segmenter:
-    def offer(length: int) -> Candidate | None:
+    def offer(length: int) -> Choice | None:
         shape = (problem.vectors // length, length, problem.depth)
         input, output = replace(problem.input, shape=shape), replace(problem.output, shape=shape)
-        layer = offered(replace(problem, input=input, output=output), chip)
-        return _on_originals(layer, {input: problem.input, output: problem.output})
+        choice = offered(replace(problem, input=input, output=output), chip)
+        return _on_originals(choice, {input: problem.input, output: problem.output})
 
     return Segmenter(problem.vectors // math.gcd(problem.vectors, problem.input.rows), offer)
 
@@ -79,18 +80,18 @@ def _of_vectors(problem: VectorMap, chip: Chip) -> Segmenter:
 def _of_reduction(problem: Reduction, chip: Chip) -> Segmenter:
     roles, (outer, *inner) = problem.loops
 
-    def offer(length: int) -> Candidate | None:
+    def offer(length: int) -> Choice | None:
         sizes = list(zip((outer // length, length, *inner), roles[0] + roles, strict=True))
         input = replace(problem.input, shape=tuple(size for size, _ in sizes))
         output = replace(problem.output, shape=tuple(size for size, role in sizes if role == "k"))
         axes = tuple(axis for axis, (_, role) in enumerate(sizes) if role == "r")
-        layer = offered(replace(problem, input=input, output=output, axes=axes), chip)
-        return _on_originals(layer, {input: problem.input, output: problem.output})
+        choice = offered(replace(problem, input=input, output=output, axes=axes), chip)
+        return _on_originals(choice, {input: problem.input, output: problem.output})
 
     return Segmenter(outer // problem.input.rows, offer)
 
 
-def _on_originals(layer: Candidate | None, originals: Mapping[Tensor, Tensor]) -> Candidate | None:
+def _on_originals(choice: Choice | None, originals: Mapping[Tensor, Tensor]) -> Choice | None:
     """Puts tensors in the place of their reshaped views. Rows are equal parts of the bytes, whatever the shape."""
 
     def original(argument: Argument) -> Argument:
@@ -98,19 +99,16 @@ def _on_originals(layer: Candidate | None, originals: Mapping[Tensor, Tensor]) -
             return replace(argument, tensor=originals[argument.tensor])
         return argument
 
-    if layer is None:
-        return None
-    first, *others = (
-        replace(each, arguments={name: original(argument) for name, argument in each.arguments.items()})
-        for each in (layer, *layer.alternatives)
-    )
-    return replace(first, alternatives=others)
+    def on_originals(candidate: Candidate) -> Candidate:
+        return replace(candidate, arguments={name: original(each) for name, each in candidate.arguments.items()})
+
+    return choice and replace(choice, candidates=list(map(on_originals, choice.candidates)))
 
 
 def _of_pointwise(problem: Contraction, chip: Chip) -> Segmenter:
     geometry = problem.geometry
 
-    def offer(length: int) -> Candidate | None:
+    def offer(length: int) -> Choice | None:
         rows = geometry.y.output * geometry.x.output // length
         return offered(replace(problem, geometry=replace(geometry, y=Axis(rows, rows), x=Axis(length, length))), chip)
 
@@ -120,7 +118,7 @@ def _of_pointwise(problem: Contraction, chip: Chip) -> Segmenter:
 def _of_global_pool(problem: Pooling, chip: Chip) -> Segmenter:
     geometry = problem.geometry
 
-    def offer(length: int) -> Candidate | None:
+    def offer(length: int) -> Choice | None:
         rows = geometry.y.input * geometry.x.input // length
         y, x = Axis(rows, 1, taps=rows), Axis(length, 1, taps=length)
         return offered(replace(problem, geometry=replace(geometry, y=y, x=x)), chip)
@@ -136,7 +134,7 @@ def _of_window(problem: Contraction | Pooling, chip: Chip) -> Segmenter:
     )
     parts = geometry.output_channels if is_channelwise else 1
 
-    def offer(length: int) -> Candidate | None:
+    def offer(length: int) -> Choice | None:
         if length % parts == 0:
             return in_patches(problem, chip, pixels=length // parts, blocks=1)
         return in_patches(problem, chip, pixels=1, blocks=parts // length) if parts % length == 0 else None

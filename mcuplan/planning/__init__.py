@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mcuplan import limits
+from mcuplan.chips.chip import Chip
 from mcuplan.errors import UsageError, naming
+from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import Graph, Model, Signature, Tensor
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.problem import Place, Pool
@@ -59,11 +61,12 @@ def _lay_out(
 ) -> Layout:
     entries, pins = make_entries(graphs, signatures, windows, options, pools)
 
-    def lowerings(chosen: Options) -> list[Lowering]:
+    def lowerings(chosen: Options, chip: Chip) -> list[Lowering]:
+        context = Context(chosen, chip)
         return [
             form
             for graph, entry in zip(graphs, entries, strict=True)
-            for form in lower_entry(graph, entry, pins, chosen, shares_state=_shares_state(graph, graphs))
+            for form in lower_entry(graph, entry, pins, context, shares_state=_shares_state(graph, graphs))
         ]
 
     return layout_within_limits(lowerings, pools, options)

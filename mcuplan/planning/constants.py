@@ -34,8 +34,9 @@ def store_constants(
                 continue
             if (key := constant_key(data)) not in found:
                 name = names.claim(f"{layer.label}_{index}_{identifier(role, 'data')}")
-                # Weights are read once for each multiplication, and all else once in a run.
-                traffic = max(data.nbytes, layer.multiplies if data.ndim > 1 or role == "weights" else 0)
+                # Weights are read once for each multiplication, unless they are cached. All else is read once.
+                is_reread = (data.ndim > 1 or role == "weights") and "cache" not in layer.arguments
+                traffic = max(data.nbytes, layer.multiplies if is_reread else 0)
                 found[key] = Buffer(name, data.nbytes, 0, 1, max(4, data.itemsize), pool, traffic), data
             elif pool and not found[key][0].pool:  # An earlier layer has the same data, and did not pin it.
                 found[key] = replace(found[key][0], pool=pool), found[key][1]

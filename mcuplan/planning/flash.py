@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Constant, Read, Struct
+from mcuplan.ir.candidate import Candidate, Operands
 from mcuplan.ir.graph import Operator
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import Choice, KernelCall
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
@@ -21,22 +23,23 @@ CHEAPEST_BYTE, DEAREST_BYTE = 0.1, 4000.0
 _PACKING_TRIES = 8
 _STRUCT_BYTES = 64
 
-Lower = Callable[[Options], Sequence[Lowering]]
-"""Gives the model's forms, with the candidates that these options call for."""
-Selection = Callable[[Sequence[Layer]], Sequence[Layer]]
+Lower = Callable[[Options, Chip], Sequence[Lowering]]
+"""Gives the model's forms, with the candidates that these options and this chip call for."""
+Selection = Callable[[Sequence[Candidate]], Sequence[Candidate]]
 """Gets a layer's candidates, the fastest first, and gives those that the search may choose from, in that order."""
 
 
 class FlashTrades:
     """Lays one model out for different attitudes to flash."""
 
-    def __init__(self, lower: Lower, pools: Sequence[Pool], options: Options) -> None:
+    def __init__(self, lower: Lower, pools: Sequence[Pool], options: Options, chip: Chip | None = None) -> None:
         self._pools, self._options = pools, options
+        own_chip = chip or options.processor
 
         @functools.cache
         def forms(*, weighs_flash: bool, may_chain: bool) -> Sequence[Lowering]:
-            flash_limit = (options.flash_limit or 0) if weighs_flash else None
-            return lower(replace(options, optimize="ram" if may_chain else "speed", flash_limit=flash_limit))
+            chosen = replace(options, optimize="ram" if may_chain else "speed")
+            return lower(chosen, replace(own_chip, saves_flash=weighs_flash))
 
         self._forms = forms
 
@@ -50,7 +53,7 @@ class FlashTrades:
         has_chains = any(len(step.layers) > 1 for step in plain.schedule.steps)
         price = _price_of_bytes(forms, _even_trade(plain))
 
-        def kept(candidates: Sequence[Layer]) -> Sequence[Layer]:
+        def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
             return candidates if candidates[0].operator in packable else _unpacked(candidates)
 
         # Gaps between buffers can spoil a choice that fits on paper. Then the most crowded layer stays unpacked.
@@ -66,7 +69,7 @@ class FlashTrades:
     def can_buy_speed(self, goal: RamGoal) -> bool:
         """Whether any plan that takes more flash than the default could be faster."""
         usual, wider = (self._forms(weighs_flash=each, may_chain=goal.is_short) for each in (False, True))
-        before, after = (sum(cycles(layer, 1) for layer in _layers(forms)) for forms in (usual, wider))
+        before, after = (sum(cycles(choice.fastest, 1) for choice in _choices(forms)) for forms in (usual, wider))
         return after < before or bool(_packable(usual))
 
     def at_price(self, goal: RamGoal, cycles_per_byte: float) -> Layout:
@@ -74,7 +77,7 @@ class FlashTrades:
         forms = self._forms(weighs_flash=True, may_chain=goal.is_short)
         price = _price_of_bytes(forms, cycles_per_byte)
 
-        def kept(candidates: Sequence[Layer]) -> Sequence[Layer]:
+        def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
             """Unless the user is short of RAM, the search may not give up flash for a little of it."""
             cheapest = min(candidates, key=lambda each: price(each, 1))
             return [each for each in candidates if goal.is_short or each.kernel_name == cheapest.kernel_name]
@@ -83,43 +86,39 @@ class FlashTrades:
 
     def _search(self, forms: Sequence[Lowering], kept: Selection, price: Price) -> Search:
         @functools.cache
-        def narrowed(layer: Layer) -> Layer:
-            chosen = kept(_candidates(layer))
+        def narrowed(choice: Choice) -> Choice:
+            chosen = kept(choice.candidates)
             # Tensors get their storage before candidates are chosen, so all must agree on working in place.
             in_place = all(each.in_place for each in chosen)
-            first, *others = (replace(each, in_place=in_place) for each in chosen)
-            return replace(first, alternatives=others)
+            return replace(choice, candidates=[replace(each, in_place=in_place) for each in chosen])
 
         def narrowed_form(form: Lowering) -> Lowering:
-            items = [narrowed(each) if isinstance(each, Layer) and each.alternatives else each for each in form.items]
+            items = [narrowed(each) if isinstance(each, Choice) else each for each in form.items]
             return replace(form, items=items)
 
         return Search([narrowed_form(form) for form in forms], self._pools, self._options, price)
 
 
-def _layers(forms: Sequence[Lowering]) -> list[Layer]:
+def _choices(forms: Sequence[Lowering]) -> list[Choice]:
     """Those of all signatures, from one form of each."""
     firsts = {form.entries[0]: form for form in reversed(forms)}
-    return [item for form in firsts.values() for item in form.items if isinstance(item, Layer)]
+    return [item for form in firsts.values() for item in form.items if isinstance(item, Choice)]
 
 
-def _candidates(layer: Layer) -> list[Layer]:
-    return [replace(layer, alternatives=()), *layer.alternatives]
-
-
-def _unpacked(candidates: Sequence[Layer]) -> Sequence[Layer]:
+def _unpacked(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
     return [each for each in candidates if not each.is_packed] or candidates
 
 
 def _packable(forms: Sequence[Lowering]) -> set[Operator | None]:
-    return {layer.operator for layer in _layers(forms) if any(each.is_packed for each in (layer, *layer.alternatives))}
+    return {choice.operator for choice in _choices(forms) if any(each.is_packed for each in choice.candidates)}
 
 
 def _packed_by_crowding(layout: Layout) -> list[Operator | None]:
     """The operators whose weights are packed. The last is the one during which the most bytes are live."""
     live, layers = live_bytes(layout.problem), layout.schedule.program.layers
     steps = sorted(zip(live, layout.schedule.steps, strict=False), key=lambda pair: pair[0])
-    return list(dict.fromkeys(layers[i].operator for _, step in steps for i in step.layers if layers[i].is_packed))
+    in_order = (layers[i] for _, step in steps for i in step.layers)
+    return list(dict.fromkeys(each.operator for each in in_order if isinstance(each, KernelCall) and each.is_packed))
 
 
 def _even_trade(layout: Layout) -> float:
@@ -130,16 +129,16 @@ def _even_trade(layout: Layout) -> float:
 
 def _price_of_bytes(forms: Sequence[Lowering], cycles_per_byte: float) -> Price:
     """A function that several layers could share costs each of them only its part."""
-    sharers = Counter(kernel for layer in _layers(forms) for kernel in {each.kernel for each in _candidates(layer)})
+    sharers = Counter(kernel for choice in _choices(forms) for kernel in {each.kernel for each in choice.candidates})
 
-    def price(candidate: Layer, calls: int) -> float:
+    def price(candidate: Candidate, calls: int) -> float:
         code_bytes = candidate.cost.code_bytes / max(1, sharers[candidate.kernel])
         return cycles(candidate, calls) + cycles_per_byte * (code_bytes + _data_bytes(candidate))
 
     return price
 
 
-def _data_bytes(layer: Layer) -> int:
+def _data_bytes(layer: Operands) -> int:
     def own_bytes(argument: object) -> int:
         if isinstance(argument, Read):
             return argument.tensor.bytes * argument.tensor.is_constant

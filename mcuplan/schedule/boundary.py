@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code, FirstRow, Memory, Read, RowCount, Write
-from mcuplan.ir.candidate import Context, Copy, Cost, Flow
+from mcuplan.ir.candidate import Candidate, Context, Copy, Cost
 from mcuplan.ir.graph import Graph, Operator, Tensor
-from mcuplan.ir.program import Delimiter, EntryPoint, Layer, Port
+from mcuplan.ir.program import Choice, Delimiter, EntryPoint, Layer, Offer, Port
 from mcuplan.kernels.cutting import with_candidates
 from mcuplan.ops.lowering import lower_graph
 from mcuplan.options import Options
@@ -19,7 +19,7 @@ from mcuplan.schedule.arrangements import arrangements, arrangements_for_chains
 class Lowering:
     """One or more entry points as one list of layers and copies."""
 
-    items: Sequence[Layer | Copy]
+    items: Sequence[Offer | Copy]
     entries: Sequence[EntryPoint]
     pins: Mapping[Tensor, str]
     """The pool that the user chose for a tensor."""
@@ -53,18 +53,18 @@ class Lowering:
 
 
 def lower_entry(
-    graph: Graph, entry: EntryPoint, pins: Mapping[Tensor, str], options: Options, *, shares_state: bool
+    graph: Graph, entry: EntryPoint, pins: Mapping[Tensor, str], context: Context, *, shares_state: bool
 ) -> list[Lowering]:
     """The entry point in each form among which the search chooses. An operator that several have is lowered once."""
     inputs = {tensor: port.tensor for tensor, port in zip(graph.inputs, entry.inputs, strict=True)}
-    context = Context(options)
+    options = context.options
 
     @functools.cache
-    def lowered(operator: Operator) -> list[Layer | Copy]:
+    def lowered(operator: Operator) -> list[Offer | Copy]:
         alone = Graph((), (), (operator.substituted(inputs),))
         return list(with_candidates(lower_graph(alone, context), context.chip))
 
-    reading = [_reading(entry.stream.tensor)] if entry.stream else []
+    reading = [Choice([_reading(entry.stream.tensor)])] if entry.stream else []
     # Most of these copies become views.
     outputs = [port.tensor for port in entry.outputs]
     ending = list(map(Copy, graph.substituted(inputs).outputs, outputs))
@@ -82,10 +82,10 @@ def lower_entry(
     ]
 
 
-def _reading(input: Tensor) -> Layer:
+def _reading(input: Tensor) -> Candidate:
     """The layer that asks the caller for the rows of a streamed input."""
     to, row_bytes = Write(input, "rows"), input.bytes // input.rows
-    return Layer(
+    return Candidate(
         Code("transfer.read_rows"),
         {
             "memory": Memory(),
@@ -116,10 +116,10 @@ def end_to_end(lowerings: Sequence[Lowering]) -> Lowering:
 
     Nothing in the arena is alive from one to the next, so the arena is as large as the largest of them needs.
     """
-    items: list[Layer | Copy] = []
+    items: list[Offer | Copy] = []
     for each in lowerings:
-        start = Delimiter(Flow.ENTER, {str(i): Write(tensor) for i, tensor in enumerate(each.before_run)})
-        end = Delimiter(Flow.LEAVE, {str(i): Read(tensor) for i, tensor in enumerate(each.after_run)})
+        start = Delimiter(True, {str(i): Write(tensor) for i, tensor in enumerate(each.before_run)})
+        end = Delimiter(False, {str(i): Read(tensor) for i, tensor in enumerate(each.after_run)})
         items += [start, *each.items, end]
     kept_copies = frozenset(copy for each in lowerings for copy in each.kept_copies)
     entries = [entry for each in lowerings for entry in each.entries]

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.ir.graph import Array
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import KernelCall, Layer
 from mcuplan.schedule.cursors import Cursor, narrowest_band
 from mcuplan.schedule.rings import Ring, with_ring
 from mcuplan.schedule.storage import Program, Storage
@@ -64,7 +64,7 @@ def chains_from(
     """Ever longer chains that begin at one layer, for which `grain` may give another grain than its own."""
     chain = _Chain(program, start)
     for position, layer in enumerate(program.layers[start : start + LONGEST_CHAIN], start):
-        if position == start and grain not in (None, layer.grain):
+        if position == start and isinstance(layer, KernelCall) and grain not in (None, layer.grain):
             layer = replace(layer, grain=grain or layer.grain)
         if not chain.add(position, layer, cursors[position]):
             return

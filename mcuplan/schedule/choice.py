@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcuplan.ir.program import Layer
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.program import Choice, Layer
 from mcuplan.schedule.scratch import lay_out_scratch
 
 CALL_CYCLES = 30
@@ -12,11 +13,11 @@ CALL_CYCLES = 30
 DEAREST_RIVAL = 1.2
 """However little scratch it needs, another kernel is left out if it costs so many times more than the best one."""
 
-Price = Callable[[Layer, int], float]
+Price = Callable[[Candidate, int], float]
 """What the scheduler minimises, for a candidate whose rows are cut into so many calls."""
 
 
-def cycles(candidate: Layer, calls: int) -> float:
+def cycles(candidate: Candidate | Layer, calls: int) -> float:
     return candidate.cost.cycles(candidate.rows, calls) + calls * CALL_CYCLES
 
 
@@ -29,12 +30,12 @@ class Contender(NamedTuple):
 class Contenders:
     """All candidates of a layer's best kernel, and those of other kernels that come close."""
 
-    def __init__(self, layer: Layer, price: Price) -> None:
-        candidates = [replace(layer, alternatives=()), *layer.alternatives] if layer.alternatives else [layer]
+    def __init__(self, choice: Choice, price: Price) -> None:
+        candidates = choice.calls
         self._price = price
         best = min(candidates, key=lambda each: self._price(each, 1))
         # The fastest kernel always stays, so that a limit on RAM is never harder to meet than it would be otherwise.
-        kernels, highest = {_outer_kernel(best), _outer_kernel(layer)}, DEAREST_RIVAL * self._price(best, 1)
+        kernels, highest = {_outer_kernel(best), _outer_kernel(choice.fastest)}, DEAREST_RIVAL * self._price(best, 1)
         self._scratch = {
             each: lay_out_scratch([each])
             for each in candidates
@@ -69,7 +70,7 @@ class Contenders:
         return self._chained[calls]
 
 
-def _outer_kernel(candidate: Layer) -> str:
+def _outer_kernel(candidate: Candidate) -> str:
     return candidate.kernel_name.partition(" on ")[0]
 
 

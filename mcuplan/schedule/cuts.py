@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.ir.graph import Tensor
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import Choice, Layer
 from mcuplan.schedule.chains import LONGEST_CHAIN, Segment, chains_from, whole
 from mcuplan.schedule.choice import Contender, Contenders
 from mcuplan.schedule.cursors import cursors_of
@@ -58,17 +58,18 @@ class Cuts:
     def __init__(
         self,
         program: Program,
-        contenders: Callable[[Layer], Contenders],
+        contenders: Callable[[Choice], Contenders],
         *,
         overlap: bool,
         longest: int = 1,
         ceiling: float = math.inf,
     ) -> None:
-        self._contenders = [contenders(layer) for layer in program.layers]
+        self._contenders = {i: contenders(offer) for i, offer in enumerate(program.offers) if isinstance(offer, Choice)}
         self.longest, self._ceiling = longest, ceiling
         self.offered = program
         """The program as it was given, with all candidates of each layer."""
-        self.program = replace(program, layers=[each.leanest for each in self._contenders])
+        leanest = {i: each.leanest for i, each in self._contenders.items()}
+        self.program = replace(program, layers=[leanest.get(i, layer) for i, layer in enumerate(program.layers)])
         """The program with the least demanding candidate of each layer, on which the chains are worked out."""
         self._overlap = overlap
         self._cursors = [cursors_of(layer, program) for layer in program.layers]
@@ -92,6 +93,9 @@ class Cuts:
         """
         if input := self.program.lowering.streamed_by(self.program.layers[start]):
             yield from self._streaming(input, start)
+            return
+        if start not in self._contenders:  # A marker or a delimiter has no kernel to choose.
+            yield self._step(whole(self.program, start), [[Contender(0, 0, self.program.layers[start])]], 0, 0, 0, 0)
             return
         grains = self._contenders[start].grains
         yield self._alone(whole(self.program, start), grains[-1])

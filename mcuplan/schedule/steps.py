@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.integers import round_up
-from mcuplan.ir.candidate import Marker
-from mcuplan.ir.program import Delimiter, KernelCall, Layer
+from mcuplan.ir.program import Layer
 from mcuplan.memory.problem import Buffer, Overlap, Place
 from mcuplan.schedule.chains import Segment
 from mcuplan.schedule.cursors import cursors_of, narrowest_band, row_bytes
@@ -48,8 +47,6 @@ class Schedule:
 
 def make_schedule(program: Program, segments: Sequence[Segment], *, reuse: bool) -> Schedule:
     """One step for each segment. Without `reuse`, every buffer lasts to the end of the run."""
-    chosen = [each if isinstance(each, Marker | Delimiter) else KernelCall.of(each) for each in program.layers]
-    program = replace(program, layers=chosen)
     program, rings = merge_storages(program, [ring for segment in segments for ring in segment.rings])
     end = max(1, len(segments))
     step_of = {layer: step for step, segment in enumerate(segments) for layer in range(segment.start, segment.stop)}

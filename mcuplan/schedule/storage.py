@@ -7,12 +7,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcuplan.ir.arguments import Argument, Code, Read, Write
-from mcuplan.ir.candidate import Copy, Flow, Marker
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Copy, Flow, Marker
 from mcuplan.ir.graph import Tensor, constant
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import Choice, Layer, Offer
 from mcuplan.ops.movement import copying_cost
 from mcuplan.schedule.boundary import Lowering
+
+_COPIED_BLOCK = 64
+"""Under `--max-slice`, a copy has rows of this many bytes."""
 
 
 @dataclass(eq=False)
@@ -51,7 +55,9 @@ class Part(NamedTuple):
 class Program:
     """Layers in the order in which they run, and the storage of every tensor that they touch."""
 
+    offers: Sequence[Offer]
     layers: Sequence[Layer]
+    """One for each offer. Until the scheduler has chosen, a choice is represented by its fastest candidate."""
     parts: Mapping[Tensor, Part]
     storages: Sequence[Storage]
     lowering: Lowering
@@ -63,11 +69,12 @@ class Program:
 
 def assign_storage(lowering: Lowering, *, in_place: bool) -> Program:
     storages = _Storages(lowering)
-    layers = storages.without_copies()
+    offers = storages.without_copies()
+    layers = [each.calls[0] if isinstance(each, Choice) else each for each in offers]
     storages.measure_lifetimes(layers)
     if in_place:
         storages.share_in_place(layers)
-    return Program(layers, storages.parts, storages.all(), lowering)
+    return Program(offers, layers, storages.parts, storages.all(), lowering)
 
 
 class _Storages:
@@ -122,12 +129,12 @@ class _Storages:
         host.is_input |= guest.is_input
         return True
 
-    def without_copies(self) -> list[Layer]:
+    def without_copies(self) -> list[Offer]:
         """Makes a view of each copy that can be one, and a layer of each that cannot."""
         copies = [(position, item) for position, item in enumerate(self._lowering.items) if isinstance(item, Copy)]
         views = {copy for position, copy in copies if not copy.bytes or self._as_view(copy, position)}
         kept = (item for item in self._lowering.items if item not in views)
-        return [self._as_layer(item) if isinstance(item, Copy) else item for item in kept]
+        return [Choice([self._as_call(item)]) if isinstance(item, Copy) else item for item in kept]
 
     def _as_view(self, copy: Copy, position: int) -> bool:
         source, target = copy.source, copy.target
@@ -144,12 +151,16 @@ class _Storages:
         may_hold_source = source.bytes == copy.bytes and self._part(target).storage.home != "state"
         return may_hold_source and self._nest(source, target, copy.target_offset)
 
-    def _as_layer(self, copy: Copy) -> Layer:
+    def _as_call(self, copy: Copy) -> Candidate:
         source = self._excerpt(copy.source, copy.source_offset, copy.bytes)
         target = self._excerpt(copy.target, copy.target_offset, copy.bytes)
         arguments: dict[str, Argument] = {"from": Read(source), "to": Write(target), "bytes": copy.bytes}
-        cost = copying_cost(copy.bytes, copy.bytes).on(self._lowering.chip)
-        return Layer(Code("transfer.copy_bytes"), arguments, cost=cost, operator=copy.operator)
+        chip, code, rows = self._lowering.chip, Code("transfer.copy_bytes"), 1
+        if chip.longest_call is not None and copy.bytes > _COPIED_BLOCK:
+            code, rows = Code("transfer.copy_blocks", block_bytes=_COPIED_BLOCK), ceil_div(copy.bytes, _COPIED_BLOCK)
+            arguments |= {"first_block": FirstRow(), "blocks": RowCount()}
+        cost = copying_cost(copy.bytes, copy.bytes).on(chip, rows)
+        return Candidate(code, arguments, rows, cost=cost, operator=copy.operator)
 
     def _excerpt(self, tensor: Tensor, offset: int, size: int) -> Tensor:
         if size == tensor.bytes:

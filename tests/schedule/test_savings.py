@@ -8,8 +8,9 @@ import pytest
 
 import mcuplan
 from mcuplan.ir.arguments import Scratch
-from mcuplan.ir.candidate import Candidate, Cost
-from mcuplan.kernels.offers import with_candidates
+from mcuplan.ir.candidate import Cost
+from mcuplan.ir.program import Choice
+from mcuplan.kernels.cutting import with_candidates
 from mcuplan.planning import check_layout
 from mcuplan.plans import Address
 from mcuplan.schedule import boundary, chains, storage
@@ -200,12 +201,12 @@ def test_a_larger_ram_limit_never_costs_more_calls(tmp_path):
 
 def test_the_last_few_bytes_are_not_bought_with_a_slow_kernel(tmp_path, monkeypatch):
     def with_slow_rival(*arguments):
-        for layer in with_candidates(*arguments):
-            if isinstance(layer, Candidate):
-                arguments = {**layer.arguments, "scratch": Scratch(8)}
-                fast = dataclasses.replace(layer, arguments=arguments, cost=Cost(once=1e6))
-                layer = dataclasses.replace(fast, alternatives=[dataclasses.replace(layer, cost=Cost(once=2e6))])
-            yield layer
+        for offer in with_candidates(*arguments):
+            if isinstance(offer, Choice):
+                arguments = {**offer.fastest.arguments, "scratch": Scratch(8)}
+                fast = dataclasses.replace(offer.fastest, arguments=arguments, cost=Cost(once=1e6))
+                offer = Choice([fast, dataclasses.replace(offer.fastest, cost=Cost(once=2e6))])
+            yield offer
 
     net = Builder()
     net.add("NEG", [net.input((100,))], net.tensor((100,)))
