@@ -10,14 +10,14 @@ from mcuplan.report.fit import Report
 
 def html_page(report: Report) -> str:
     """One offline page. A layer's "instructions", and the report's "trade_offs" and "planners", show if present."""
-    return _render("page.html.j2", report)
+    return render("page.html.j2", report)
 
 
 def svg_map(report: Report) -> str:
-    return _render("map.svg.j2", report)
+    return render("map.svg.j2", report)
 
 
-def _render(template: str, report: Report) -> str:
+def render(template: str, report: Report, **context: object) -> str:
     jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES / "report"),
         autoescape=True,
@@ -27,4 +27,4 @@ def _render(template: str, report: Report) -> str:
     )
     jinja.filters |= {"number": "{:,}".format, "printable": printable}
     jinja.globals |= {"drawing": drawing, "trade_chart": trade_chart, "words": words, "report": report}
-    return jinja.get_template(template).render()
+    return jinja.get_template(template).render(context)

@@ -1,0 +1,93 @@
+"""Finds the setting that loses least, among those whose real plan fits the limits."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from mcuplan.errors import DoesNotFitError
+from mcuplan.options import Options
+from mcuplan.planning import make_plan
+from mcuplan.plans import Plan
+from mcuplan.quantization.calibration import Calibration, Draft, Recipe
+from mcuplan.quantization.dials import RESOURCES, Dials, Setting
+from mcuplan.quantization.progress import Progress
+from mcuplan.quantization.workbench import Workbench
+
+_REFINEMENTS = 2
+
+
+def limited_resources(options: Options) -> list[str]:
+    """A chip or a file of pools limits both kinds of memory."""
+    has_sizes = bool(options.chip or options.pools)
+    limits = {"flash": options.flash_limit, "time": options.time_limit, "ram": options.ram_limit}
+    return [name for name in RESOURCES if limits[name] is not None or (has_sizes and name != "time")]
+
+
+class TradeSearch:
+    def __init__(self, calibration: Calibration, bench: Workbench, best: Recipe, progress: Progress) -> None:
+        self._calibration, self._bench, self._progress = calibration, bench, progress
+        self._resources = limited_resources(bench.options)
+        self.dials = Dials(calibration, best, progress)
+        self._top: Setting = (0,) * len(self.dials.dials)
+        self._refusals: dict[Setting, DoesNotFitError | None] = {}
+        self.path: Sequence[Setting] = []
+        """The settings that led to the result, and those beyond it."""
+
+    def result(self) -> tuple[Setting, Draft, Plan]:
+        """Fitted weights can take a few bytes more than the plainly rounded ones that were tried. It then goes on."""
+        for setting in self.dials.path(self._least_harmful(), self._resources):
+            if self._fits(setting):
+                draft = self._calibration.draft(self.dials.recipe(setting), self._progress)
+                try:
+                    return setting, draft, make_plan(self._bench.model(draft.in_integers()), self._bench.options)
+                except DoesNotFitError as error:
+                    self._refusals[setting] = error
+        raise self._failure(setting)
+
+    def _least_harmful(self) -> Setting:
+        # Which of several limits is the tight one shows only in plans, so each combination gets a path.
+        sizes = range(len(self._resources), 0, -1)
+        best, way = None, self._resources
+        for resources in (each for size in sizes for each in itertools.combinations(self._resources, size)):
+            path = list(self.dials.path(self._top, resources))
+            if found := self._first_that_fits(path, best):
+                best, way, self.path = found, list(resources), path
+        if best is None:
+            raise self._failure(list(self.dials.path(self._top, self._resources))[-1])
+        # The last notch may have saved far more than was needed. Either smaller ones can take its place, or it makes
+        # some of the earlier ones needless.
+        path = list(self.path)
+        for _ in range(_REFINEMENTS):
+            if not (position := path.index(best)):
+                break
+            before = path[position - 1]
+            last = next(n for n, (old, new) in enumerate(zip(before, best, strict=True)) if old != new)
+            taken_first = [(*each[:last], best[last], *each[last + 1 :]) for each in path[:position]]
+            for other in list(self.dials.path(before, way, frozen=last)), list(dict.fromkeys(taken_first)):
+                if found := self._first_that_fits(other, best):
+                    best, path = found, other
+        return best
+
+    def _first_that_fits(self, path: Iterable[Setting], rival: Setting | None) -> Setting | None:
+        """None if there is none that loses less than the rival."""
+        better = [each for each in path if rival is None or self.dials.loss(each) < self.dials.loss(rival)]
+        if not better or not self._fits(better[-1]):
+            return None
+        return better[bisect.bisect_left(better, True, hi=len(better) - 1, key=self._fits)]
+
+    def _fits(self, setting: Setting) -> bool:
+        if setting not in self._refusals:
+            self._progress(f"planning trial {len(self._refusals) + 1}")
+            options = self._bench.options
+            if options.flash_limit and not (options.time_limit or options.ram_limit):
+                options = replace(options, optimize="size")  # The smallest plan is found sooner than the fastest.
+            try:
+                make_plan(self._bench.model(self._calibration.draft(self.dials.recipe(setting)).in_integers()), options)
+            except DoesNotFitError as error:
+                self._refusals[setting] = error
+        return self._refusals.setdefault(setting, None) is None
+
+    def _failure(self, smallest: Setting) -> DoesNotFitError:
+        reason = str(self._refusals[smallest]).removeprefix(f"{self._bench.path}: ")
+        return DoesNotFitError(f"nothing fits. The smallest model, with the fewest bits and channels, {reason}")
