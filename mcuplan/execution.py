@@ -23,7 +23,7 @@ from mcuplan.verification.verifying import verify_targets
 def verify(
     model: Model | Path | str,
     *,
-    target: str | Sequence[str] = "portable",
+    target: str | Sequence[str] = "",
     progress: Callable[[str, str], None] = lambda target, activity: None,
     **options: Unpack[VerifyKeywords],
 ) -> Verification:

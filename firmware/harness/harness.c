@@ -127,6 +127,35 @@ static struct figures measured_run(int32_t signature)
     return figures;
 }
 
+static void read_sample(void)
+{
+    for (const struct input *input = glue_inputs; input->copy; input++) {
+        platform_read(input->copy, input->bytes);
+    }
+}
+
+/* Under --hop, the first samples give no outputs. A signature with a shorter window starts later, so that all have
+ * their first answer together. */
+static void fill_windows(void)
+{
+#ifdef WITH_TRACE
+    trace_is_off = 1;
+#endif
+    for (int32_t left = glue_longest_wait; left > 0; left--) {
+        read_sample();
+        for (int32_t signature = 0; signature < glue_signatures; signature++) {
+            if (left <= glue_waiting_runs[signature]) {
+                harness_place_inputs(signature);
+                require(glue_invoke(signature) == glue_waiting, "a run did not wait for ", "its window to fill");
+                scramble_regions(left, 0);
+            }
+        }
+    }
+#ifdef WITH_TRACE
+    trace_is_off = 0;
+#endif
+}
+
 int main(void)
 {
     scramble_regions(0, 1);
@@ -134,13 +163,12 @@ int main(void)
 #ifndef WITH_TRACE
     require_ok("the self-test returned ", glue_known_answer());
 #endif
+    fill_windows();
     for (int32_t sample = 0; sample < glue_samples; sample++) {
         if (glue_starts_fresh) {
             require_ok("init returned ", glue_reset());
         }
-        for (const struct input *input = glue_inputs; input->copy; input++) {
-            platform_read(input->copy, input->bytes);
-        }
+        read_sample();
         for (int32_t signature = 0; signature < glue_signatures; signature++) {
             const struct figures figures = measured_run(signature);
 #ifdef WITH_TRACE

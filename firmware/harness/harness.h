@@ -32,7 +32,7 @@ struct dump {
 #define GUARD_BYTES 256
 
 /* COUNT_CYCLES(start) and COUNT_CYCLES(stop) enclose what cycle_counter.c counts. They are labels, and cost nothing. */
-#ifdef __arm__
+#ifndef PLATFORM_IS_HOST
 #define COUNT_CYCLES(edge) __asm__ volatile("count_cycles_" #edge "_%=:" : : : "memory")
 #else
 #define COUNT_CYCLES(edge) ((void)0)
@@ -42,6 +42,8 @@ struct dump {
 extern const struct region glue_regions[];
 extern const struct input glue_inputs[];
 extern const int32_t glue_samples, glue_signatures;
+extern const int32_t glue_waiting_runs[], glue_longest_wait; /* by signature, the runs before a window is full */
+extern const int glue_waiting; /* what each of those runs gives */
 extern const int glue_starts_fresh; /* whether the state is reset before each sample */
 extern const int glue_running; /* what glue_step gives while the run has more to do */
 int glue_reset(void);
@@ -63,6 +65,7 @@ int harness_guard_holds(const uint8_t *guard);
 extern const struct dump checked_dumps[];
 extern const int32_t checked_first_dump[];
 const uint8_t *checked_buffer_base(const void *memory, int32_t buffer);
+extern int trace_is_off;
 int trace_before(int32_t layer, int32_t first_row, int32_t rows);
 int trace_after(const void *memory, int32_t layer, int32_t first_row, int32_t rows);
 void trace_end(int ends_sample);

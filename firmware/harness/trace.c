@@ -5,12 +5,16 @@
 
 #define END_OF_RUN (-1)
 
+int trace_is_off;
 static uint64_t start;
 static int is_first_sample = 1; /* painting the stack is slow, and one sample shows enough */
 
 __attribute__((noinline)) int trace_before(int32_t layer, int32_t first_row, int32_t rows)
 {
     const int32_t call[] = {layer, first_row, rows};
+    if (trace_is_off) {
+        return 0;
+    }
     platform_write(call, sizeof call);
     if (is_first_sample) {
         platform_paint_stack();
@@ -36,6 +40,9 @@ __attribute__((noinline)) static void write_dumps(const void *memory, int32_t la
 __attribute__((noinline)) int trace_after(const void *memory, int32_t layer, int32_t first_row, int32_t rows)
 {
     static uint64_t figures[2];
+    if (trace_is_off) {
+        return 0;
+    }
     COUNT_CYCLES(stop);
     figures[0] = platform_instructions() - start;
     figures[1] = is_first_sample ? platform_lowest_stack() : 0;

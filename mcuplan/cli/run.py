@@ -42,11 +42,12 @@ def run_command(model: Path, inputs: Path, output: Path | None, as_json: bool, *
     from mcuplan.verification.progress import sample_progress
     from mcuplan.verification.summary import run_report, run_summary
 
-    refuse_overwriting([output], [model, inputs, *files_read(options)])
+    loaded = mcuplan.load(model)
+    refuse_overwriting([output], [inputs, *files_read(loaded, options)])
     # A cancelled CI job must stop QEMU, just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with sample_progress(log=True) as progress:
-        result = mcuplan.run(model, inputs, progress=progress, **options)
+        result = mcuplan.run(loaded, inputs, progress=progress, **options)
     for note in result.notes:
         click.echo(f"note: {printable(note)}", err=True)
     if output:

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,7 +13,11 @@ import mcuplan
 from mcuplan.cli.options import PATH, Command, shared_options
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
+from mcuplan.options import Options
 from mcuplan.targets import TARGETS
+
+if TYPE_CHECKING:
+    from mcuplan.ir.graph import Model
 
 
 def _words(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[str]:
@@ -37,16 +41,20 @@ def build_options(command: Command) -> Command:
     return command
 
 
-def files_read(options: dict[str, Any]) -> list[Path | None]:
-    return [*(options.get(name) for name in ("inputs", "labels", "pools", "custom_spec")), *options["link"]]
+def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | None]:
+    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip")}).files
+    return [*model.files, *named, *options["link"], *(options.get(name) for name in ("inputs", "labels", "against"))]
 
 
 @click.command("verify")
 @click.argument("model", type=PATH)
 @click.option(
-    "--target", type=click.Choice(list(TARGETS)), multiple=True, default=["portable"], help="May be repeated."
+    "--target",
+    type=click.Choice(list(TARGETS)),
+    multiple=True,
+    help="May be repeated.  [default: the chip's, or portable]",
 )
-@click.option("--against", metavar="tflm|litert|Y.npz", help="The reference.  [default: that of --rounding]")
+@click.option("--against", metavar="RUNTIME|Y.npz", help="tflm, litert, onnxruntime, or stored outputs.")
 @click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy, .npz or .csv.")
 @click.option("--samples", type=int, help="How many seeded samples to run.  [default: 6, or 24 with state]")
 @click.option("--seed", type=int, default=0, help="Of those samples.")
@@ -69,13 +77,15 @@ def verify_command(model: Path, as_json: bool, junit: Path | None, html: Path | 
     from mcuplan.verification.progress import activity_progress
     from mcuplan.verification.summary import page, summary
 
-    if html and len(set(options["target"])) > 1:
+    options["target"] = list(dict.fromkeys(options["target"])) or [""]
+    if html and len(options["target"]) > 1:
         raise click.UsageError("--html shows one --target")
-    refuse_overwriting([junit, html], [model, options["against"], *files_read(options)])
+    loaded = mcuplan.load(model)
+    refuse_overwriting([junit, html], files_read(loaded, options))
     # A cancelled CI job must stop QEMU, just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with activity_progress(len(set(options["target"])), options["checked"]) as progress:
-        verification = mcuplan.verify(model, progress=progress, **options)
+    with activity_progress(len(options["target"]), options["checked"]) as progress:
+        verification = mcuplan.verify(loaded, progress=progress, **options)
     for note in dict.fromkeys(note for result in verification.targets for note in result.notes):
         click.echo(f"note: {printable(note)}", err=True)
     if as_json:

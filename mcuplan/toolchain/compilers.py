@@ -48,7 +48,8 @@ class HostCompiler(Compiler):
         if not sanitizers:
             self.notes = ["this build has no sanitizers, so stray reads go unnoticed"]
         self.command = [cc, *sanitizers, *STRICT, *cflags]
-        self.linker = [cc, *sanitizers, *cflags, "-O0", "-w", "-I", FIRMWARE]  # Optimising would only slow the build.
+        # Optimising the harness would only slow the build.
+        self.linker = [cc, *sanitizers, *cflags, "-O0", "-w", "-DPLATFORM_IS_HOST", "-I", FIRMWARE]
         self.platform = [FIRMWARE / "native.c"]
 
 

@@ -57,6 +57,7 @@ HOST_CC = Tool("cc", "install gcc or clang (Debian: gcc)")
 WHEELS = {
     "tflm": Wheel("tflite-micro", "pip install tflite-micro on Linux x86-64, or use --against litert"),
     "litert": Wheel("ai-edge-litert", "pip install ai-edge-litert, or use --against Y.npz"),
+    "onnxruntime": Wheel("onnxruntime", "pip install onnxruntime, or use --against Y.npz"),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mcuplan.errors import UsageError, naming
+from mcuplan.options import Options
 from mcuplan.targets import TARGETS
 from mcuplan.units import parse_size
 from mcuplan.verification.result import TargetResult
@@ -10,16 +11,15 @@ from mcuplan.verification.settings import Settings
 
 
 class Budgets:
-    def __init__(self, settings: Settings, targets: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, targets: Sequence[Options]) -> None:
         self.limits = {}
         for name in ("ram", "flash", "stack", "instructions", "cycles"):
             if (limit := getattr(settings, f"max_{name}")) is None:
                 continue
-            if name != "ram" and not any(TARGETS[each].board for each in targets):
+            if name != "ram" and not any(TARGETS[each.target].board for each in targets):
                 raise UsageError(f"--max-{name} needs a --target that runs under QEMU, since nothing else measures it")
-            if name == "cycles" and not any(TARGETS[each].timings for each in targets):
-                timed = ", ".join(each.name for each in TARGETS.values() if each.timings)
-                raise UsageError(f"--max-cycles needs a --target that has a timing model: {timed}")
+            if name == "cycles" and not any(each.processor.pipeline for each in targets):
+                raise UsageError("--max-cycles needs a --target that has a timing model")
             with naming(f"--max-{name}"):
                 self.limits[name] = parse_size(limit)
 
@@ -31,7 +31,7 @@ class Budgets:
             "instructions": result.instructions,
             "cycles": result.cycles,
         }
-        is_timed = TARGETS[result.target].timings and result.instructions is not None
+        is_timed = result.plan and result.plan.options.processor.pipeline and result.instructions is not None
         if "cycles" in self.limits and is_timed and result.cycles is None:
             yield "--max-cycles cannot be checked, since no cycles were counted; --max-instructions can"
         if result.plan and (longest := result.plan.options.slice_cycles):

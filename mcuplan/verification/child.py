@@ -12,9 +12,9 @@ import threading
 from pathlib import Path
 
 from mcuplan.ir.graph import Array
-from mcuplan.verification.runtimes import LOADED
+from mcuplan.verification.server import LOADED
 
-_RUNTIMES = Path(__file__).with_name("runtimes.py")
+_SERVER = Path(__file__).with_name("server.py")
 _CHATTER = re.compile(r"INFO|WARNING|VERBOSE|[IW]\d{4} |\d{4}-\d\d-\d\d [\d:.]+ [IW] ")
 
 
@@ -36,7 +36,7 @@ class _Child:
     def __init__(self) -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by stop)
         self.process = subprocess.Popen(
-            [sys.executable, "-P", _RUNTIMES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log
+            [sys.executable, "-P", _SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log
         )
         atexit.register(self.stop)
 

@@ -4,12 +4,9 @@ Each instruction of the program is priced here, beforehand. A plugin in QEMU (fi
 adds up the prices as the program runs, and follows the flash's caches.
 """
 
-import functools
 import itertools
 import re
 import struct
-import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,25 +14,21 @@ from typing import NamedTuple, Self
 
 from mcuplan.chips.chip import Chip
 from mcuplan.chips.pipeline import Effects, Kind, Pipeline
-from mcuplan.errors import MissingToolError
 from mcuplan.files import write_files
 from mcuplan.installation import FIRMWARE
 from mcuplan.options import Options
-from mcuplan.verification.toolchain import Cross
-from mcuplan.verification.tools import HOST_CC, Command, RunError, run
+from mcuplan.toolchain import elf
+from mcuplan.toolchain.compilers import CrossCompiler
+from mcuplan.toolchain.runners import Qemu
+from mcuplan.toolchain.tools import Command, RunError, run
 
 _CHIP = struct.Struct("=10I")
 _PRICE = struct.Struct("=I5H2x")
-_MARKS = {"start": 1, "stop": 2}
+_MARKS = {"count_cycles_start": 1, "count_cycles_stop": 2}
+"""The labels that the harness sets, each followed by a number."""
 
-# Lines of objdump: a section that stays in flash, a label that the harness set, and an instruction.
-_SECTION = re.compile(r"^ *\d+ (?!\.boot)\S+ +(\w{8}) +(\w{8}) .*\n.*ALLOC.*READONLY", re.MULTILINE)
-_MARK = re.compile(r"^(\w{8}) .* count_cycles_(start|stop)_\d+", re.MULTILINE)
+# An instruction, as objdump prints it.
 _INSTRUCTION = re.compile(r"^ *(\w+):\t\w{4}( ?\w{4})? +\t([a-z]\S*)\t?([^@;<\n]*)", re.MULTILINE)
-
-
-class CannotCountError(Exception):
-    """QEMU or the host cannot trace a program. The message says why."""
 
 
 class _Located(NamedTuple):
@@ -52,11 +45,12 @@ class CycleCounter:
     plugin: bytes
 
     @classmethod
-    def of(cls, options: Options, toolchain: Cross) -> Self:
-        chip, architecture = Chip.of(options), toolchain.architecture
-        if chip.pipeline is None or options.target.startswith("rv"):
-            raise CannotCountError(f"there is no timing model for {options.target}")
-        return cls(chip, chip.pipeline, architecture.binutil("objdump"), _plugin(architecture.qemu.require()))
+    def of(cls, options: Options, compiler: CrossCompiler, qemu: Qemu) -> Self:
+        """Raises RunError, with the reason, if cycles cannot be counted."""
+        if (chip := options.processor).pipeline is None:
+            raise RunError(f"there is no timing model for {options.target}")
+        plugin = qemu.plugin(FIRMWARE / "harness" / "cycle_counter.c")
+        return cls(chip, chip.pipeline, compiler.binutil("objdump"), plugin)
 
     def prepare(self, program: Path) -> Command:
         """Returns what to add to QEMU's command, which must run in the program's folder."""
@@ -70,10 +64,10 @@ class CycleCounter:
 
     def _price_list(self, program: Path) -> bytes:
         reader = self.chip.target.backend.module("timings").disassembly
-        listing = run([self.objdump, "--section-headers", "--syms", "-d", *reader.OBJDUMP_FLAGS, program])
-        marks = dict.fromkeys((int(address, 16) for address, _ in _MARK.findall(listing)), 0)
-        for address, kind in _MARK.findall(listing):
-            marks[int(address, 16)] |= _MARKS[kind]
+        listing = run([self.objdump, "-d", *reader.OBJDUMP_FLAGS, program])
+        marks: dict[int, int] = {}
+        for name, address, *_ in elf.symbols(program):
+            marks[address] = marks.get(address, 0) | _MARKS.get(name.rpartition("_")[0], 0)
         code = sorted(
             _Located(
                 int(at, 16), reader.read_instruction(name, operands, 4 if more else 2), operands.rpartition(",")[2]
@@ -85,8 +79,8 @@ class CycleCounter:
             _PRICE.pack(each.address, each.effects.bytes, *cycles, marks.get(each.address, 0))
             for each, cycles in zip(code, self._prices(code), strict=True)
         ]
-        sections = [(int(start, 16), int(size, 16)) for size, start in _SECTION.findall(listing)]
-        start, stop = min(start for start, _ in sections), max(map(sum, sections))
+        sections = [each for each in elf.sections(program) if not each.is_writable and each.name != ".boot"]
+        start, stop = min(each.address for each in sections), max(each.address + each.size for each in sections)
         flash = self.chip.flash
         caches = flash.line_bytes, flash.code_cache_bytes, flash.data_cache_bytes, flash.shares_cache, flash.prefetch
         chip = _CHIP.pack(
@@ -110,22 +104,3 @@ class CycleCounter:
             straddles = core.fetches_words and effects.bytes == 4 and address % 4 == 2
             in_sequence = straight.issue(effects) + straight.stalls_at(address, effects)
             yield in_sequence, refilled.issue(effects) + straddles, core.refill(effects.kind)
-
-
-@functools.cache
-def _plugin(qemu: str) -> bytes:
-    """Built for this host, and shown to load into this QEMU."""
-    release = re.search(r"version (\d+)", run([qemu, "--version"]))
-    version = 2 if release and int(release[1]) >= 9 else 1  # QEMU 9 dropped the first version of its interface.
-    flags = ["-O2", "-shared", "-fPIC", f"-DPLUGIN_VERSION={version}"]
-    flags += ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            run([HOST_CC.require(), *flags, FIRMWARE / "harness" / "cycle_counter.c", "-o", "plugin.so"], Path(folder))
-        except (MissingToolError, RunError) as error:
-            raise CannotCountError(f"the host cannot build QEMU's plugin ({str(error).splitlines()[0]})") from None
-        try:
-            run([qemu, "-M", "none", "-display", "none", "-plugin", "./plugin.so,probe=on"], Path(folder), timeout=60)
-        except RunError as error:
-            raise CannotCountError(f"this QEMU cannot load plugins ({str(error).splitlines()[0]})") from None
-        return Path(folder, "plugin.so").read_bytes()

@@ -18,14 +18,17 @@ ROUNDING_STEPS = {
 }
 """By kind and output type, how far the two results may lie apart for the same inputs."""
 
+Steps = dict[Tensor, tuple[int, str]]
+"""The quantisation steps by which a tensor may differ, and the kind of operator that causes it."""
+
 _COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _USUAL_OUTPUTS = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
 
 
-def rounding_steps(graph: Graph, given: Iterable[Tensor]) -> dict[Tensor, tuple[int, str]]:
-    """The steps by which tensors may differ and the kind that causes it, if both runtimes start from `given`."""
+def rounding_steps(graph: Graph, given: Iterable[Tensor]) -> Steps:
+    """How far TFLM and LiteRT may lie apart, if both start from the same values of `given`."""
     given = set(given)
-    found: dict[Tensor, tuple[int, str]] = {}
+    found: Steps = {}
     for operator in graph.operators:
         causes = [
             (ROUNDING_STEPS[member.kind][member.output.type], member.kind)
@@ -49,7 +52,7 @@ def tflm_fault(graph: Graph) -> str | None:
 def doubt(operator: Operator, reference: str) -> str | None:
     """Where a reference is wrong for some values or shapes, and no other can take its place."""
     match operator.kind, operator.variant, reference:
-        case "DIV", "int8" | "uint8" | "int16", _:
+        case "DIV", "int8" | "uint8" | "int16", "tflm" | "litert":
             return "a quotient is far below one step"
         case kind, "int8" | "uint8" | "int16", "litert" if kind in _COMPARISONS:
             scales = {tensor.scale for tensor in operator.inputs}

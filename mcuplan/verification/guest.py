@@ -22,6 +22,7 @@ from mcuplan.plans import Plan
 from mcuplan.toolchain import Toolchain, elf
 from mcuplan.toolchain.tools import Command, RunError, run
 from mcuplan.verification.cycles import CycleCounter
+from mcuplan.verification.hops import answers_to
 from mcuplan.verification.samples import fed_inputs
 from mcuplan.verification.trace import Recording, TraceReader, choose_dumps, require_room
 
@@ -68,13 +69,14 @@ class Guest:
         plan, self.folder = self.plan, self.folder.absolute()
         self._extras: Command = ["-iquote", self.folder / "model", *(Path(x).absolute() for x in self.extra_sources)]
         self._dumps = choose_dumps(plan)
-        require_room(plan, self.samples.count)
+        self.answers = answers_to(plan, self.samples.count)
+        require_room(plan, self.answers)
         workspaces = [region for region in plan.regions if region.kind == "workspace"]
         variables = {
             "plan": plan,
             "name": plan.name,
             "entries": plan.entries,
-            "samples": self.samples.count,
+            "samples": self.answers,
             "is_fresh": self.is_fresh,
             "second_bank": workspaces[1::2] if self.toolchain.is_cross else [],
             "dumps": self._dumps,
@@ -88,14 +90,14 @@ class Guest:
 
     def run(self, *, checked: bool, timeout: float, progress: Callable[[int, int], None] | None = None) -> Recording:
         """`progress` is told how many samples of the plain build are done, and how many there are."""
-        reader = TraceReader(self.plan, self._dumps if checked else None, self.samples.count)
+        reader = TraceReader(self.plan, self._dumps if checked else None, self.answers)
         program, output = self._build(checked), self.folder / "output.bin"
         arguments = self.counter.prepare(program) if self.counter else ()
         write_files({output: b""})
 
         def report() -> None:
             if progress:
-                progress(output.stat().st_size // reader.sample_bytes, self.samples.count)
+                progress(output.stat().st_size // reader.sample_bytes, self.answers)
 
         try:
             with _polling(report):

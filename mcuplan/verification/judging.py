@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcuplan.errors import UnsupportedModelError
-from mcuplan.ir.graph import Array, Origin, Tensor
-from mcuplan.passes.derived import Values, in_file
+from mcuplan.ir.graph import Array, Tensor
+from mcuplan.passes.derived import Values
 from mcuplan.plans import Plan
 from mcuplan.verification.compare import Observed, first_difference
-from mcuplan.verification.disagreements import doubt, rounding_steps
+from mcuplan.verification.disagreements import Steps, doubt
+from mcuplan.verification.hops import whole_inputs
 from mcuplan.verification.margins import Spread, float_margins, largest_margins
-from mcuplan.verification.references import TITLES, Runtime, Stored
+from mcuplan.verification.references import Stored
 from mcuplan.verification.result import Difference
-from mcuplan.verification.samples import fed_inputs
+from mcuplan.verification.runtime import TITLES, Runtime, port_tensors
 from mcuplan.verification.trace import Recording
 
 
@@ -31,19 +32,13 @@ class Judge:
         """Compares each operator with the reference's, which is handed the inputs that this one really got."""
         if isinstance(self.reference, Stored):
             return self.check_outputs(checked)
-        observations = [*checked.inner, *checked.outputs]
         given = self._inputs_of(checked) | {seen.tensor: seen.values for seen in checked.inner}
+        # An output that no layer computes, such as a view, is not among the inner tensors.
+        observations = [*checked.inner, *checked.outputs]
         expected = self.reference.expect(self.plan, given, [seen.tensor for seen in observations])
-        causes = rounding_steps(self.plan.graph, given) if self.rounds_differently else {}
-        if causes:
-            allowed = ", ".join(f"{kind} by {steps}" for steps, kind in sorted(set(causes.values())))
-            self.notes.append(
-                f"the code rounds as {TITLES[self.plan.options.rounding]} does, so each operator was compared on the "
-                f"inputs that it got, and these may differ, in steps: {allowed}. "
-                f"With --rounding {self.reference.name} the comparison is exact"
-            )
-        steps = {in_file(tensor).origin: steps for tensor, (steps, _) in causes.items()}
-        difference = self._compare(observations, given, expected, steps)
+        if steps := self.reference.rounding_steps(self.plan, given):
+            self.notes.append(self.reference.rounding_note(self.plan, steps))
+        difference = self._compare([seen for seen in observations if seen.tensor in expected], given, expected, steps)
         if difference:
             self._refuse_if_in_doubt(difference)
         return difference
@@ -53,9 +48,9 @@ class Judge:
         given = self._inputs_of(recording)
         return self._compare(recording.outputs, given, self._expected_outputs(given), {})
 
-    def check_plain(self, plain: Recording, checked: Recording) -> Difference | None:
-        """Checks the plain build's outputs, once every operator of the checked build has passed."""
-        if isinstance(self.reference, Stored):
+    def check_plain(self, plain: Recording, checked: Recording | None) -> Difference | None:
+        """Checks the plain build's outputs, once every operator of the checked build, if any, has passed."""
+        if isinstance(self.reference, Stored) or checked is None:
             return self.check_outputs(plain)
         verified = {seen.tensor: seen.values for seen in checked.outputs}
         mismatch = first_difference(plain.outputs, verified, self._own_margins)
@@ -84,19 +79,19 @@ class Judge:
     @property
     def rounds_differently(self) -> bool:
         """Whether the model has an integer operator that the reference rounds in another way than the code."""
-        is_other = isinstance(self.reference, Runtime) and self.reference.name != self.plan.options.rounding
-        return is_other and bool(rounding_steps(self.plan.graph, ()))
+        return isinstance(self.reference, Runtime) and bool(self.reference.rounding_steps(self.plan, ()))
 
     def _compare(
-        self, observations: Sequence[Observed], given: Values, expected: Values, steps: Mapping[Origin | None, int]
+        self, observations: Sequence[Observed], given: Values, expected: Values, steps: Steps
     ) -> Difference | None:
         """Integers may differ only by their `steps`."""
         # It takes more runs of the reference to learn the spreads, and most comparisons pass without them.
         spreads = functools.cache(lambda: self._spreads(given, expected))
+        ports = port_tensors(self.plan)
 
         def margins(tensor: Tensor, rows: Array, with_spread: bool) -> Array | int:
             if rows.dtype.kind != "f":
-                return steps.get(in_file(tensor).origin, 0)
+                return steps.get(ports.get(tensor, tensor), (0,))[0]
             spread = spreads()[tensor].margins if with_spread and spreads() else 0
             return np.minimum(float_margins(rows, self.tolerance) + spread, largest_margins(rows, self.tolerance))
 
@@ -118,8 +113,9 @@ class Judge:
         return self.reference.expect(self.plan, given, self.plan.outputs)
 
     def _refuse_if_in_doubt(self, difference: Difference) -> None:
+        assert isinstance(self.reference, Runtime)
         for operator in self.plan.graph.operators:
-            if str(operator) == difference.operator and (fault := doubt(operator, self.reference.name)):
+            if str(operator) == difference.operator and (fault := doubt(operator, self.reference.runtime)):
                 raise UnsupportedModelError(
                     f"{self.plan.model.path}: {operator} cannot be judged: {TITLES[self.reference.name]} is known to "
                     f"be wrong where {fault}; give the outputs with --against Y.npz"
@@ -127,7 +123,7 @@ class Judge:
 
     def _inputs_of(self, recording: Recording) -> dict[Tensor, Array]:
         """An input that is fed back starts at zero, and is then the output of the sample before."""
-        inputs = dict(zip(fed_inputs(self.plan).values(), self.inputs, strict=True))
+        inputs = whole_inputs(self.plan, list(self.inputs))
         outputs = {seen.tensor: seen.values for seen in recording.outputs}
         for entry in self.plan.entries:
             for port in (port for port in entry.inputs if port.fed_from is not None):

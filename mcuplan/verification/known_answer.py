@@ -8,10 +8,10 @@ from mcuplan.codegen import render
 from mcuplan.errors import UsageError
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.plans import Plan
-from mcuplan.verification.disagreements import rounding_steps
 from mcuplan.verification.margins import Spread, float_margins, rows_of
 from mcuplan.verification.ranges import value_limits
-from mcuplan.verification.references import TITLES, Runtime
+from mcuplan.verification.references import runtimes_for
+from mcuplan.verification.runtime import TITLES
 from mcuplan.verification.samples import fed_inputs
 
 # Each sample is (how many bits quieter than full scale, how many neighbouring elements are equal).
@@ -49,19 +49,20 @@ def sources(plan: Plan) -> dict[str, str]:
 
 
 def known_answer(plan: Plan) -> KnownAnswer:
-    fed = fed_inputs(plan)
-    # The reference knows nothing of feedback, so it can only tell the first run.
-    patterns = _PATTERNS if len(fed) == len(plan.inputs) else _PATTERNS[:1]
-    limits = [None if (each := value_limits(plan.graph, t)) is None else int(each.min()) for t in plan.inputs]
-    given = {tensor: np.full((1, tensor.count), tensor.zero_point, tensor.dtype) for tensor in plan.inputs}
+    inputs = plan.whole_inputs
+    fed = {position: inputs[position] for position in fed_inputs(plan)}
+    # The reference knows nothing of feedback or of the runs between whole windows, so it can only tell the first run.
+    patterns = _PATTERNS if len(fed) == len(inputs) and not plan.waiting_runs else _PATTERNS[:1]
+    limits = [None if (each := value_limits(plan.graph, t)) is None else int(each.min()) for t in inputs]
+    given = {tensor: np.full((1, tensor.count), tensor.zero_point, tensor.dtype) for tensor in inputs}
     for position, tensor in fed.items():
         count = tensor.count * (2 if tensor.dtype.kind == "c" else 1)
         noise = np.stack([_noise(count, position, sample, *pattern) for sample, pattern in enumerate(patterns)])
         given[tensor] = _stored(noise, tensor, limits[position])
-    runtime = Runtime(None, plan, timeout=600)
+    runtime = runtimes_for(plan, None, timeout=600)[0]
     expected = runtime.expect(plan, given, plan.outputs)
-    if runtime.name != plan.options.rounding and rounding_steps(plan.graph, ()):
-        raise UsageError(f"--self-test needs --rounding litert here: {runtime.notes[0]}")
+    if runtime.rounding_steps(plan, ()):
+        raise UsageError(f"--self-test needs --rounding litert here: {runtime.notes[-1]}")
     # The user's build may have another math library, or fuse multiplications with additions, and so round otherwise.
     spreads = runtime.spreads(plan, given, expected, _TOLERANCE)
     tolerance = _HYBRID_TOLERANCE if any(each.variant == "hybrid" for each in plan.graph.walk()) else _TOLERANCE

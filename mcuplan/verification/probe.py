@@ -1,47 +1,70 @@
 """Rewrites a model file so that a reference runtime computes chosen tensors, each from values that it is handed."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import flatbuffers
 import numpy as np
 from circle_schema import circle
 
-from mcuplan.errors import naming
-from mcuplan.formats.tflite.tables import refusing_damage
-from mcuplan.ir.graph import Array, Graph, Model, Tensor
+from mcuplan.formats.tflite.writer import write_tflite
+from mcuplan.ir.graph import Array, Graph, Origin, Tensor
 from mcuplan.passes.derived import in_file
+from mcuplan.plans import Plan
+from mcuplan.verification.insertions import multiply, prevent_overflows
+
+
+@dataclass(frozen=True)
+class TfliteFile:
+    """A .tflite or .circle file, and where the parts of a compiled graph lie in it."""
+
+    content: bytes
+    subgraphs: Sequence[int]
+    """Those that run, in this order."""
+    place: Callable[[Tensor], Origin | None]
+    operators: Collection[Origin | None]
+    tensors: Sequence[Tensor]
+    """Those whose shapes the file may leave open."""
+
+    @classmethod
+    def of_model(cls, plan: Plan) -> Self:
+        graph, subgraphs = plan.graph, [signature.subgraph for signature in plan.signatures]
+        operators, tensors = {each.origin for each in graph.operators}, (*graph.inputs, *graph.writers())
+        return cls(plan.model.content, subgraphs, lambda tensor: tensor.origin, operators, list(map(in_file, tensors)))
+
+    @classmethod
+    def of_graph(cls, graph: Graph) -> Self:
+        written = write_tflite([graph])
+        tensors = (*graph.inputs, *graph.writers())
+        return cls(written.content, [0], written.tensors.get, set(written.operators.values()), tensors)
 
 
 def probe(
-    model: Model,
-    subgraph: int,
-    graph: Graph,
+    file: TfliteFile,
     given: Mapping[Tensor, Array],
     wanted: Sequence[Tensor],
     factors: Mapping[Tensor, Array] | None = None,
-    then: Sequence[int] = (),
 ) -> tuple[bytes, list[Array]]:
     """A .tflite file whose outputs are `wanted`, and the samples for its inputs.
 
-    It runs one subgraph, and `then` maybe others. `graph` is what was compiled of them.
     Every operator that reads a `given` tensor reads those values, and not what the runtime computed for it, so a
     difference cannot spread from one operator to the next.
     A tensor that has `factors` is multiplied by them before any operator reads it.
     """
-    with naming(model.path), refusing_damage():  # The reader skips fields that this needs.
-        root = _unpacked(model)
-    entry, first_tensors, compiled = _joined(root, [subgraph, *then], graph)
+    root = _unpacked(file.content)
+    entry, first_tensors, compiled = _joined(root, file.subgraphs, file.operators)
     root.subgraphs[0] = entry
 
     def index_of(tensor: Tensor) -> int:
-        assert tensor.origin
-        return first_tensors[tensor.origin[0]] + tensor.origin[1]
+        place = file.place(tensor)
+        assert place
+        return first_tensors[place[0]] + place[1]
 
     # TFLM infers no shapes, so it is told those that the file leaves open.
-    for tensor in map(in_file, (*graph.inputs, *graph.writers())):
-        if tensor.origin and tensor.origin[0] in first_tensors:
+    for tensor in file.tensors:
+        if (place := file.place(tensor)) and place[0] in first_tensors:
             table = entry.tensors[index_of(tensor)]
             table.shape = list(tensor.shape) if -1 in _numbers(table.shapeSignature) else table.shape
     entry.outputs = [index_of(tensor) for tensor in wanted]
@@ -62,22 +85,23 @@ def probe(
     for operator in entry.operators:
         operator.inputs = [stand_ins.get(index, index) for index in operator.inputs]
     for tensor, values in (factors or {}).items():
-        _multiply(root, entry, stand_ins.get(index_of(tensor), index_of(tensor)), values)
+        multiply(root, entry, stand_ins.get(index_of(tensor), index_of(tensor)), values)
+    prevent_overflows(root)
 
-    builder = flatbuffers.Builder(len(model.content))
+    builder = flatbuffers.Builder(len(file.content))
     builder.Finish(root.Pack(builder), b"TFL3")
     return bytes(builder.Output()), samples
 
 
-def _unpacked(model: Model) -> Any:
+def _unpacked(content: bytes) -> Any:
     """As both runtimes accept it. Circle's tables are those of TFLite, so only its version needs to change."""
-    root = circle.Model.ModelT.InitFromPackedBuf(model.content, 0)
+    root = circle.Model.ModelT.InitFromPackedBuf(content, 0)
     root.version = 3
     # A memory plan in the metadata would be wrong for the new graph.
     root.metadata = root.metadataBuffer = root.signatureDefs = None
     for buffer in root.buffers or ():
         if buffer.offset > 1:
-            buffer.data = np.frombuffer(model.content, np.uint8, buffer.size, buffer.offset)
+            buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
             buffer.offset = buffer.size = 0
     for tensor in (tensor for graph in root.subgraphs for tensor in graph.tensors or ()):
         # Old converters gave a bias the axis of its weights, which LiteRT rejects.
@@ -94,9 +118,10 @@ def _unpacked(model: Model) -> Any:
     return root
 
 
-def _joined(root: Any, subgraphs: Sequence[int], graph: Graph) -> tuple[Any, dict[int, int], set[Any]]:
-    """One subgraph that runs these in turn, where the tensors of each start in it, and its operators in `graph`."""
-    origins = {operator.origin for operator in graph.operators}
+def _joined(
+    root: Any, subgraphs: Sequence[int], origins: Collection[Origin | None]
+) -> tuple[Any, dict[int, int], set[Any]]:
+    """One subgraph that runs these in turn, where the tensors of each start in it, and its operators at `origins`."""
     joined = circle.SubGraph.SubGraphT()
     joined.tensors, joined.operators, first_tensors, compiled, initializers = [], [], {}, set(), set()
     for number in subgraphs:
@@ -118,28 +143,6 @@ def _joined(root: Any, subgraphs: Sequence[int], graph: Graph) -> tuple[Any, dic
             if (number, position) in origins:
                 compiled.add(operator)
     return joined, first_tensors, compiled
-
-
-def _multiply(root: Any, entry: Any, index: int, factors: Array) -> None:
-    """Makes the readers of a tensor read its product with the factors."""
-    readers = [operator for operator in entry.operators if index in operator.inputs]
-    if not readers:
-        return
-    code, data, multiply = circle.OperatorCode.OperatorCodeT(), circle.Buffer.BufferT(), circle.Operator.OperatorT()
-    code.builtinCode = code.deprecatedBuiltinCode = circle.BuiltinOperator.BuiltinOperator.MUL
-    data.data = np.frombuffer(factors.astype(np.float32).tobytes(), np.uint8)
-    constant, product = copy.copy(entry.tensors[index]), copy.copy(entry.tensors[index])
-    constant.shape, constant.shapeSignature, constant.buffer = list(factors.shape), None, len(root.buffers)
-    multiply.opcodeIndex = len(root.operatorCodes)
-    multiply.inputs, multiply.outputs = [index, len(entry.tensors)], [len(entry.tensors) + 1]
-    multiply.builtinOptionsType = circle.BuiltinOptions.BuiltinOptions.MulOptions
-    multiply.builtinOptions = circle.MulOptions.MulOptionsT()
-    root.operatorCodes.append(code)
-    root.buffers.append(data)
-    entry.tensors += [constant, product]
-    entry.operators.insert(entry.operators.index(readers[0]), multiply)
-    for operator in readers:
-        operator.inputs = [multiply.outputs[0] if each == index else each for each in operator.inputs]
 
 
 def _needed(entry: Any, compiled: set[Any]) -> list[Any]:

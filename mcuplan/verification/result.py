@@ -58,7 +58,8 @@ class TargetResult:
     failures: tuple[str, ...] = ()
     difference: Difference | None = None
     notes: tuple[str, ...] = ()
-    reference: str | None = None
+    references: tuple[str, ...] = ()
+    """All that the code was compared with."""
     samples: int = 0
     ram_bytes: int | None = None
     """All pools and the state."""
@@ -83,8 +84,23 @@ class TargetResult:
     def passed(self) -> bool:
         return not self.failures
 
+    @property
+    def reference(self) -> str | None:
+        """The last of the references, which is the one that ran the model's own file if any did."""
+        return self.references[-1] if self.references else None
+
     def to_json(self) -> dict[str, Any]:
-        plain = ("target", "passed", "failures", "notes", "reference", "samples", *FIGURES, *_SLICE_FIGURES)
+        plain = (
+            "target",
+            "passed",
+            "failures",
+            "notes",
+            "reference",
+            "references",
+            "samples",
+            *FIGURES,
+            *_SLICE_FIGURES,
+        )
         return {
             **{name: getattr(self, name) for name in plain},
             "difference": self.difference and asdict(self.difference) | _finite(self.difference),

@@ -2,19 +2,14 @@
 
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.movement import Movement
-from mcuplan.passes.derived import in_file
-from mcuplan.plans import Plan
 
 _STEP_FUNCTIONS = ("FLOOR", "CEIL", "ROUND", "SIGN", "FLOOR_DIV", "FLOOR_MOD")
 
 
-def rounded_tensors(plan: Plan) -> list[Tensor]:
-    """The operands and results of float arithmetic, as the file has them."""
-    subgraphs = [signature.subgraph for signature in plan.signatures]
-    rounding = filter(_rounds, plan.graph.operators)
-    tensors = (in_file(tensor) for each in rounding for tensor in _floats((*each.inputs, *each.outputs)))
-    by_origin = {tensor.origin: tensor for tensor in tensors if tensor.count and not tensor.variable}
-    return [tensor for origin, tensor in by_origin.items() if origin and origin[0] in subgraphs]
+def rounded_tensors(graph: Graph) -> list[Tensor]:
+    """The operands and results of float arithmetic."""
+    tensors = (tensor for each in filter(_rounds, graph.operators) for tensor in _floats((*each.inputs, *each.outputs)))
+    return [tensor for tensor in dict.fromkeys(tensors) if tensor.count and not tensor.variable]
 
 
 def has_steps_after_rounding(graph: Graph) -> bool:

@@ -15,6 +15,7 @@ from mcuplan.toolchain import toolchain_for
 from mcuplan.toolchain.tools import RunError
 from mcuplan.verification.accuracy import Labels, Score, takes_whole_sequences
 from mcuplan.verification.guest import Guest, build_folder, default_timeout
+from mcuplan.verification.hops import answers_to
 from mcuplan.verification.known_answer import sources
 from mcuplan.verification.ranges import wrong_scale
 from mcuplan.verification.samples import pick
@@ -80,7 +81,7 @@ def run_plan(
     file = SampleFile(source)
     samples = pick(file, plan, "input")
     notes = list(samples.notes)
-    expected = _labels(plan, file, labels, samples.count, notes)
+    expected = _labels(plan, file, labels, answers_to(plan, samples.count), notes)
     if expected is None and min_accuracy is not None:
         advice = f"give --labels, or add an array named {LABELS} to the inputs"
         raise UsageError(f"--min-accuracy needs labels: {'; '.join([*notes[len(samples.notes) :], advice])}")
@@ -134,7 +135,9 @@ def _labels(
 def _starts_fresh(plan: Plan, state: State | None, is_labelled: bool, notes: list[str]) -> bool:
     if state not in (None, *get_args(State)):
         raise UsageError(f"state cannot be {state!r}; choose from {', '.join(get_args(State))}")
-    if state or not (plan.state_bytes and is_labelled):
+    if plan.waiting_runs and state == "fresh":
+        raise UsageError("with --state fresh, the window of --hop would never fill")
+    if state or plan.waiting_runs or not (plan.state_bytes and is_labelled):
         return state == "fresh"
     if not takes_whole_sequences(plan):
         raise UsageError(

@@ -1,11 +1,14 @@
 """The samples for a plan: the user's own, or seeded ones with one array per tensor and a first axis of samples."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from mcuplan.formats.samples import SampleFile, Samples
+from mcuplan.formats.samples.conversion import FileForm
 from mcuplan.ir.graph import Array, Graph, Tensor
+from mcuplan.passes.derived import from_file_form, in_file
 from mcuplan.plans import Plan
 from mcuplan.verification.ranges import quantized_form, value_limits
 
@@ -27,7 +30,9 @@ def fed_inputs(plan: Plan) -> dict[int, Tensor]:
 def pick(file: SampleFile, plan: Plan, side: str) -> Samples:
     """The user's values for each input that is fed, or for each output, in the form that the generated code has."""
     tensors = fed_inputs(plan) if side == "input" else dict(enumerate(plan.outputs))
-    return file.pick(tensors, side, getattr(plan.signature, f"{side}s") if len(plan.signatures) == 1 else None)
+    aliases = getattr(plan.signature, f"{side}s") if len(plan.signatures) == 1 else None
+    forms = {each: FileForm(in_file(each), functools.partial(from_file_form, each)) for each in tensors.values()}
+    return file.pick(tensors, side, aliases, forms)
 
 
 def random_samples(tensors: Sequence[Tensor], count: int, seed: int, graph: Graph | None = None) -> list[Array]:

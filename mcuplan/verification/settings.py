@@ -68,7 +68,7 @@ class Settings(BuildSettings):
     """Those of `verify`."""
 
     against: Arrays | None = None
-    """"tflm", "litert", or stored outputs. By default the runtime whose rounding the code has."""
+    """The name of a runtime, or stored outputs. `references.runtimes_for` gives the default."""
     inputs: Arrays | None = None
     samples: int | None = None
     seed: int = 0

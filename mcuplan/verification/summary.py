@@ -12,9 +12,9 @@ from mcuplan.report.data import SCHEMA_VERSION, describe
 from mcuplan.report.page import html_page
 from mcuplan.report.text import table
 from mcuplan.verification.accuracy import Score
-from mcuplan.verification.references import TITLES
 from mcuplan.verification.result import FIGURES, TargetResult, Verification
 from mcuplan.verification.running import Run
+from mcuplan.verification.runtime import TITLES
 
 _CYCLES = "estimated\ncycles"
 _WIDEST_MATRIX = 12
@@ -43,8 +43,11 @@ def summary(verification: Verification) -> list[RenderableType]:
             )
     if verification.passed:
         last = verification.targets[-1]
-        reference, samples = TITLES.get(last.reference or "", last.reference), f"sample{'s' * (last.samples != 1)}"
-        parts += ["", f"{verification.model.name} matches {reference} on {last.samples} {samples}."]
+        titles = " and ".join(TITLES.get(name, name) for name in last.references)
+        parts += [
+            "",
+            f"{verification.model.name} matches {titles} on {last.samples} sample{'s' * (last.samples != 1)}.",
+        ]
     return parts
 
 

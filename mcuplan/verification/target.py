@@ -1,25 +1,26 @@
 """Verifies one plan on its target."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mcuplan.errors import UsageError
 from mcuplan.formats.samples import Samples
 from mcuplan.ir.graph import Operator
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.planning.constants import data_of
 from mcuplan.plans import Plan
 from mcuplan.toolchain import Toolchain
+from mcuplan.toolchain.compilers import CrossCompiler
+from mcuplan.toolchain.runners import Qemu
 from mcuplan.toolchain.tools import RunError
-from mcuplan.verification import toolchain as old
 from mcuplan.verification.case import Case
-from mcuplan.verification.cycles import CannotCountError, CycleCounter
+from mcuplan.verification.cycles import CycleCounter
 from mcuplan.verification.guest import Guest
 from mcuplan.verification.judging import Judge
 from mcuplan.verification.known_answer import sources
-from mcuplan.verification.result import OperatorResult, TargetResult
+from mcuplan.verification.remarks import remarks
+from mcuplan.verification.result import Difference, OperatorResult, TargetResult
 from mcuplan.verification.settings import Settings
 from mcuplan.verification.trace import Recording
 
@@ -34,19 +35,19 @@ def verify_target(
 ) -> TargetResult:
     counter, counter_notes = _cycle_counter(plan, toolchain, settings)
     guest = Guest(plan, sources(plan), Samples.of(case.inputs), toolchain, folder, settings.link, counter=counter)
-    judge = Judge(plan, case.inputs, case.reference, settings.tolerance)
-    result = TargetResult(target=plan.options.target, plan=plan, samples=guest.samples.count, ram_bytes=plan.ram_bytes)
+    judges = [Judge(plan, case.inputs, reference, settings.tolerance) for reference in case.references]
+    result = TargetResult(target=plan.options.target, plan=plan, samples=guest.answers, ram_bytes=plan.ram_bytes)
     checked = difference = None
     try:
         if settings.checked:
             progress("running the checked build")
             checked = guest.run(checked=True, timeout=case.timeout)
             progress("comparing each operator")
-            difference = judge.check_operators(checked)
+            difference = _first(judge.check_operators(checked) for judge in judges)
         progress("running the plain build")
         plain = guest.run(checked=False, timeout=case.timeout)
-        difference = difference or (judge.check_plain(plain, checked) if checked else judge.check_outputs(plain))
-        if difference and not checked and (judge.rounds_differently or not judge.check_accumulated(plain)):
+        difference = difference or _first(judge.check_plain(plain, checked) for judge in judges)
+        if difference and not checked and any(j.rounds_differently or not j.check_accumulated(plain) for j in judges):
             # Rounding may explain the difference, but only a look at each operator can show that it does.
             return verify_target(plan, case, toolchain, replace(settings, checked=True), folder, progress)
         result = replace(result, outputs=tuple(seen.values for seen in plain.outputs))
@@ -67,39 +68,32 @@ def verify_target(
         result = replace(result, operators=tuple(_operators(plan, checked, result.stack_bytes)))
     except RunError as error:
         result = replace(result, failures=(str(error),))
-    remarks = (*_accuracy(result, case), *_warnings(result, toolchain), *counter_notes)
+    judged = (note for judge in judges for note in (*judge.reference.notes, *judge.notes))
     return replace(
         result,
-        reference=case.reference.name,
+        references=tuple(reference.name for reference in case.references),
         difference=difference,
         failures=(*([str(difference)] if difference else []), *result.failures),
-        notes=(*case.notes, *case.reference.notes, *judge.notes, *remarks),
+        notes=(*case.notes, *judged, *remarks(result, case, checked), *toolchain.notes, *counter_notes),
     )
 
 
+def _first(differences: Iterable[Difference | None]) -> Difference | None:
+    return next(filter(None, differences), None)
+
+
 def _cycle_counter(plan: Plan, toolchain: Toolchain, settings: Settings) -> tuple[CycleCounter | None, list[str]]:
-    if not (toolchain.is_cross and (settings.cycles or settings.max_cycles is not None)):
+    compiler, runner, is_wanted = (
+        toolchain.compiler,
+        toolchain.runner,
+        settings.cycles or settings.max_cycles is not None,
+    )
+    if not (isinstance(compiler, CrossCompiler) and isinstance(runner, Qemu) and is_wanted):
         return None, []
     try:
-        return CycleCounter.of(plan.options, old.toolchain_for(plan.options.target)), []  # type: ignore[arg-type]
-    except CannotCountError as error:
+        return CycleCounter.of(plan.options, compiler, runner), []
+    except RunError as error:
         return None, [f"{error}, so there are only instructions, and no estimate of cycles"]
-
-
-def _accuracy(result: TargetResult, case: Case) -> Iterator[str]:
-    if case.labels and result.outputs:
-        try:
-            yield f"the labels give {case.labels.score(result.outputs)}; `mcuplan run` can require a least accuracy"
-        except UsageError as error:
-            yield f"the labels were not used: {error}"
-
-
-def _warnings(result: TargetResult, toolchain: Toolchain) -> Iterator[str]:
-    constant = [str(i) for i, values in enumerate(result.outputs) if len({sample.tobytes() for sample in values}) == 1]
-    if result.samples > 1 and constant:
-        which = "the outputs" if len(constant) == len(result.outputs) else f"output {', '.join(constant)}"
-        yield f"{which} did not vary with the inputs, so a match there proves little: give real samples with --inputs"
-    yield from toolchain.notes
 
 
 def _operators(plan: Plan, checked: Recording | None, stack_bytes: int | None) -> Iterator[OperatorResult]:

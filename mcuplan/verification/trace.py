@@ -13,7 +13,6 @@ import numpy as np
 from mcuplan.errors import UsageError
 from mcuplan.ir.candidate import Copy
 from mcuplan.ir.graph import Array, Operator, Tensor
-from mcuplan.passes.derived import in_file
 from mcuplan.plans import Plan
 from mcuplan.verification.compare import Observed
 
@@ -41,7 +40,7 @@ class Dump:
 
 
 def choose_dumps(plan: Plan) -> list[list[Dump]]:
-    """For each layer, the tensors to record after it: the results of those operators of the file that it completes.
+    """For each layer, the tensors to record after it: the results of the operators that it completes.
 
     An operator that became a view has no layer and is not recorded. Nor is one inside a loop or a branch.
     """
@@ -57,9 +56,7 @@ def choose_dumps(plan: Plan) -> list[list[Dump]]:
     }
     dumps: list[list[Dump]] = [[] for _ in plan.layers]
     for tensor in plan.graph.writers():
-        origin = in_file(tensor).origin
-        is_in_file = origin and origin[0] in [signature.subgraph for signature in plan.signatures]
-        if not (is_in_file and tensor.count and tensor in program.parts and tensor in operators):
+        if not (tensor.count and tensor in program.parts and tensor in operators):
             continue
         operator, writer, storage = operators[tensor], last_writers.get(tensor), program.parts[tensor].storage
         if writer and not isinstance(writer, Copy) and writer.operator is operator:

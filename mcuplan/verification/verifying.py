@@ -24,7 +24,7 @@ def verify_targets(
 ) -> tuple[TargetResult, ...]:
     if not targets:
         raise UsageError("there is no target to verify")
-    budgets = Budgets(settings, [options.target for options in targets])
+    budgets = Budgets(settings, targets)
     cflags = ["-g" if settings.keep else "-g1", *settings.cflags]
     toolchains = [toolchain_for(options.target, settings.cc, cflags, options) for options in targets]
 

@@ -10,7 +10,7 @@ from mcuplan import embed
 from mcuplan.cli import commands
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.formats import load
-from mcuplan.verification.runtimes import run_litert
+from mcuplan.verification.server import run_litert
 from tests.builder import Builder
 
 TFLM, ONE = b"OfflineMemoryAllocation", b"ONE_execution_plan_table"

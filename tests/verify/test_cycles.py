@@ -5,7 +5,8 @@ import os
 import pytest
 
 import mcuplan
-from mcuplan.verification import cycles
+from mcuplan.toolchain import runners
+from mcuplan.toolchain.tools import Tool
 from tests.support import load
 from tests.verify import models
 from tests.verify.test_faults import run_operator
@@ -28,19 +29,27 @@ def test_each_line_of_flash_waits_once():
     assert extra_cycles("walk_flash", "cortex-m4", flash_wait_states=5) == pytest.approx([1000 * (6 + 5)] * 2, abs=80)
 
 
-def test_a_core_without_timings_reports_only_instructions():
-    (result,) = mcuplan.verify(load(models.doubler()), target="rv32imc", checked=False).targets
+def test_the_host_counts_no_cycles():
+    with pytest.raises(mcuplan.UsageError, match="--max-cycles needs a --target that runs under QEMU"):
+        mcuplan.verify(load(models.doubler()), max_cycles=1)
+
+
+def test_a_qemu_of_an_unknown_version_gets_no_plugin(monkeypatch, tmp_path):
+    real = Tool("qemu-system-arm", "").require()
+    script = f'#!/bin/sh\n[ "$1" != --version ] || exec echo QEMU emulator version 42.0.0\nexec {real} "$@"\n'
+    (tmp_path / "qemu-system-arm").write_text(script)
+    (tmp_path / "qemu-system-arm").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    result = run_operator("copy_input", "cortex-m4", checked=False)
     assert result.passed and result.instructions and result.cycles is None
-    assert "there is no timing model for rv32imc" in result.notes[0]
-    with pytest.raises(mcuplan.UsageError, match="--max-cycles needs a --target that has a timing model"):
-        mcuplan.verify(load(models.doubler()), target="rv32imc", max_cycles=1)
+    assert "mcuplan knows QEMU 6 to 10, and" in result.notes[0] and "is version 42" in result.notes[0]
 
 
 def test_a_host_that_cannot_trace_says_so_and_passes_no_budget(monkeypatch, tmp_path):
     (tmp_path / "cc").write_text("#!/bin/sh\necho no shared libraries here\nexit 1\n")
     (tmp_path / "cc").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    cycles._plugin.cache_clear()
+    runners._plugin.cache_clear()
     (result,) = mcuplan.verify(load(models.doubler()), target="cortex-m4", checked=False, max_cycles=10**9).targets
     assert result.instructions and result.cycles is None
     assert "cannot build QEMU's plugin (no shared libraries here), so there are only instructions" in result.notes[0]

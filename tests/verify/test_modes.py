@@ -39,8 +39,8 @@ section = ".qspi"
 def test_every_target_boots_and_verifies(target):
     (result,) = mcuplan.verify(load(models.classifier()), target=target).targets
     assert (result.failures, result.reference) == ((), "tflm")
-    assert not [note for note in result.notes if not note.startswith(("QEMU has no", "there is no timing model"))]
-    assert (result.cycles is None) == (TARGETS[target].timings is None)
+    assert not [note for note in result.notes if not note.startswith("QEMU has no")]
+    assert (result.cycles is None) == (target == "portable")
     assert [operator.operator for operator in result.operators] == ["CONV_2D", "CONV_2D", "ADD", "FULLY_CONNECTED"]
     if target != "portable":
         assert result.flash_bytes > result.plan.constant_bytes > 40 * 288 // 2  # The dense weights fit in 4 bits.

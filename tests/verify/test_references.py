@@ -9,10 +9,11 @@ import mcuplan
 from mcuplan.toolchain.tools import WHEELS
 from mcuplan.verification.child import RefusedError, last_words, run_reference
 from mcuplan.verification.disagreements import tflm_fault
-from mcuplan.verification.probe import probe
-from mcuplan.verification.runtimes import LOADED
+from mcuplan.verification.probe import TfliteFile, probe
 from mcuplan.verification.samples import random_samples
+from mcuplan.verification.server import LOADED
 from tests.builder import Builder
+from tests.ops.detection_models import Detections
 from tests.support import load
 from tests.verify import models
 
@@ -63,7 +64,7 @@ def test_a_listed_fault_is_real(net):
     model = load(net)
     (graph,) = model.graphs
     given = {graph.inputs[0]: np.arange(-16, 16, dtype=np.int8).reshape(1, -1)}
-    content, (values,) = probe(model, 0, graph, given, graph.outputs)
+    content, (values,) = probe(TfliteFile.of_model(mcuplan.plan(model)), given, graph.outputs)
     tflm, litert = (run_reference(name, content, [[values[0]]], 1, 1 << 20, 60) for name in ("tflm", "litert"))
     assert tflm_fault(graph)
     assert np.abs(tflm[0][0].astype(int) - litert[0][0]).max() > 1
@@ -75,6 +76,33 @@ def test_a_fault_of_both_references_is_not_blamed_on_the_code():
     net.add("DIV", [x, net.constant(100, "int8", 0.03)], net.like(x, scale=4.0))
     with pytest.raises(mcuplan.UnsupportedModelError, match="cannot be judged: TFLM is known to be wrong where a quot"):
         verify(net)
+
+
+def test_equal_classes_of_a_detector_rank_by_their_index():
+    net = Detections(runs=6)
+    net.post_process("int8", classes=12, max_classes_per_detection=3, max_detections=30)
+    net.check(against="litert", checked=True, self_test=True, cflags=["-O0"])
+
+
+@pytest.mark.parametrize("against", ["tflm", "litert"])
+def test_a_softmax_that_overflows_in_the_references(against):
+    net = Builder()
+    net.add("SOFTMAX", [net.input((1, 4), "int16", 12.0)], net.tensor((1, 4), "int16", 2**-15), beta=1.0)
+    scores = np.int16([[30000, -30000, 2000, 0], [5, -32768, 5, 4]])
+    result = verify(net, inputs=[scores], rounding=against)
+    assert (result.passed, result.reference) == (True, against)
+    assert np.allclose(result.outputs[0][:, 0] / 2**15, [[1, 0, 0, 0], [0.5, 0, 0.5, 0]], atol=1e-3)
+
+
+@pytest.mark.parametrize("against", ["tflm", "litert"])
+def test_the_operator_that_gives_quantize_an_infinity_is_named(against):
+    net = Builder()
+    x = net.input((4,))
+    doubled = net.add("MUL", [net.add("LOG", [x], net.like(x)), [2.0, 2.0, -2.0, 1e30]], net.like(x))
+    net.add("QUANTIZE", [doubled], net.tensor((4,), "int8", 0.1, -20))
+    result = verify(net, inputs=[np.float32([[1, 1, 1, 1], [1, 0, 0, 2]])], rounding=against)
+    assert result.passed and result.outputs[0][1].tolist() == [-20, -128, 127, 127]
+    assert result.notes[0].startswith("LOG (operator 0) gives -inf in sample 1, which QUANTIZE (operator 2) can")
 
 
 def test_without_the_tflm_wheel(monkeypatch):

@@ -57,7 +57,7 @@ def test_floats_are_quantised_with_a_note():
         ({"inputs": {"a": ROW, "b": ROW}}, "expected arrays named input_0"),
         ({"inputs": "absent.npz"}, "absent.npz: cannot be read"),
         ({"inputs": __file__}, "is not a .npy, .npz or .csv file"),
-        ({"against": "tflite"}, "takes tflm, litert or a file"),
+        ({"against": "tflite"}, "takes tflm, litert, onnxruntime or a file"),
         ({"against": [ROW]}, "stored outputs need their inputs"),
         ({"against": {"input_0": ROW}, "inputs": [ROW]}, "expected arrays named output_0"),
         ({"against": [[ROW, ROW]], "inputs": [ROW]}, "inputs for 1 samples, but outputs for 2"),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mcuplan.errors import UsageError, naming
 from mcuplan.formats.samples.arrays import PIECE_ELEMENTS, StoredArray, numpy_arrays
-from mcuplan.formats.samples.conversion import Binding, bind
+from mcuplan.formats.samples.conversion import Binding, FileForm, bind
 from mcuplan.formats.samples.table import LABEL_NAMES, SUFFIXES, table_arrays
 from mcuplan.ir.graph import Array, Tensor
 
@@ -52,7 +52,13 @@ class SampleFile:
         self.has_named_labels = False
         """Whether they are the array called `labels`. Others only look like labels, and may be something else."""
 
-    def pick(self, tensors: Mapping[int, Tensor], side: str, aliases: Mapping[str, int] | None = None) -> Samples:
+    def pick(
+        self,
+        tensors: Mapping[int, Tensor],
+        side: str,
+        aliases: Mapping[str, int] | None = None,
+        file_forms: Mapping[Tensor, FileForm] | None = None,
+    ) -> Samples:
         """Finds the array for each input or output, and sets the attributes.
 
         `side` is "input" or "output". The tensors and the signature's `aliases` for them are given by position.
@@ -63,7 +69,7 @@ class SampleFile:
             arrays = _open(self._source, list(tensors.values()))
             names = _names(arrays, tensors, side, aliases or {})
             self.bindings = bindings = [
-                bind(f"{side}_{position}", arrays[name], tensor, notes)
+                bind(f"{side}_{position}", arrays[name], tensor, (file_forms or {}).get(tensor), notes)
                 for name, (position, tensor) in zip(names, tensors.items(), strict=True)
             ]
             if len(counts := {each.count for each in bindings} or {1}) > 1:

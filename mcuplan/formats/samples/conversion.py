@@ -3,13 +3,21 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mcuplan.errors import UsageError
 from mcuplan.formats.samples.arrays import StoredArray
 from mcuplan.ir.graph import Array, Shape, Tensor
-from mcuplan.passes.derived import from_file_form, in_file
+
+
+class FileForm(NamedTuple):
+    """How the model's file has a tensor whose form an option such as --channels-last changed."""
+
+    tensor: Tensor
+    convert: Callable[[Array], Array]
+    """From samples in the file's form to those in the changed one."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +34,12 @@ class Binding:
     """Whether the array holds real numbers, as opposed to stored integers."""
 
 
-def bind(name: str, array: StoredArray, tensor: Tensor, notes: list[str]) -> Binding:
-    """Options such as --channels-last change the form of a tensor. Arrays made for the file's form still work."""
+def bind(name: str, array: StoredArray, tensor: Tensor, in_file: FileForm | None, notes: list[str]) -> Binding:
+    """The array may have the tensor's own form, or the one that it has in the file."""
     if not array.is_numeric:
         hint = ": do its samples differ in size?" if array.dtype.hasobject else ""
         raise UsageError(f"{name} holds {'Python objects' if hint else 'text'}, and no plain numbers{hint}")
-    original = in_file(tensor)
+    original = in_file.tensor if in_file else tensor
     # A flat row does not show the order of its axes, so it is taken only where there is one order.
     may_be_flat = _long_axes(original.shape) == _long_axes(tensor.shape)
     count, original_count = (_count_samples(array.shape, each.shape, may_be_flat) for each in (tensor, original))
@@ -49,7 +57,7 @@ def bind(name: str, array: StoredArray, tensor: Tensor, notes: list[str]) -> Bin
 
     def convert(rows: Array) -> Array:
         values = typed(rows).reshape(len(rows), *form.shape)
-        return values if form is tensor else from_file_form(tensor, values)
+        return in_file.convert(values) if in_file and form is not tensor else values
 
     return Binding(name, array, tensor, count, convert, form.dtype.kind == "f" or array.dtype.name != form.type)
 

@@ -46,6 +46,19 @@ def run_litert(model: bytes, samples: Samples) -> Samples:
     return results
 
 
+def run_onnxruntime(model: bytes, samples: Samples) -> Samples:
+    import onnxruntime
+
+    print(LOADED, file=sys.stderr, flush=True)
+    options = onnxruntime.SessionOptions()
+    # Each node then computes what ONNX defines. Its fused integer kernels can saturate on some x86 processors.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    names = [each.name for each in session.get_inputs()]
+    return [session.run(None, dict(zip(names, sample, strict=True))) for sample in samples]
+
+
 def serve() -> None:
     # The runtimes print, so the answers get the standard output to themselves.
     answers = os.fdopen(os.dup(1), "wb")
@@ -54,7 +67,8 @@ def serve() -> None:
         runtime, model, samples, outputs, arena_bytes, timeout = pickle.load(sys.stdin.buffer)
         faulthandler.dump_traceback_later(timeout, exit=True)
         try:
-            answer = run_tflm(model, samples, outputs, arena_bytes) if runtime == "tflm" else run_litert(model, samples)
+            run = run_litert if runtime == "litert" else run_onnxruntime
+            answer = run_tflm(model, samples, outputs, arena_bytes) if runtime == "tflm" else run(model, samples)
         except Exception as error:
             sys.exit(str(error))
         faulthandler.cancel_dump_traceback_later()
