@@ -2,13 +2,15 @@ PYTHON ?= python3
 SHARED ?= ../shared
 MODELS ?= $(firstword $(wildcard $(SHARED)/models) build/models)
 BIN = .venv/bin
+GESTURES = examples/models/gestures
 DIGITS = examples/models/digits.tflite
 
 .PHONY: demo test lint bench bench-scaling bench-packing bench-run check-cycles fuzz differential mutation matrix docs tools test-tools
 
 demo: tools .venv/installed
-	$(BIN)/mcuplan plan $(DIGITS) --target cortex-m4
-	$(BIN)/mcuplan verify $(DIGITS) --target cortex-m4 || { test $$? -eq 3 && echo "Skipping verify: something that it needs is missing here."; }
+	$(BIN)/mcuplan quantize $(GESTURES).tflite --inputs $(GESTURES).npz --chip nrf52840 -o build/gestures.tflite
+	$(BIN)/mcuplan compile build/gestures.tflite --chip nrf52840 -o build/gestures
+	$(BIN)/mcuplan verify build/gestures.tflite --chip nrf52840 || { test $$? -eq 3 && echo "Skipping verify: something that it needs is missing here."; }
 	$(MAKE) -C examples/make run MCUPLAN=../../$(BIN)/mcuplan BUILD=../../build/demo
 
 test: test-tools .venv/installed

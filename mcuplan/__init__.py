@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mcuplan.embedding import embed
     from mcuplan.execution import run, verify
     from mcuplan.formats import load
+    from mcuplan.quantization.verb import quantize
     from mcuplan.shipping.images import image
     from mcuplan.shipping.packages import package
 
@@ -40,6 +41,7 @@ __all__ = [
     "load",
     "package",
     "plan",
+    "quantize",
     "run",
     "verify",
 ]
@@ -53,6 +55,7 @@ _VERBS = {
     "load": "formats",
     "package": "shipping.packages",
     "plan": "api",
+    "quantize": "quantization.verb",
     "run": "execution",
     "verify": "execution",
 }

@@ -14,6 +14,7 @@ from mcuplan.cli.compile import compile_command, group_command
 from mcuplan.cli.embed import embed_command
 from mcuplan.cli.info import cmake_dir_command, operators_command
 from mcuplan.cli.plan import plan_command
+from mcuplan.cli.quantize import quantize_command
 from mcuplan.cli.run import run_command
 from mcuplan.cli.shipping import image_command, package_command
 from mcuplan.cli.verify import doctor_command, verify_command
@@ -23,6 +24,7 @@ from mcuplan.names import printable
 
 _COMMANDS = [
     plan_command,
+    quantize_command,
     compile_command,
     verify_command,
     run_command,
@@ -48,9 +50,10 @@ def commands() -> None:
     """Compile .onnx, .tflite and .circle models into plain C for microcontrollers.
 
     \b
-    mcuplan plan model.tflite --target cortex-m4 --clock 80M    Does it fit?
-    mcuplan compile model.tflite --target cortex-m4 -o gen      Write the C.
-    mcuplan verify model.tflite --target cortex-m4              Check it.
+    mcuplan plan model.onnx --chip nrf52840                     Does it fit?
+    mcuplan quantize model.onnx --inputs x.npy -o int8.tflite   Make it integer.
+    mcuplan compile int8.tflite --chip nrf52840 -o gen          Write the C.
+    mcuplan verify int8.tflite --chip nrf52840                  Check it.
     """
 
 
