@@ -135,6 +135,8 @@ class Operator:
     """The options that the file sets and the class has no field for. `ops.spare_options` says which are harmless."""
     keeps_last_bit: bool = False
     """Its floats must be rounded as the reference rounds them. `passes.last_bits` sets this, and says why."""
+    keeps_infinity: bool = False
+    """Its float arithmetic may give an infinity, where TFLite's gives the largest float. An ONNX node tests for one."""
 
     required_inputs: ClassVar[int] = 1
     optional_inputs: ClassVar[int | None] = 0

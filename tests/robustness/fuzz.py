@@ -6,18 +6,21 @@ import warnings
 from pathlib import Path
 from random import Random
 
+import numpy as np
+
 import mcuplan
 from mcuplan.api import sources
 from mcuplan.errors import ModelWarning
+from mcuplan.formats.samples import Samples
 from mcuplan.report.data import describe
 from mcuplan.report.page import svg_map
 from mcuplan.targets import TARGETS
+from mcuplan.toolchain import toolchain_for
+from mcuplan.toolchain.tools import RunError
 from mcuplan.verification.guest import Guest
 from mcuplan.verification.probe import probe
-from mcuplan.verification.samples import random_samples
-from mcuplan.verification.stored import fed_inputs
-from mcuplan.verification.toolchain import toolchain_for
-from mcuplan.verification.tools import RunError
+from mcuplan.verification.samples import fed_inputs, random_samples
+from tests.onnx import mutations as onnx_mutations
 from tests.random_graphs import MODES
 from tests.robustness import campaign
 from tests.robustness.differential import chip_options
@@ -26,14 +29,17 @@ from tests.robustness.originals import original
 
 CPU_SECONDS = 20
 RUN_EVERY = 10
+ONNX_EVERY = 4
 
 
 def fuzz(number):
     random, is_run = Random(number), number % RUN_EVERY == 0
     options = random.choice([{}] * len(MODES) + MODES) | {"rounding": random.choice(["tflm", "litert"])}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "net.tflite")
-        path.write_bytes(mutant(original(random), random))
+        is_onnx = number // RUN_EVERY % ONNX_EVERY == 0
+        path = Path(folder, "net.onnx" if is_onnx else "net.tflite")
+        with np.errstate(all="ignore"):
+            path.write_bytes(onnx_mutations.mutant(random) if is_onnx else mutant(original(random), random))
         plan = compiled(path, **options | chip_options(random, "portable" if is_run else random.choice(list(TARGETS))))
         if plan is None:
             return "refused"
@@ -52,10 +58,11 @@ def compiled(path, **options):
             warnings.simplefilter("ignore", ModelWarning)  # These are messages to the user, and not faults.
             plan = mcuplan.compile(path, path.parent, **options)
             svg_map(describe(plan))
-            mcuplan.embed(plan.model)
-            probe(plan.model, plan.signature.subgraph, plan.graph, {}, plan.outputs)
+            if plan.model.format != "onnx":
+                mcuplan.embed(plan.model)
+                probe(plan.model, plan.signature.subgraph, plan.graph, {}, plan.outputs)
             return plan
-    except (mcuplan.InvalidModelError, mcuplan.UnsupportedModelError, mcuplan.UsageError):
+    except (mcuplan.InvalidModelError, mcuplan.UnsupportedModelError, mcuplan.UsageError, mcuplan.DoesNotFitError):
         return None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -64,7 +71,7 @@ def compiled(path, **options):
 def run_under_sanitizers(plan, folder):
     inputs = random_samples(list(fed_inputs(plan).values()), 3, seed=0, graph=plan.graph)
     try:
-        Guest(plan, sources(plan), inputs, toolchain_for("portable"), folder).run(checked=False, timeout=10)
+        Guest(plan, sources(plan), Samples.of(inputs), toolchain_for("portable"), folder).run(checked=False, timeout=10)
     except RunError as error:
         loops_for_ever = "did not finish" in str(error) and any(op.kind == "WHILE" for op in plan.graph.walk())
         if not (loops_for_ever or "NET_ERROR_INDEX" in str(error)):

@@ -62,7 +62,7 @@ def archive(member):
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "Git LFS pointer"),
         (b"\x08\x09\x12\x07pytorch\x1a\x032.1", "ONNX"),
-        (b"\x89HDF\r\n\x1a\n" + bytes(40), "Keras HDF5"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(40), "Keras file"),
         (archive("metadata.json"), "Keras file"),
         (archive("net.tflite"), "zip archive"),
         (b"unsigned char model[] = {\r\n  0x1c, 0x00, 0x00, 0x00, 0x54, 0x46, 0x4c, 0x33};", "truncated"),

@@ -73,6 +73,11 @@ class Builder(Emitter):
         if x.is_constant:
             self.reserve(x.type, shape)
             return moved(x, lambda values: values.reshape(shape))
+        if (operands := self.operands_of(x, "RESHAPE")) and (operands[0].shape, operands[0].quantization) == (
+            shape,
+            x.quantization,
+        ):
+            return operands[0]
         return self.move("RESHAPE", x, [int32(shape)], shape)
 
     def transpose(self, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -182,13 +187,15 @@ class Builder(Emitter):
 
     def pad(self, x: Tensor, amounts: Sequence[Pair], filler: Tensor | None = None) -> Tensor:
         """A negative amount cuts elements off. The filler is 0 by default."""
-        axes = list(enumerate(zip(amounts, x.shape, strict=True)))
-        x = self.slice(x, {i: range(max(-before, 0), size + min(after, 0)) for i, ((before, after), size) in axes})
-        amounts = [(max(before, 0), max(after, 0)) for before, after in amounts]
         shape = tuple(size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True))
+        pairs = enumerate(zip(amounts, x.shape, strict=True))
+        x = self.slice(x, {i: range(max(-before, 0), size + min(after, 0)) for i, ((before, after), size) in pairs})
+        amounts = [(max(before, 0), max(after, 0)) for before, after in amounts]
         filler = self.reshape(filler, ()) if filler else self.constant(0, x.type)
         if shape == x.shape:
             return x
+        if not x.count:
+            return self.expand(filler, shape)
         if x.is_constant and filler.is_constant:
             self.reserve(x.type, shape)
             return self.constant(np.pad(x.value, amounts, constant_values=filler.value))
@@ -198,8 +205,12 @@ class Builder(Emitter):
 
     def dense(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
         """The product along the last axis with weights of [outputs, inputs]."""
-        operands = [x, weights, bias] if bias else [x, weights]
-        return self.emit("FULLY_CONNECTED", operands, (*x.shape[:-1], weights.shape[0]), keep_num_dims=True)
+        shape = (*x.shape[:-1], weights.shape[0])
+        if x.shape[-1] != weights.shape[1]:
+            raise InvalidModelError(f"its weights take {weights.shape[1]} inputs, and get {x.shape[-1]}")
+        if not x.shape[-1]:
+            return self.expand(bias or self.constant(0, x.type), shape)
+        return self.emit("FULLY_CONNECTED", [x, weights, bias] if bias else [x, weights], shape, keep_num_dims=True)
 
     def relabel(self, x: Tensor, quantization: Quantization | None) -> Tensor:
         """A new tensor with the same stored values, and this quantisation."""

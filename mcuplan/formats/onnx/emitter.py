@@ -12,6 +12,7 @@ from mcuplan import limits
 from mcuplan.formats.onnx.constants import int32
 from mcuplan.formats.onnx.protos import checked_shape
 from mcuplan.ir.graph import OMITTED, Operator, Origin, Quantization, Tensor, constant
+from mcuplan.ops.functions import Unary
 from mcuplan.ops.movement import SMALL_CONSTANT
 from mcuplan.ops.registry import OPERATORS
 
@@ -29,7 +30,7 @@ class Node:
 
 
 def make_operator(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **fields: Any) -> Operator:
-    cls = OPERATORS[kind].cls
+    cls = Unary if kind == "ERF" else OPERATORS[kind].cls  # No .tflite file has ERF, so it is not registered.
     omitted = [OMITTED] * (cls.required_inputs + (cls.optional_inputs or 0) - len(inputs))
     return cls(kind=kind, inputs=(*inputs, *omitted), outputs=tuple(outputs), **fields)
 

@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from mcuplan import limits
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError, UsageError, naming
-from mcuplan.formats.onnx import protos
+from mcuplan.formats.onnx import protos, schemas
 from mcuplan.formats.onnx.emitter import Node
+from mcuplan.formats.onnx.infinities import with_infinities_kept
 from mcuplan.formats.onnx.integers import with_integer_operators
 from mcuplan.formats.onnx.loops import without_unread_variables
 from mcuplan.formats.onnx.protos import text
@@ -31,6 +32,7 @@ def read_model(path: Path, content: bytes) -> Model:
         raise InvalidModelError("is not a valid ONNX file: it is damaged, truncated or nested too deeply") from error
     if not model.graph.output or not model.opset_import:
         raise InvalidModelError("is not a valid ONNX file: it has no outputs or no opset, and may be truncated")
+    schemas.check_opset(model)
     limits.require("the number of inputs and outputs", len(model.graph.input) + len(model.graph.output), limits.TENSORS)
     if files := protos.load_external_data(model, path.parent, limits.FILE_BYTES - len(content)):
         content = model.SerializeToString()
@@ -127,5 +129,6 @@ def _translated(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Graph:
     numbered = enumerate(names.items(), len(inputs))
     graph = graph.substituted({tensor: replace(tensor, name=name, origin=(0, i)) for i, (tensor, name) in numbered})
     graph = everywhere(lambda each: with_integer_operators(without_unread_variables(each)), graph)
+    graph = everywhere(with_infinities_kept, graph)
     limits.require("the number of operators that its nodes become", sum(1 for _ in graph.walk()), limits.OPERATORS)
     return graph

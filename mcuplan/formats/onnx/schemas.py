@@ -14,6 +14,8 @@ from mcuplan.formats.onnx.registry import Value
 from mcuplan.ir.graph import Tensor
 
 OLDEST_OPSET = 7
+_UNCHANGED = ("Identity", "Not")
+"""Converters give a model the oldest opset that has its operators, and these are the same in all."""
 OpSchema = Any
 """`onnx.defs.OpSchema`, whose type stubs lack much of it."""
 Attributes = Mapping[str, AttributeProto]
@@ -27,14 +29,20 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {domain_of(each): each.version for each in imports}
 
 
+def check_opset(model: onnx.ModelProto) -> None:
+    """A model of trees may name an old opset, or none, since it has no standard operator."""
+    opset, newest = opsets_of(model.opset_import).get("", 0), onnx.defs.onnx_opset_version()
+    if opset < OLDEST_OPSET and any(
+        not domain_of(node) and node.op_type not in _UNCHANGED for node in model.graph.node
+    ):
+        raise UnsupportedModelError(f"opset {opset} is too old: export with opset {OLDEST_OPSET} or a later one")
+    if opset > newest:
+        raise UnsupportedModelError(f"opset {opset} is too new: export with opset {newest}, or upgrade `onnx`")
+
+
 def schema_of(node: onnx.NodeProto, opset: int) -> OpSchema | None:
     """None for an operator that is not in the standard."""
-    domain, newest = domain_of(node), onnx.defs.onnx_opset_version()
-    if not domain and opset < OLDEST_OPSET:
-        raise UnsupportedModelError(f"opset {opset} is too old: export with opset {OLDEST_OPSET} or a later one")
-    if not domain and opset > newest:
-        raise UnsupportedModelError(f"opset {opset} is too new: export with opset {newest}, or upgrade `onnx`")
-    return _schema(text(node.op_type), opset, domain) if 0 < opset <= newest else None
+    return _schema(text(node.op_type), opset, domain_of(node)) if 0 < opset < 2**31 else None
 
 
 @functools.lru_cache(1024)
@@ -77,7 +85,10 @@ def body_of(
         call.attribute.append(attribute)
         call.attribute[-1].name = name
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {schema.domain: opset}
+    context.ir_version, context.opset_imports = (
+        onnx.IR_VERSION,
+        {"": onnx.defs.onnx_opset_version(), schema.domain: opset},
+    )
     try:
         onnx.checker.check_node(call, context)
         if versions := [each for each in schema.context_dependent_function_opset_versions if each <= opset]:

@@ -16,7 +16,7 @@ from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.emitter import Node
 from mcuplan.formats.onnx.protos import text
 from mcuplan.formats.onnx.registry import Translator, Value, refuse
-from mcuplan.ir.graph import Tensor, Untranslated
+from mcuplan.ir.graph import OMITTED, Tensor, Untranslated
 
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 """What a translator raises if, say, its weights lack an axis or its attribute has too few numbers."""
@@ -83,7 +83,7 @@ class Translation:
                     scope.values[name] = value
                     if name and not scope.depth and isinstance(value, Tensor) and value in self.builder.writers:
                         self.names.setdefault(value, text(name))
-        return [_look_up(name, scope) for name in results]
+        return [_look_up(name, scope) if name else OMITTED for name in results]
 
     @contextmanager
     def _translating(self, node: onnx.NodeProto, index: int, scope: Scope) -> Iterator[str]:
@@ -187,8 +187,10 @@ class Translation:
         defaults = {text(each.name): each for each in function.attribute_proto}
         opsets = {**caller.opsets, **schemas.opsets_of(function.opset_import)}
         scope = Scope(ChainMap(values), opsets, {**defaults, **attributes}, caller.depth + 1)
-        wanted = len(self.builder.node.outputs)
-        return self._nodes(function.node, function.output[:wanted], scope)
+        if len(wanted := self.builder.node.outputs) > len(function.output):
+            raise InvalidModelError(f"it has {len(wanted)} outputs, and its function only {len(function.output)}")
+        results = [own if name else "" for name, own in zip(wanted, function.output, strict=False)]
+        return self._nodes(function.node, results, scope)
 
     def _untranslated(self, node: onnx.NodeProto, inputs: Sequence[Tensor], reason: str, scope: Scope) -> list[Value]:
         """Where the file declares an output's shape, the nodes that read it can still be checked."""

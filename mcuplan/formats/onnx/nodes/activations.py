@@ -70,8 +70,9 @@ def swish(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @translates("Softplus")
 def softplus(b: Builder, x: Tensor) -> Tensor:
-    """log(1 + exp(x)) is max(x, 0) - log(sigmoid(|x|)), which cannot overflow."""
-    return b.apply("SUB", b.apply("RELU", x), b.apply("LOG", b.apply("LOGISTIC", b.apply("ABS", x))))
+    """log(1 + exp(x)) is max(x, 0) + log(1 + exp(-|x|)), which cannot overflow."""
+    small = b.apply("EXP", b.apply("NEG", b.apply("ABS", x)))
+    return b.apply("ADD", b.apply("RELU", x), b.apply("LOG", b.apply("ADD", small, 1)))
 
 
 @translates("Softmax LogSoftmax Hardmax")

@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from mcuplan.formats.onnx import protos
 from mcuplan.formats.onnx.builder import Builder
-from mcuplan.formats.onnx.constants import single_value
+from mcuplan.formats.onnx.constants import integers, single_value
 from mcuplan.formats.onnx.registry import refuse, translates
 from mcuplan.ir.graph import Tensor
 
@@ -18,7 +18,7 @@ _UNARY = {
     "Sigmoid": "LOGISTIC",
 }
 _BINARY = {
-    **{name: name.upper() for name in "Add Sub Mul Div Equal Greater Less".split()},
+    **{name: name.upper() for name in "Add Sub Mul Div Greater Less".split()},
     "And": "LOGICAL_AND",
     "Or": "LOGICAL_OR",
     "Xor": "NOT_EQUAL",
@@ -42,6 +42,14 @@ def binary(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 def variadic(b: Builder, *operands: Tensor) -> Tensor:
     result = functools.reduce(functools.partial(b.apply, _VARIADIC[b.node.op_type]), operands)
     return b.apply("DIV", result, len(operands)) if b.node.op_type == "Mean" else result
+
+
+@translates("Equal")
+def equal(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    """TFLite's maximum is never below the lowest float, so whether it is minus infinity is asked of each element."""
+    if single_value(y) == -math.inf and not y.shape and (operands := b.operands_of(x, "REDUCE_MAX")):
+        return b.reshape(b.reduce("REDUCE_ALL", b.apply("EQUAL", operands[0], y), integers(operands[1])), x.shape)
+    return b.apply("EQUAL", x, y)
 
 
 @translates("Pow")
@@ -83,6 +91,31 @@ def tangent(b: Builder, x: Tensor) -> Tensor:
 def hyperbolic(b: Builder, x: Tensor) -> Tensor:
     cosh = b.apply("MUL", b.apply("ADD", b.apply("EXP", x), b.apply("EXP", b.apply("NEG", x))), 0.5)
     return cosh if b.node.op_type == "Cosh" else b.apply("MUL", cosh, b.apply("TANH", x))
+
+
+@translates("Atan Asin Acos")
+def inverse_trigonometry(b: Builder, x: Tensor) -> Tensor:
+    if b.node.op_type == "Atan":
+        return b.apply("ATAN2", x, b.expand(b.constant(1, x.type), x.shape))
+    other = b.apply("SQRT", b.apply("MUL", b.apply("SUB", 1, x), b.apply("ADD", x, 1)))
+    return b.apply("ATAN2", x, other) if b.node.op_type == "Asin" else b.apply("ATAN2", other, x)
+
+
+@translates("Expm1")
+def exp_minus_one(b: Builder, x: Tensor) -> Tensor:
+    """tanh(x / 2) * (exp(x) + 1) is the same, and loses no digits near 0."""
+    return b.apply("MUL", b.apply("TANH", b.apply("MUL", x, 0.5)), b.apply("ADD", b.apply("EXP", x), 1))
+
+
+@translates("Log1p")
+def log_of_one_plus(b: Builder, x: Tensor) -> Tensor:
+    """Near 0 the sum with 1 is rounded, and the quotient makes up for what that loses."""
+    total = b.apply("ADD", x, 1, keeps_infinity=True)
+    logarithm, rounded = b.apply("LOG", total), b.apply("SUB", total, 1)
+    corrected = b.apply(
+        "SELECT_V2", b.apply("EQUAL", rounded, 0), x, b.apply("MUL", logarithm, b.apply("DIV", x, rounded))
+    )
+    return b.apply("SELECT_V2", b.apply("LESS", b.apply("ABS", x), 0.5), corrected, logarithm)
 
 
 @translates("IsNaN")

@@ -40,7 +40,8 @@ def general_product(
     transB: int = 0,
 ) -> Tensor:
     refuse(x.type != "float32", f"a product of {x.type} without scales")
-    x, weights = b.transpose(x, (1, 0) if transA else (0, 1)), b.transpose(y, (0, 1) if transB else (1, 0))
+    x = b.move_axis(x, -1, -2) if transA and len(x.shape) > 1 else x
+    weights = b.transpose(y, (0, 1) if transB else (1, 0))
     bias = bias if beta else None
     if bias and beta != 1:
         bias = b.apply("MUL", bias, beta)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.constants import Numbers, int32, integer, integers
 from mcuplan.formats.onnx.registry import refuse, translates
@@ -89,9 +91,8 @@ def _inverse_root_mean_square(b: Builder, x: Tensor, axes: Sequence[int], epsilo
     return b.apply("RSQRT", b.apply("ADD", b.reduce("MEAN", b.apply("SQUARE", x), axes), epsilon))
 
 
-def _standardized(b: Builder, x: Tensor, first_axis: int, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+def _standardized(b: Builder, x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """The result, the mean, and the inverse of the standard deviation."""
-    axes = range(axis_of(first_axis, len(x.shape)), len(x.shape))
     mean = b.reduce("MEAN", x, axes)
     centred = b.apply("SUB", x, mean)
     factor = _inverse_root_mean_square(b, centred, axes, epsilon)
@@ -102,7 +103,7 @@ def _standardized(b: Builder, x: Tensor, first_axis: int, epsilon: float) -> tup
 def layer_normalization(
     b: Builder, x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> tuple[Tensor, ...]:
-    y, mean, factor = _standardized(b, x, axis, epsilon)
+    y, mean, factor = _standardized(b, x, range(axis_of(axis, len(x.shape)), len(x.shape)), epsilon)
     y = b.apply("MUL", y, scale)
     return b.apply("ADD", y, bias) if bias else y, mean, factor
 
@@ -115,18 +116,25 @@ def rms_normalization(b: Builder, x: Tensor, scale: Tensor, *, axis: int = -1, e
 
 @translates("InstanceNormalization")
 def instance_normalization(b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
-    y, _, _ = _standardized(b, x, 2, epsilon)
-    return b.apply("ADD", b.apply("MUL", y, _per_channel(b, scale, x)), _per_channel(b, bias, x))
+    """PyTorch exports a GroupNorm as this operator, on an image that is reshaped so that each group is a channel."""
+    image = next(iter(b.operands_of(x, "RESHAPE")), x)
+    if len(image.shape) < 3 or image.shape[0] != x.shape[0] or image.shape[1] % x.shape[1]:
+        image = x
+    return b.reshape(group_normalization(b, image, scale, bias, num_groups=x.shape[1], epsilon=epsilon), x.shape)
 
 
 @translates("GroupNormalization", ignores="stash_type")
 def group_normalization(
     b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
 ) -> Tensor:
-    """The scale and the bias have one value for each channel or, before opset 21, for each group."""
-    y, _, _ = _standardized(b, b.reshape(x, (x.shape[0], num_groups, -1)), 2, epsilon)
-    y = b.reshape(y, (x.shape[0], scale.count, -1))
-    return b.reshape(b.apply("ADD", b.apply("MUL", y, _per_channel(b, scale, y)), _per_channel(b, bias, y)), x.shape)
+    """The scale and the bias have one value for each channel or for each group. It works with the channels last."""
+    last, channels = b.move_axis(x, 1, -1), x.shape[1]
+    groups = b.reshape(last, (x.shape[0], -1, num_groups, channels // num_groups))
+    y = b.reshape(_standardized(b, groups, (1, 3), epsilon)[0], last.shape)
+    for kind, values, neutral in ("MUL", scale, 1), ("ADD", bias, 0):
+        if not (values.is_constant and (values.value == neutral).all()):
+            y = b.apply(kind, y, b.gather(values, int32(np.arange(channels) * values.count // channels), 0))
+    return b.move_axis(y, -1, 1)
 
 
 @translates("LpNormalization")

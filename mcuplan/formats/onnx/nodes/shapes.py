@@ -118,10 +118,11 @@ def tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
 def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     batch, channels, height, width = x.shape
     depth, last = channels // blocksize**2, b.move_axis(x, 1, -1)
-    if mode != "DCR":  # The channels are [depth, block], where TFLite has [block, depth].
-        last = b.reshape(b.transpose(b.reshape(last, (-1, depth, blocksize**2)), (0, 2, 1)), last.shape)
     shape = batch, height * blocksize, width * blocksize, depth
-    return b.move_axis(b.move("DEPTH_TO_SPACE", last, [], shape, block_size=blocksize), -1, 1)
+    if mode == "DCR":
+        return b.move_axis(b.move("DEPTH_TO_SPACE", last, [], shape, block_size=blocksize), -1, 1)
+    blocks = b.reshape(last, (batch * height, width, depth, blocksize, blocksize))  # This is PyTorch's PixelShuffle.
+    return b.move_axis(b.reshape(b.transpose(blocks, (0, 3, 1, 4, 2)), shape), -1, 1)
 
 
 @translates("SpaceToDepth")

@@ -247,6 +247,25 @@ def _rounded_up(slide: Slide) -> Slide:
     return slide.padded(before, after + missing) if slide.output * slide.stride < slide.size + before else slide
 
 
+@translates("LpPool")
+def norm_pool(
+    b: Builder,
+    x: Tensor,
+    *,
+    kernel_shape: Sizes,
+    auto_pad: str = "NOTSET",
+    p: int = 2,
+    pads: Sizes = (),
+    strides: Sizes = (),
+) -> Tensor:
+    refuse(p < 1, f"the norm of order {p}")
+    powers = b.apply("POW", b.apply("ABS", x), p)
+    mean = pool(
+        b, powers, kernel_shape=kernel_shape, auto_pad=auto_pad, count_include_pad=1, pads=pads, strides=strides
+    )
+    return b.apply("POW", b.apply("MUL", mean, math.prod(kernel_shape)), 1 / p)
+
+
 @translates("GlobalAveragePool GlobalMaxPool")
 def global_pool(b: Builder, x: Tensor) -> Tensor:
     return b.reduce("REDUCE_MAX" if b.node.op_type == "GlobalMaxPool" else "MEAN", x, range(2, len(x.shape)))
