@@ -43,6 +43,7 @@ mutation: tools .venv/installed
 	$(BIN)/python -m tests.robustness.mutants
 
 matrix: test-tools .venv/installed
+	scripts/newer-tools.sh build/newer-tools
 	$(BIN)/python -m tests.firmware.matrix
 
 fuzz: tools .venv/installed

@@ -2,14 +2,14 @@
 # Installs the programs that `make demo` needs, or with the argument "test" those of `make test`, where they are missing.
 set -eu
 
-packages="python3-venv gcc cmake qemu-system-arm qemu-system-misc gcc-arm-none-eabi libnewlib-arm-none-eabi
+packages="python3-venv gcc cmake qemu-system-arm qemu-system-misc qemu-user gcc-arm-none-eabi libnewlib-arm-none-eabi
     gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf"
 programs="cc qemu-system-arm arm-none-eabi-gcc"
 if [ "${1:-}" = test ]; then
     packages="$packages g++ git clang libclang-rt-dev ninja-build chromium arduino-builder cppcheck gcc-avr avr-libc
         verilator make gdb-multiarch"
     programs="$programs qemu-system-riscv32 riscv64-unknown-elf-gcc cmake g++ git clang ninja chromium
-        arduino-builder cppcheck avr-gcc verilator gdb-multiarch"
+        arduino-builder cppcheck avr-gcc verilator gdb-multiarch qemu-arm"
 fi
 
 missing=""
