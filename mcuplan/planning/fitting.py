@@ -1,101 +1,115 @@
-"""Finds the layout that keeps all the user's limits: of RAM, of flash, of time and of a time slice.
+"""Finds the layout that keeps all the limits: of RAM, of flash, of time and of a time slice.
 
 There are two things to turn: how much RAM the search may use, and the price in cycles of a byte of flash. Each starts
-where `--optimize` puts it, and moves only as far as a limit demands.
+where `--optimize` puts it, and moves only as far as a limit or a slow memory demands.
 """
 
 import contextlib
-import math
-from collections.abc import Callable, Sequence
-from typing import Literal
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 from mcuplan import limits
 from mcuplan.errors import DoesNotFitError, UsageError
 from mcuplan.estimates import estimate_cycles, estimate_flash, has_timing_model
-from mcuplan.integers import ceil_div
 from mcuplan.memory.problem import Pool
+from mcuplan.memory.traffic import pool_waits
 from mcuplan.options import Options
+from mcuplan.planning import ceilings, shortages
+from mcuplan.planning.constants import store_constants
 from mcuplan.planning.flash import CHEAPEST_BYTE, DEAREST_BYTE, FlashTrades, Lower
 from mcuplan.planning.search import RamGoal
+from mcuplan.planning.shortages import ShortageError
 from mcuplan.planning.slices import overruns
 from mcuplan.plans import Layout
-from mcuplan.units import parse_size
 
 _HALVINGS = 8
-_MOST_NAMED = 3
 _WORTH_HAVING = 0.99
-"""A plan that takes more flash than the default must take less than this share of the default's cycles."""
-
-
-class ShortageError(DoesNotFitError):
-    """Flash, time or a slice does not suffice. A plain DoesNotFitError is about RAM or a pool."""
-
-    def __init__(self, resource: Literal["flash", "time", "slice"], message: str) -> None:
-        super().__init__(message)
-        self.resource = resource
-
-
-def written_time(cycles: float, hertz: int) -> str:
-    """The time of so many cycles as an option takes it, rounded up."""
-    microseconds = ceil_div(math.ceil(cycles) * 10**6, hertz)
-    return f"{microseconds}us" if microseconds < 1000 else f"{ceil_div(microseconds, 10) / 100:.2f}ms"
+"""A plan that departs from the default must take less than this share of the default's cycles."""
 
 
 def layout_within_limits(lower: Lower, pools: Sequence[Pool], options: Options) -> Layout:
-    return _Fitting(lower, pools, options).best()
+    return _Fitting(lower, ceilings.within_memories(pools, options), options).best()
 
 
 class _Fitting:
     def __init__(self, lower: Lower, pools: Sequence[Pool], options: Options) -> None:
         if options.time_limit is not None and not has_timing_model(options):
             raise UsageError(f"--time-limit needs a --chip or a --target whose time is known, not {options.target}")
-        self._trades, self._options = FlashTrades(lower, pools, options), options
-        self._ram_limit = None if options.ram_limit is None else parse_size(options.ram_limit)
-        self._flash_limit = None if options.flash_limit is None else parse_size(options.flash_limit)
+        self._trades, self._pools, self._options = FlashTrades(lower, pools, options), pools, options
+        self._ram_limit, self._flash_limit = ceilings.lowest(options.ram_limit), ceilings.flash_limit(options)
+        self._code = functools.cache(functools.partial(estimate_flash, options=options))
+        self._time = functools.cache(functools.partial(estimate_cycles, options=options))
 
     def best(self) -> Layout:
-        options = self._options
-        goal = RamGoal(self._ram_limit, is_frugal=options.optimize == "ram")
-        if options.optimize == "size":
-            layout = self._smallest_in_flash(goal)
-        else:
-            layout = self._within_flash(goal, spends=options.flash_limit is not None and not goal.is_frugal)
-        self._refuse_overruns(layout)
+        goal = RamGoal(self._ram_limit, is_frugal=self._options.optimize == "ram")
+        layout = self._preferred(goal)
+        if needs := overruns(layout, self._options):
+            raise shortages.of_slice(needs, self._options)
+        if self._time(layout).waiting_for_ram and not goal.is_frugal:
+            quickest = min([layout, *self._in_fast_ram(layout)], key=self._cycles)
+            layout = quickest if self._cycles(quickest) < _WORTH_HAVING * self._cycles(layout) else layout
         return layout if self._is_in_time(layout) else self._in_time(layout)
+
+    def _preferred(self, goal: RamGoal) -> Layout:
+        if self._options.optimize == "size":
+            return self._smallest_in_flash(goal)
+        return self._within_flash(goal, spends=self._options.flash_limit is not None and not goal.is_frugal)
+
+    def _in_fast_ram(self, slow: Layout) -> Iterator[Layout]:
+        """The layouts that stream so as to fit the data cache or the faster pools, and the one with the least RAM."""
+        pools, sheet = slow.problem.pools, self._options.datasheet
+        waits = pool_waits(pools, self._options.processor, self._options.hertz)
+        faster = sorted(pools, key=lambda pool: waits[pool.name])[:-1]
+        rooms = [*itertools.accumulate(pool.size_hint_bytes or 0 for pool in faster)]
+        rooms += [sheet.ram.data_cache_bytes] if sheet else []
+        goals = [RamGoal(room) for room in rooms if 0 < room < slow.ram_bytes]
+        for goal in *goals, *([RamGoal(self._ram_limit, is_frugal=True)] if faster else []):
+            with contextlib.suppress(DoesNotFitError):
+                yield self._preferred(goal)
 
     def _within_flash(self, goal: RamGoal, *, spends: bool) -> Layout:
         """The default plan if it fits, and otherwise the fastest that does. With `spends`, the fastest in any case."""
-        default = self._trades.default(goal)
+        default = self._under_ceiling(goal, self._trades.default)
         if not self._fits_flash(default):
             return self._at_lowest_price(goal, self._smallest_in_flash(goal))
         if not (spends and self._trades.can_buy_speed(goal)):
             return default
-        fastest = self._trades.at_price(goal, 0)
+        fastest = self._at_price(goal, 0)
         fastest = fastest if self._fits_flash(fastest) else self._at_lowest_price(goal, default)
         return fastest if self._cycles(fastest) < _WORTH_HAVING * self._cycles(default) else default
 
     def _smallest_in_flash(self, goal: RamGoal) -> Layout:
-        if self._fits_flash(layout := self._trades.at_price(goal, DEAREST_BYTE)):
+        if self._fits_flash(layout := self._at_price(goal, DEAREST_BYTE)):
             return layout
-        assert self._flash_limit is not None
-        needed = self._flash(layout)
-        raise ShortageError(
-            "flash",
-            f"does not fit in {self._flash_limit:,} bytes of flash: it may need {needed - self._flash_limit:,} more. "
-            f"The least that would fit is --flash-limit {needed}",
-        )
+        raise shortages.of_flash(self._flash(layout), self._options)
 
     def _at_lowest_price(self, goal: RamGoal, fitting: Layout) -> Layout:
-        def attempt(price: float) -> Layout:
-            return self._trades.at_price(goal, price)
+        at_price = functools.partial(self._at_price, goal)
+        return _bisected(at_price, self._fits_flash, fitting, DEAREST_BYTE, CHEAPEST_BYTE)
 
-        return _bisected(attempt, self._fits_flash, fitting, DEAREST_BYTE, CHEAPEST_BYTE)
+    def _at_price(self, goal: RamGoal, cycles_per_byte: float) -> Layout:
+        return self._under_ceiling(goal, lambda goal: self._trades.at_price(goal, cycles_per_byte))
+
+    def _under_ceiling(self, goal: RamGoal, lay_out: Callable[[RamGoal], Layout]) -> Layout:
+        """The chip's RAM becomes a limit only once a layout exceeds it. The stack may differ in the next layout."""
+        layout = lay_out(goal)
+        while self._options.datasheet:
+            stack = self._code(layout).stack
+            room = ceilings.ram_ceiling(layout, self._options, stack)
+            if room is None or layout.ram_bytes <= room:
+                break
+            try:
+                layout = lay_out(goal._replace(limit=room))
+            except ShortageError as error:
+                raise shortages.of_chip_ram(error.needed, stack, self._options) from None
+        return layout
 
     def _in_time(self, slow: Layout) -> Layout:
         """Spends as little more flash and RAM than the `slow` layout as it takes."""
         roomy = RamGoal(limits.ARENA_BYTES if self._ram_limit is None else self._ram_limit)
         if not self._is_in_time(fastest := self._within_flash(roomy, spends=True)):
-            raise self._too_slow(min(map(self._cycles, (fastest, slow))))
+            raise shortages.of_time(min(map(self._cycles, (fastest, slow))), self._options)
 
         def suits(layout: Layout) -> bool:
             return self._is_in_time(layout) and self._fits_flash(layout)
@@ -104,39 +118,21 @@ class _Fitting:
             return self._within_flash(RamGoal(int(limit)), spends=True)
 
         if self._options.optimize == "size":
-            goal = RamGoal(max(slow.ram_bytes, fastest.ram_bytes))
-            return _bisected(
-                lambda price: self._trades.at_price(goal, price), suits, fastest, CHEAPEST_BYTE, DEAREST_BYTE
-            )
+            at_price = functools.partial(self._at_price, RamGoal(max(slow.ram_bytes, fastest.ram_bytes)))
+            return _bisected(at_price, suits, fastest, CHEAPEST_BYTE, DEAREST_BYTE)
         if fastest.ram_bytes <= slow.ram_bytes:
             return fastest
         return _bisected(within_ram, suits, fastest, fastest.ram_bytes, max(1, slow.ram_bytes))
 
-    def _refuse_overruns(self, layout: Layout) -> None:
-        if not (needs := overruns(layout, self._options)):
-            return
-        named = [f"{name} needs {cycles:,}" for name, cycles in needs.items()]
-        others = [f"and {len(named) - _MOST_NAMED} more"] if len(named) > _MOST_NAMED else []
-        raise ShortageError(
-            "slice",
-            f"cannot be cut into slices of {self._options.slice_cycles:,} cycles: "
-            f"{', '.join(named[:_MOST_NAMED] + others)}. The least that would fit is --max-slice {max(needs.values())}",
-        )
-
-    def _too_slow(self, cycles: int) -> ShortageError:
-        hertz = self._options.hertz
-        assert hertz
-        return ShortageError(
-            "time",
-            f"does not run in {self._options.time_limit}: its fastest plan takes about {cycles:,} cycles. "
-            f"The least that would fit is --time-limit {written_time(cycles, hertz)}",
-        )
-
     def _flash(self, layout: Layout) -> int:
-        return estimate_flash(layout, self._options).at_most
+        """The most that it takes of the program's own flash."""
+        if not any(ceilings.is_external(pool, self._options) for pool in self._pools):
+            return self._code(layout).at_most
+        _, regions, _ = store_constants(layout.schedule.program.layers, self._pools, self._options)
+        return self._code(layout).at_most - ceilings.external_bytes(regions, self._options)
 
     def _cycles(self, layout: Layout) -> int:
-        return estimate_cycles(layout, self._options).total
+        return self._time(layout).total
 
     def _fits_flash(self, layout: Layout) -> bool:
         return self._flash_limit is None or self._flash(layout) <= self._flash_limit

@@ -11,6 +11,7 @@ from mcuplan import limits
 from mcuplan.errors import DoesNotFitError
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
+from mcuplan.planning import shortages
 from mcuplan.planning.regions import lay_out
 from mcuplan.plans import Layout
 from mcuplan.schedule.boundary import Lowering
@@ -61,10 +62,7 @@ class Search:
                 return layout
         smallest = self._smallest()
         if limit is not None and smallest.ram_bytes > limit:
-            raise DoesNotFitError(
-                f"does not fit in {limit:,} bytes of RAM: it needs {smallest.ram_bytes - limit:,} more. "
-                f"The least that would fit is --ram-limit {smallest.ram_bytes}"
-            )
+            raise shortages.of_ram(smallest.ram_bytes, limit)
         return smallest
 
     def cheapest_within(self, limit: int, *, with_chains: bool) -> Layout | None:

@@ -2,15 +2,21 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 
+from mcuplan.errors import DoesNotFitError
+from mcuplan.ir.graph import Model
+from mcuplan.options import Options
 from mcuplan.passes.edges import helpful_edge_options
+from mcuplan.planning.shortages import ShortageError
 from mcuplan.plans import Plan
-from mcuplan.report.fit import Report
-from mcuplan.targets import TARGETS, Feature, InstructionSet
+from mcuplan.report.alternatives import plan_quietly
+from mcuplan.report.fit import Report, flash_of
 
-_QUANTIZER = Path(__file__).parents[1] / "quantize.py"
-_MOSTLY = 0.5
+_FOR_THE_QUANTISER = """
+    chip target clock flash_wait_states ram_limit flash_limit time_limit input_shape signature
+""".split()
+"""The options that say what the model is and what it must fit."""
 _EDGE_ADVICE = {
     "input_type": "--input-type int8 drops a QUANTIZE, if your firmware can supply int8.",
     "output_type": "--output-type int8 drops a DEQUANTIZE, if your firmware can read int8.",
@@ -18,28 +24,59 @@ _EDGE_ADVICE = {
 }
 
 
-def advise(plan: Plan, report: Report) -> list[str]:
-    return [*_quantising(plan, report), *_edges(plan), *_pools_without_code(report)]
+def advise(plan: Plan, report: Report, asked: Options) -> list[str]:
+    return [*_quantising(plan.model, asked, fits=report["fits"]), *_edges(plan), *_pools_without_code(report)]
 
 
-def _quantising(plan: Plan, report: Report) -> Iterator[str]:
-    target = TARGETS[plan.options.target]
-    has_no_fpu = Feature.FPU not in target.features and target.instruction_set is not InstructionSet.PORTABLE
-    in_floats = [each for each in plan.layers if each.operator and each.operator.variant == "float32"]
-    if sum(layer.multiplies for layer in in_floats) <= _MOSTLY * sum(layer.multiplies for layer in plan.layers):
+def with_remedies(error: DoesNotFitError, model: Model, options: Options) -> DoesNotFitError:
+    """Adds to the error's message what would save the thing that is short."""
+    resource = error.resource if isinstance(error, ShortageError) else "ram"
+    savings = {"ram": _saving_ram, "flash": _saving_flash}.get(resource)
+    lines = [*(savings(model, options) if savings else ()), *_quantising(model, options, fits=False)]
+    error.args = ("\n  ".join([str(error), *(line.replace("\n", "\n  ") for line in lines)]),)
+    return error
+
+
+def _saving_ram(model: Model, options: Options) -> Iterator[str]:
+    frugal = replace(options, optimize="ram", ram_limit=None, flash_limit=None, time_limit=None)
+    choices = {} if options.optimize == "ram" else {"--optimize ram": frugal}
+    if not options.stream_input:
+        choices["--optimize ram --stream-input"] = replace(frugal, stream_input=True)
+    for flags, changed in choices.items():
+        if plan := plan_quietly(model, changed):
+            yield f"with {flags} it takes {plan.ram_bytes:,} bytes"
+
+
+def _saving_flash(model: Model, options: Options) -> Iterator[str]:
+    """Packed weights need RAM to be unpacked in, and streaming needs code."""
+    free = replace(options, optimize="size", ram_limit=None, flash_limit=None, time_limit=None)
+    if (options.ram_limit is not None or options.optimize == "ram") and (plan := plan_quietly(model, free)):
+        yield f"with --optimize size and no limit on RAM it may take {flash_of(plan).at_most:,} bytes of flash"
+    if not _has_float_weights(model):
+        yield "narrower weights take less flash: give this limit and the float model to `mcuplan quantize`"
+
+
+def _quantising(model: Model, options: Options, *, fits: bool) -> Iterator[str]:
+    has_no_fpu = options.processor.target.backend.has_soft_floats
+    if (fits and not has_no_fpu) or not _has_float_weights(model):
         return
     if has_no_fpu:
-        reason = f"{target.name} has no FPU, so this model would be many times faster in int8"
-    elif not report["fits"]:
-        reason = "In int8, weights and activations take a quarter of the bytes"
+        reason = f"{options.target} has no FPU, so this model would be many times faster in int8"
     else:
-        return
-    path = plan.model.path
-    if path.suffix != ".tflite":
-        yield f"{reason}: quantise the model before you convert it."
-        return
-    words = ["pipx", "run", _QUANTIZER, path, "samples.npy", f"{path.stem}_int8.tflite"]
-    yield f"{reason}.\nQuantise it, with typical inputs in samples.npy:\n  {shlex.join(map(str, words))}"
+        reason = "In int8, weights and activations take a quarter of the bytes, and less time"
+    words = ["mcuplan", "quantize", str(model.path), "--inputs", "samples.npy", "-o", f"{model.path.stem}_int8.tflite"]
+    for name in _FOR_THE_QUANTISER:
+        given = getattr(options, name)
+        values = given if isinstance(given, list | tuple) else [given] * (given not in (None, "portable"))
+        words += [word for value in values for word in (f"--{name.replace('_', '-')}", str(value))]
+    yield f"{reason}.\nQuantise it, with typical inputs in samples.npy:\n  {shlex.join(words)}"
+
+
+def _has_float_weights(model: Model) -> bool:
+    """Whether most numbers in its constant matrices and filters are floats."""
+    operators = (operator for graph in model.graphs for operator in graph.operators)
+    weights = {each for operator in operators for each in operator.inputs if each.is_constant and len(each.shape) > 1}
+    return 2 * sum(each.count for each in weights if "float" in each.type) > sum(each.count for each in weights)
 
 
 def _edges(plan: Plan) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from mcuplan.options import Effort, Options
 from mcuplan.passes.edges import helpful_edge_options
 from mcuplan.planning import make_plan
 from mcuplan.plans import Plan
-from mcuplan.report.fit import Report, chip_facts, figures, flash_of
+from mcuplan.report.fit import Report, chip_facts, figures
 
 _STEPS_OF_RAM = 3
 """The chart has so many more plans between the smallest one and the default, and one with more RAM than that."""
@@ -23,7 +23,7 @@ _STEPS_OF_RAM = 3
 
 class Trade(NamedTuple):
     flags: str
-    """They take the place of the user's --optimize, --ram-limit and --flash-limit. Other options stay."""
+    """They take the place of the user's --optimize and limits. Other options stay."""
     plan: Plan
     figures: Report
 
@@ -32,9 +32,9 @@ class Trades:
     """Plans the model with other options. Those that do not work are left out."""
 
     def __init__(self, model: Model, options: Options) -> None:
-        self._model, self._options, self._chip = model, options, chip_facts(options)
-        self._free = replace(options, optimize="speed", ram_limit=None, flash_limit=None)
-        self._goals = {name: getattr(options, name) for name in ("optimize", "ram_limit", "flash_limit")}
+        self._model, self._options = model, options
+        self._free = replace(options, optimize="speed", ram_limit=None, flash_limit=None, time_limit=None)
+        self._goals = {name: getattr(options, name) for name in ("optimize", "ram_limit", "flash_limit", "time_limit")}
         self._tried: dict[str, Trade | None] = {}
 
     @property
@@ -58,6 +58,8 @@ class Trades:
 
     def try_to_fit(self) -> None:
         """Within the limits, but with a streamed input. Failing that, within one limit and near the other."""
+        if self._options.time_limit is not None:
+            self._try(**self._goals | {"time_limit": None})
         if self._options.ram_limit is None:
             return
         streamed = {**self._goals, "stream_input": True}
@@ -79,7 +81,7 @@ class Trades:
     def _try(self, **changes: Any) -> Trade | None:
         options = replace(self._free, **changes)
         if (flags := self._flags(options)) not in self._tried:
-            plan = _plan_quietly(self._model, options)
+            plan = plan_quietly(self._model, options)
             self._tried[flags] = self._trade(flags, plan) if plan else None
         return self._tried[flags]
 
@@ -89,24 +91,11 @@ class Trades:
 
     def _trade(self, flags: str, plan: Plan) -> Trade:
         cycles = estimate_cycles(plan, plan.options) if has_timing_model(plan.options) else None
-        found = figures(plan.ram_bytes, flash_of(plan), cycles, self._chip)
+        found = figures(plan, cycles, chip_facts(plan, self._options))
         return Trade(flags, plan, found | {"changes_interface": replace(plan.options, **self._goals) != self._options})
 
 
-def ram_with_other_options(model: Model, options: Options) -> Iterator[tuple[str, int]]:
-    """Flags that save RAM and are not in use yet, with the bytes they come to. Nothing if only flash is limited."""
-    if options.flash_limit is not None and options.ram_limit is None and not options.pools:
-        return
-    frugal = replace(options, optimize="ram", ram_limit=None)
-    choices = {} if options.optimize == "ram" else {"--optimize ram": frugal}
-    if not options.stream_input:
-        choices["--optimize ram --stream-input"] = replace(frugal, stream_input=True)
-    for flags, changed in choices.items():
-        if plan := _plan_quietly(model, changed):
-            yield flags, plan.ram_bytes
-
-
-def _plan_quietly(model: Model, options: Options) -> Plan | None:
+def plan_quietly(model: Model, options: Options) -> Plan | None:
     """Warnings are only for the plan that the user asked for."""
     with contextlib.suppress(Error), warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)

@@ -6,11 +6,12 @@ from mcuplan.errors import DoesNotFitError
 from mcuplan.ir.graph import Model
 from mcuplan.options import Options
 from mcuplan.planning import make_plan
+from mcuplan.planning.shortages import ShortageError
 from mcuplan.plans import Plan
-from mcuplan.report.advice import advise
+from mcuplan.report.advice import advise, with_remedies
 from mcuplan.report.alternatives import Trade, Trades
 from mcuplan.report.data import describe
-from mcuplan.report.fit import Report, chip_facts
+from mcuplan.report.fit import Report, chip_facts, overshoot
 
 _FRUGAL = ("--optimize ram", "--optimize ram --stream-input")
 
@@ -29,20 +30,19 @@ def answer(model: Model, options: Options, *, for_chart: bool) -> Answer:
     except DoesNotFitError as error:
         shown, refusal = None, error
         trades.add_refused()
+    # Where a slice, a pool or the chip is too small, no other plan comes closer to a limit of the user's.
+    if refusal and not _is_against_a_budget(refusal, options):
+        raise with_remedies(refusal, model, options)
     trades.try_extremes()
     if refusal:
         trades.try_to_fit()
-        if options.ram_limit is not None or options.pools:
-            savings = [f"with {flags} it takes {size:,} bytes" for flags, size in _frugal(trades).items()]
-            refusal = DoesNotFitError("\n  ".join([str(refusal), *savings]))
-        # Where only the pools are too small, there is no limit to come close to.
-        if not trades.found or (options.ram_limit, options.flash_limit) == (None, None):
-            raise refusal
+        if not trades.found:
+            raise with_remedies(refusal, model, options)
     if for_chart:
         trades.try_between()
     shown = shown or _closest(trades, options)
     report = describe(shown.plan, options)
-    report["advice"] = advise(shown.plan, report)
+    report["advice"] = advise(shown.plan, report, options)
     report["closest"] = shown.flags if refusal else None
     # Of the options that come to the same plan, only the first are listed.
     distinct: dict[object, Trade] = {}
@@ -53,20 +53,19 @@ def answer(model: Model, options: Options, *, for_chart: bool) -> Answer:
     return Answer(shown.plan, report, refusal)
 
 
-def _frugal(trades: Trades, but: Trade | None = None) -> dict[str, int]:
+def _is_against_a_budget(refusal: DoesNotFitError, options: Options) -> bool:
+    budgets = {"ram": options.ram_limit, "flash": options.flash_limit, "time": options.time_limit}
+    return isinstance(refusal, ShortageError) and budgets.get(refusal.resource) is not None
+
+
+def _frugal(trades: Trades, but: Trade) -> dict[str, int]:
     return {each.flags: each.plan.ram_bytes for each in trades.found if each.flags in _FRUGAL and each is not but}
 
 
 def _closest(trades: Trades, options: Options) -> Trade:
-    """Of the plans with the interface that was asked for, the one that overshoots its worse limit the least."""
-    chip = chip_facts(options)
+    """Of the plans with the interface that was asked for, the one that overshoots its worst limit the least."""
 
     def distance(trade: Trade) -> tuple[bool, float]:
-        needs = {
-            "ram_limit_bytes": trade.figures["ram_bytes"],
-            "flash_limit_bytes": trade.figures["flash_bytes_at_most"],
-        }
-        ratios = [needed / max(1, chip[limit]) for limit, needed in needs.items() if chip[limit] is not None]
-        return trade.figures["changes_interface"], max(ratios)
+        return trade.figures["changes_interface"], overshoot(trade.figures, chip_facts(trade.plan, options))
 
     return min(trades.found, key=distance)

@@ -5,10 +5,12 @@ from weakref import WeakKeyDictionary
 
 from mcuplan.estimates import CycleEstimate, FlashEstimate, estimate_flash
 from mcuplan.options import Options
+from mcuplan.planning import ceilings
 from mcuplan.plans import Plan
 from mcuplan.units import parse_clock, parse_size
 
 Report = dict[str, Any]
+_LIMITS = {"ram_bytes": "ram_limit_bytes", "flash_bytes_at_most": "flash_limit_bytes", "estimated_cycles": "cycle_limit"}
 _FLASH = WeakKeyDictionary[Plan, FlashEstimate]()
 
 
@@ -19,22 +21,32 @@ def flash_of(plan: Plan) -> FlashEstimate:
     return _FLASH[plan]
 
 
-def chip_facts(options: Options) -> Report:
+def chip_facts(plan: Plan, asked: Options) -> Report:
+    """The limits that the plan is held against. Each is the lower of what the user asked for and what the chip has."""
+    ram_ceiling = ceilings.ram_ceiling(plan, asked, flash_of(plan).stack)
     return {
-        "clock_hz": None if options.clock is None else parse_clock(options.clock),
-        "flash_wait_states": options.flash_wait_states,
-        "ram_limit_bytes": None if options.ram_limit is None else parse_size(options.ram_limit),
-        "flash_limit_bytes": None if options.flash_limit is None else parse_size(options.flash_limit),
+        "clock_hz": asked.hertz,
+        "flash_wait_states": asked.processor.flash.wait_states,
+        "ram_limit_bytes": ceilings.lowest(asked.ram_limit, ram_ceiling),
+        "flash_limit_bytes": ceilings.flash_limit(asked),
+        "cycle_limit": asked.cycle_limit,
     }
 
 
-def figures(ram_bytes: int, flash: FlashEstimate, cycles: CycleEstimate | None, chip: Report) -> Report:
-    needs = {"ram_limit_bytes": ram_bytes, "flash_limit_bytes": flash.at_most}
-    return {
-        "ram_bytes": ram_bytes,
+def figures(plan: Plan, cycles: CycleEstimate | None, chip: Report) -> Report:
+    flash, external = flash_of(plan), ceilings.external_bytes(plan.regions, plan.options)
+    found = {
+        "ram_bytes": plan.ram_bytes,
         "estimated_flash_bytes": flash.total,
-        "flash_bytes_at_most": flash.at_most,
+        "external_flash_bytes": external,
+        "flash_bytes_at_most": flash.at_most - external,
         "estimated_cycles": cycles.total if cycles else None,
         "estimated_seconds": cycles.total / chip["clock_hz"] if cycles and chip["clock_hz"] else None,
-        "fits": all(chip[limit] is None or needed <= chip[limit] for limit, needed in needs.items()),
     }
+    return found | {"fits": overshoot(found, chip) <= 1}
+
+
+def overshoot(figures: Report, chip: Report) -> float:
+    """The largest ratio of a figure to its limit."""
+    limited = ((figures[key], chip[limit]) for key, limit in _LIMITS.items() if chip[limit] is not None)
+    return max((float(needed / max(limit, 0.5)) for needed, limit in limited), default=0)
