@@ -17,7 +17,7 @@ from mcuplan.options import GroupKeywords, Keywords, Options
 from mcuplan.planning import make_plan
 from mcuplan.planning.group import plan_group
 from mcuplan.plans import Plan
-from mcuplan.report.alternatives import ram_with_other_options
+from mcuplan.report.advice import with_remedies
 from mcuplan.report.data import describe
 
 
@@ -61,9 +61,7 @@ def plan_with(model: Model, options: Options, pools: Sequence[Pool] | None = Non
     try:
         return make_plan(model, options, pools)
     except DoesNotFitError as error:
-        others = ram_with_other_options(model, options)
-        advice = [f"with {flags} it takes {size:,} bytes" for flags, size in others]
-        raise DoesNotFitError("\n  ".join([str(error), *advice])) from None
+        raise with_remedies(error, model, options) from None
 
 
 def _files(planned: Plan, folder: Path) -> dict[str, str]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mcuplan.assembler import Assembler, Function
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.arguments import Argument, Code, Constant, IsFirstCall, Read, Scratch, Struct, Write
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, Constant, IsFirstCall, Packing, Read, Scratch, Struct, Write
 from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
@@ -18,6 +19,8 @@ from mcuplan.kernels.common import call_outline, joined_blocks, padded
 Offers = Callable[[Contraction, Chip], Sequence[Candidate]]
 """Gives the kernels' own candidates for a problem, the fastest first."""
 
+_SLOW_BYTE = 1
+"""In cycles of waiting. A chip's own flash is quicker than this, and a serial one far slower."""
 _MOST_BLOCKS = 64
 _SMALLEST_BLOCK = 256
 """In weights. A smaller block would save little RAM, and cost a call."""
@@ -53,6 +56,24 @@ def with_weights_in_ram(layer: Candidate, blocks: int, block_channels: int, chip
     return loading_weights([layer] * blocks, block_channels, weights, block_bytes // 4, block_bytes, loader)
 
 
+def staged_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iterator[Candidate]:
+    """Copy each block's weights out of slow flash once for a call, where a kernel would read them for every tile."""
+    memory, channels = chip.constant_memory, problem.geometry.output_channels
+    is_slow = memory.wait_per_byte >= _SLOW_BYTE and problem.weights.nbytes > memory.data_cache_bytes / 2
+    if not is_slow or problem.geometry.is_one_vector:
+        return
+    for blocks in blocked_candidates(problem, chip, offers):
+        words = ceil_div(_weights_of(blocks[0]).bytes, 4)
+        cycles = chip.prices.of(load=words, store=words, loop=words / 4) + chip.flash_waits(4 * words)
+        loader = Loader(Code("caching.copy_words", count=words), cycles, code_bytes=50)
+        stored = Constant("weights", Packing(4 * words * len(blocks), partial(_joined_words, blocks)))
+        yield loading_weights(blocks, channels // len(blocks), stored, words, 4 * words, loader)
+
+
+def _joined_words(blocks: Sequence[Candidate]) -> Array:
+    return np.concatenate([weight_words(layer) for layer in blocks]).view("<i4")
+
+
 def blocked_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iterator[Sequence[Candidate]]:
     """For each kernel and each size of block, the candidates that compute the equal blocks of the output channels.
 
@@ -85,19 +106,19 @@ def _block_counts(problem: Contraction) -> Iterator[int]:
 def _can_load_weights(layer: Candidate) -> bool:
     is_tuned = layer.kernel_name != PLAIN_C and not layer.is_packed
     carries = any(scratch.carried for scratch in layer.scratches)
-    return is_tuned and not carries and "cache" not in layer.arguments and _weights(layer) is not None
+    has_weights = isinstance(layer.arguments.get("weights"), Constant) and "cache" not in layer.arguments
+    return is_tuned and has_weights and not carries
 
 
-def _weights(layer: Candidate) -> Constant | None:
-    weights = layer.arguments.get("weights")
-    return weights if isinstance(weights, Constant) else None
+def _weights_of(layer: Candidate) -> Constant:
+    weights = layer.arguments["weights"]
+    assert isinstance(weights, Constant)
+    return weights
 
 
 def weight_words(layer: Candidate) -> Array:
     """The weights of one of `blocked_candidates` as uint32 words, whatever its kernel takes them for."""
-    weights = _weights(layer)
-    assert weights
-    return padded(np.frombuffer(weights.data.tobytes(), np.uint8), 4).view("<u4")
+    return padded(np.frombuffer(_weights_of(layer).data.tobytes(), np.uint8), 4).view("<u4")
 
 
 def loading_weights(

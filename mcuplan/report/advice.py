@@ -66,7 +66,7 @@ def _quantising(model: Model, options: Options, *, fits: bool) -> Iterator[str]:
         reason = "In int8, weights and activations take a quarter of the bytes, and less time"
     words = ["mcuplan", "quantize", str(model.path), "--inputs", "samples.npy", "-o", f"{model.path.stem}_int8.tflite"]
     for name in _FOR_THE_QUANTISER:
-        given = getattr(options, name)
+        given = None if name == "target" and options.chip else getattr(options, name)
         values = given if isinstance(given, list | tuple) else [given] * (given not in (None, "portable"))
         words += [word for value in values for word in (f"--{name.replace('_', '-')}", str(value))]
     yield f"{reason}.\nQuantise it, with typical inputs in samples.npy:\n  {shlex.join(words)}"

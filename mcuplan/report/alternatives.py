@@ -15,7 +15,7 @@ from mcuplan.options import Effort, Options
 from mcuplan.passes.edges import helpful_edge_options
 from mcuplan.planning import make_plan
 from mcuplan.plans import Plan
-from mcuplan.report.fit import Report, chip_facts, figures
+from mcuplan.report.fit import Report, limits_of, standing
 
 _STEPS_OF_RAM = 3
 """The chart has so many more plans between the smallest one and the default, and one with more RAM than that."""
@@ -91,7 +91,7 @@ class Trades:
 
     def _trade(self, flags: str, plan: Plan) -> Trade:
         cycles = estimate_cycles(plan, plan.options) if has_timing_model(plan.options) else None
-        found = figures(plan, cycles, chip_facts(plan, self._options))
+        found = standing(plan, cycles, limits_of(plan, self._options))
         return Trade(flags, plan, found | {"changes_interface": replace(plan.options, **self._goals) != self._options})
 
 

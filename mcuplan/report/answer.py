@@ -11,7 +11,7 @@ from mcuplan.plans import Plan
 from mcuplan.report.advice import advise, with_remedies
 from mcuplan.report.alternatives import Trade, Trades
 from mcuplan.report.data import describe
-from mcuplan.report.fit import Report, chip_facts, overshoot
+from mcuplan.report.fit import Report, limits_of, overshoot
 
 _FRUGAL = ("--optimize ram", "--optimize ram --stream-input")
 
@@ -66,6 +66,6 @@ def _closest(trades: Trades, options: Options) -> Trade:
     """Of the plans with the interface that was asked for, the one that overshoots its worst limit the least."""
 
     def distance(trade: Trade) -> tuple[bool, float]:
-        return trade.figures["changes_interface"], overshoot(trade.figures, chip_facts(trade.plan, options))
+        return trade.figures["changes_interface"], overshoot(trade.figures, limits_of(trade.plan, options))
 
     return min(trades.found, key=distance)

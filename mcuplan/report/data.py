@@ -23,7 +23,7 @@ from mcuplan.passes.interface import declared_graphs, signature_of
 from mcuplan.planning.constants import data_of
 from mcuplan.planning.slices import work_around_rows
 from mcuplan.plans import Plan, Region
-from mcuplan.report.fit import Report, chip_facts, figures, flash_of
+from mcuplan.report.fit import Report, flash_of, limits_of, standing
 from mcuplan.schedule.storage import Storage
 
 SCHEMA_VERSION = 1
@@ -31,7 +31,7 @@ SCHEMA_VERSION = 1
 
 def describe(plan: Plan, asked: Options | None = None) -> Report:
     """`asked` has the limits to hold the plan against, if those are not its own."""
-    chip = chip_facts(asked or plan.options)
+    chip = limits_of(plan, asked or plan.options)
     index = {buffer: i for i, buffer in enumerate(plan.addresses)}
     storages = {buffer: storage for storage, buffer in plan.schedule.buffers.items()}
     transient = [*plan.problem.buffers, *plan.borrowed]
@@ -53,7 +53,7 @@ def describe(plan: Plan, asked: Options | None = None) -> Report:
         "chip": _chip(plan.options.processor),
         "options": plan.options.flags(),
         **chip,
-        **figures(plan.ram_bytes, flash, cycles, chip),
+        **standing(plan, cycles, chip),
         "estimated_stack_bytes": flash.stack,
         "estimated_ram_wait_cycles": cycles.waiting_for_ram if cycles else None,
         "arena_bytes": plan.arena_bytes,

@@ -7,10 +7,13 @@ from mcuplan.estimates import CycleEstimate, FlashEstimate, estimate_flash
 from mcuplan.options import Options
 from mcuplan.planning import ceilings
 from mcuplan.plans import Plan
-from mcuplan.units import parse_clock, parse_size
 
 Report = dict[str, Any]
-_LIMITS = {"ram_bytes": "ram_limit_bytes", "flash_bytes_at_most": "flash_limit_bytes", "estimated_cycles": "cycle_limit"}
+_LIMITS = {
+    "ram_bytes": "ram_limit_bytes",
+    "flash_bytes_at_most": "flash_limit_bytes",
+    "estimated_cycles": "cycle_limit",
+}
 _FLASH = WeakKeyDictionary[Plan, FlashEstimate]()
 
 
@@ -21,7 +24,7 @@ def flash_of(plan: Plan) -> FlashEstimate:
     return _FLASH[plan]
 
 
-def chip_facts(plan: Plan, asked: Options) -> Report:
+def limits_of(plan: Plan, asked: Options) -> Report:
     """The limits that the plan is held against. Each is the lower of what the user asked for and what the chip has."""
     ram_ceiling = ceilings.ram_ceiling(plan, asked, flash_of(plan).stack)
     return {
@@ -33,7 +36,8 @@ def chip_facts(plan: Plan, asked: Options) -> Report:
     }
 
 
-def figures(plan: Plan, cycles: CycleEstimate | None, chip: Report) -> Report:
+def standing(plan: Plan, cycles: CycleEstimate | None, chip: Report) -> Report:
+    """The plan's figures, and whether they keep the limits that `limits_of` gave."""
     flash, external = flash_of(plan), ceilings.external_bytes(plan.regions, plan.options)
     found = {
         "ram_bytes": plan.ram_bytes,

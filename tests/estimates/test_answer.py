@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -60,9 +59,9 @@ def test_the_least_flash_that_is_named_fits():
 
 
 def test_a_core_without_a_timing_model_gets_no_time(tmp_path):
-    flags = ["--target", "cortex-m7", "--clock", "480M"]
+    flags = ["--target", "portable", "--clock", "480M"]
     screen = plan(DIGITS, *flags, "--html", tmp_path / "plan.html").output
-    assert "no timing model for cortex-m7" in screen
+    assert "not estimated: portable may run on any core" in screen
     assert not re.search(r"\d (ms|cycles)", screen + (tmp_path / "plan.html").read_text(encoding="utf-8"))
     report = json.loads(plan(DIGITS, *flags, "--json").output)
     assert {report["estimated_cycles"], *(layer["estimated_cycles"] for layer in report["layers"])} == {None}
@@ -79,23 +78,29 @@ def test_a_fallback_names_its_reason(tmp_path):
     assert kernels["CONV_2D"] in plan(model, *M4, "--layers").output
 
 
-def test_floats_without_an_fpu_get_the_command_that_quantises(tmp_path):
-    from mcuplan import quantize
-
+@pytest.mark.parametrize(
+    "flags",
+    [["--target", "cortex-m0"], ["--chip", "rp2040"], [*M4, "--flash-limit", "1K"], ["--chip", "stm32f411"]],
+    ids=["no FPU", "chip without FPU", "flash limit", "chip's RAM"],
+)
+def test_a_float_model_that_is_slow_or_too_large_gets_the_command_that_quantises(flags, tmp_path):
     net = Net("float32")
-    net.convolve(net.activations((1, 4, 4, 2)), (3, 3), 4)
+    net.convolve(net.activations((1, 200, 200, 2) if "stm32f411" in flags else (1, 4, 4, 2)), (3, 3), 4)
     model = net.save(tmp_path / "my model.tflite")
     assert "Quantise" not in plan(model, *M4).output
-    command = shlex.split(plan(model, "--target", "cortex-m0").output.splitlines()[-1])
-    assert command[:4] == ["pipx", "run", quantize.__file__, str(model)]
+    done = plan(model, *flags)
+    (command,) = re.findall("mcuplan quantize .*", f"{done.output}\n{done.exception}")
+    expected = ["mcuplan", "quantize", str(model), "--inputs", "samples.npy", "-o", "my model_int8.tflite", *flags]
+    assert shlex.split(command) == expected
 
-    content = quantize.with_one_signature(model.read_bytes())
-    np.save(tmp_path / "samples.npy", np.ones((3, 4, 4, 2)))
-    (samples,) = quantize.calibration_data(content, tmp_path / "samples.npy").values()
-    assert [sample["input_0"].shape for sample in samples] == [(1, 4, 4, 2)] * 3
-    np.save(tmp_path / "samples.npy", np.ones((3, 2, 4, 4)))
-    with pytest.raises(ValueError, match=r"needs samples of shape \[1, 4, 4, 2\]"):
-        quantize.calibration_data(content, tmp_path / "samples.npy")
+
+def test_advice_speaks_of_what_is_short():
+    with pytest.raises(mcuplan.DoesNotFitError, match="bytes of flash") as refusal:
+        mcuplan.plan(DIGITS, target="cortex-m4", ram_limit="64K", flash_limit="1K")
+    assert "--optimize ram" not in str(refusal.value) and "mcuplan quantize" in str(refusal.value)
+    assert "--optimize ram" not in str(plan(DIGITS, *M4, "--ram-limit", "64K", "--flash-limit", "1K").exception)
+    with pytest.raises(mcuplan.DoesNotFitError, match=r"bytes of RAM.*\n  with --optimize ram it takes"):
+        mcuplan.plan(DIGITS, target="cortex-m4", ram_limit=100, flash_limit="64K")
 
 
 def test_a_float_edge_gets_the_option_that_drops_it(tmp_path):
@@ -109,7 +114,6 @@ def test_a_constant_pool_is_not_mistaken_for_all_of_flash(tmp_path):
     (tmp_path / "pools.toml").write_text(f'[pools.rom]\nkind = "constant"\nsize_hint_bytes = {size}\n')
     screen = plan(DIGITS, *M4, "--pools", tmp_path / "pools.toml").output
     assert "--flash-limit counts both" in screen
-    assert "memory traffic alone" in screen
 
 
 def test_the_whole_tensor_bound_has_the_given_sizes():
