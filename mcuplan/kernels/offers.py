@@ -6,6 +6,7 @@ from mcuplan.chips.chip import Chip
 from mcuplan.ir.candidate import Candidate, Problem, Refusal
 from mcuplan.ir.problems import Contraction
 from mcuplan.ir.program import Choice
+from mcuplan.kernels.caching import staged_candidates
 from mcuplan.kernels.kernel import kernels_for
 from mcuplan.kernels.packing import packed_candidates
 
@@ -13,13 +14,14 @@ from mcuplan.kernels.packing import packed_candidates
 def offered(problem: Problem, chip: Chip) -> Choice | None:
     candidates, refusals = _offers(problem, chip)
     if isinstance(problem, Contraction) and problem.is_ordinary:
-        candidates += packed_candidates(problem, chip, lambda part, chip: _offers(part, chip)[0])
+        for wrapped in packed_candidates, staged_candidates:
+            candidates += wrapped(problem, chip, lambda part, chip: _offers(part, chip)[0])
     if not candidates:
         return None
     candidates.sort(key=lambda layer: layer.cost.cycles(layer.rows))
     fastest, *others = (replace(layer, operator=problem.operator) for layer in candidates)
     # Where one candidate cannot work in place, none does. Only saving flash is worth that.
-    others = [each for each in others if each.in_place == fastest.in_place or each.is_packed or chip.saves_flash]
+    others = [each for each in others if each.in_place >= fastest.in_place or each.is_packed or chip.saves_flash]
     return Choice([fastest, *(layer for layer in others if _walk(layer) == _walk(fastest))], refusals)
 
 

@@ -12,6 +12,7 @@ from mcuplan.ir.graph import Operator
 from mcuplan.ir.program import Choice, KernelCall
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.problem import Pool
+from mcuplan.memory.traffic import constant_memory
 from mcuplan.options import Options
 from mcuplan.planning.search import RamGoal, Search
 from mcuplan.plans import Layout
@@ -32,14 +33,14 @@ Selection = Callable[[Sequence[Candidate]], Sequence[Candidate]]
 class FlashTrades:
     """Lays one model out for different attitudes to flash."""
 
-    def __init__(self, lower: Lower, pools: Sequence[Pool], options: Options, chip: Chip | None = None) -> None:
+    def __init__(self, lower: Lower, pools: Sequence[Pool], options: Options) -> None:
         self._pools, self._options = pools, options
-        own_chip = chip or options.processor
+        chip = _with_constant_pools(lower, pools, options)
 
         @functools.cache
         def forms(*, weighs_flash: bool, may_chain: bool) -> Sequence[Lowering]:
             chosen = replace(options, optimize="ram" if may_chain else "speed")
-            return lower(chosen, replace(own_chip, saves_flash=weighs_flash))
+            return lower(chosen, replace(chip, saves_flash=weighs_flash))
 
         self._forms = forms
 
@@ -97,6 +98,15 @@ class FlashTrades:
             return replace(form, items=items)
 
         return Search([narrowed_form(form) for form in forms], self._pools, self._options, price)
+
+
+def _with_constant_pools(lower: Lower, pools: Sequence[Pool], options: Options) -> Chip:
+    """How slow the weights are depends on how many of them spill into the slower pools, so a first lowering counts."""
+    chip = options.processor
+    if not any(pool.kind == "constant" for pool in pools):
+        return chip
+    size = sum(_data_bytes(choice.fastest) for choice in _choices(lower(options, chip)))
+    return replace(chip, weights=constant_memory(pools, size, chip, options.hertz))
 
 
 def _choices(forms: Sequence[Lowering]) -> list[Choice]:

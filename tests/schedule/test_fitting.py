@@ -7,7 +7,7 @@ import pytest
 import mcuplan
 from mcuplan.estimates import estimate_flash, figures_of
 from tests.kernels.layers import Layers
-from tests.support import load
+from tests.support import assert_matches_reference, load
 
 AT_100_MHZ = {"target": "cortex-m4", "clock": "100M", "flash_wait_states": 5}
 
@@ -87,3 +87,15 @@ def test_a_flash_limit_does_not_count_external_flash(model, tmp_path):
     assert mcuplan.plan(model, pools=pools(tmp_path, external), **options).constant_bytes > 12 * 1024
     with pytest.raises(mcuplan.DoesNotFitError, match="bytes of flash"):
         mcuplan.plan(model, pools=pools(tmp_path, external.replace('.qspi"', '.rodata.net"')), **options)
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55"])
+def test_weights_in_serial_flash_are_copied_a_block_at_a_time(model, target, tmp_path):
+    serial = pools(tmp_path, '[pools.qspi]\nkind = "constant"\nread_bandwidth_bytes_per_cycle = 0.05\n')
+    usual = mcuplan.plan(model, target=target)
+    limit = usual.ram_bytes + 6000
+    plan = assert_matches_reference(model, target=target, pools=serial, ram_limit=limit, samples=2)
+    assert all("cache" in layer.arguments for layer in plan.layers) and plan.ram_bytes <= limit
+    # Every weight must be read once, at 20 cycles. Reading them for every tile would take many times that.
+    least = 19 * plan.constant_bytes
+    assert 0.5 * least < figures_of(plan).cycles - figures_of(usual).cycles < 5 * least
