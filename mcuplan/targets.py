@@ -214,9 +214,9 @@ TARGETS: dict[str, Target] = {}
 B = TypeVar("B", bound=type[Backend])
 
 
-def _place_in_lists(target: Target) -> tuple[bool, list[str]]:
+def _place_in_lists(target: Target) -> tuple[bool, str]:
     """`portable` comes first. Numbers are compared as numbers, so that the M4 comes before the M23."""
-    return target.board is not None, [part.zfill(4) for part in re.split(r"(\d+)", target.name)]
+    return target.board is not None, re.sub(r"\d+", lambda number: number[0].zfill(4), target.name)
 
 
 def register_backend(backend: B) -> B:
