@@ -109,8 +109,8 @@ class Target:
     """
     flags: str = ""
     """What makes gcc and clang build for this core."""
-    timings: str | None = None
-    """The core whose instruction timings apply. None if there is no timing model."""
+    timings: str
+    """The core whose timings apply, by its name in the back end's tables."""
     board: Board | None = None
     """None if the code runs on the host."""
 
@@ -150,10 +150,17 @@ class Backend:
     argument_registers: ClassVar[int] = 4
     """How many arguments of a call are passed in registers."""
     divides_slowly: ClassVar[bool] = False
+    has_few_registers: ClassVar[bool] = False
+    has_long_multiply: ClassVar[bool] = True
+    """Whether one instruction gives the upper word of a product."""
+    saturate: ClassVar[str | None] = None
+    """A macro that defines a clamp to a number of bits, in one instruction: see templates/kernels/outputs.c.j2."""
+    rounding_multiply_add: ClassVar[str | None] = None
+    """A macro that defines `(x * multiplier + 2^30 >> 31) + addend`, in one instruction."""
     block_copy: ClassVar[str | None] = None
     """A macro that defines a faster `memcpy`. It copies forwards, so it also moves bytes down."""
     packs_complex_int16: ClassVar[bool] = False
-    """Whether complex.c.j2 can compute on two int16 in one word, given unaligned access."""
+    """Whether it has a template `complex`, which computes on two int16 in one word."""
     package_formats: ClassVar[tuple[str, ...]] = ("arduino", "zephyr", "esp-idf", "cmsis-pack")
     """Those that have chips with such a core."""
     needs_fpu_enabled: ClassVar[bool] = False

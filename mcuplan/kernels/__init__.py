@@ -1,4 +1,4 @@
-"""The kernels, one subpackage for each family. Importing a module registers its kernels."""
+"""The loop drivers, which know no instruction set, and the kernels that every back end shares."""
 
 import functools
 import importlib
@@ -6,10 +6,10 @@ import pkgutil
 
 
 @functools.cache
-def import_families(with_helium: bool) -> None:
-    """Imports are a large part of a short run, so the largest family waits until a chip needs it."""
+def import_shared_kernels() -> None:
+    """The modules of each subpackage register their kernels when they are imported."""
     for family in pkgutil.iter_modules(__path__, f"{__name__}."):
-        if family.ispkg and (with_helium or family.name != f"{__name__}.helium"):
+        if family.ispkg:
             package = importlib.import_module(family.name)
             for module in pkgutil.iter_modules(package.__path__, f"{family.name}."):
                 importlib.import_module(module.name)

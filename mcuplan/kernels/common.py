@@ -1,7 +1,6 @@
 """What the tuned kernels of every instruction set share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,14 +8,7 @@ from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Constant, Read, RingRows, Struct, Write
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.graph import Array, Tensor
-from mcuplan.ir.problems import Contraction, Geometry
-
-
-def as_ordinary(problem: Contraction) -> Contraction:
-    """A depthwise filter of one input channel as the ordinary convolution that it is; any other filter unchanged."""
-    if problem.is_depthwise and problem.geometry.input_channels == 1:
-        return replace(problem, weights=np.moveaxis(problem.weights, -1, 0)[..., np.newaxis])
-    return problem
+from mcuplan.ir.problems import Geometry
 
 
 def padded(array: Array, *multiples: int) -> Array:
@@ -43,6 +35,11 @@ def joined_blocks(blocks: Sequence[Candidate], name: str) -> tuple[Constant, int
     step = round_up(max(part.bytes for part in parts), 4) // first.data.itemsize
     data = np.concatenate([np.pad(part.data.ravel(), (0, step - part.data.size)) for part in parts])
     return Constant(first.name, data), step
+
+
+def largest_divisor(count: int, limit: int) -> int:
+    """The largest divisor of `count` up to `limit`, and at least 1."""
+    return next((size for size in range(min(count, limit), 1, -1) if count % size == 0), 1)
 
 
 def grain(geometry: Geometry, pixels: int) -> int:

@@ -1,15 +1,15 @@
 """What a kernel is: a way to compute some problems, which either offers candidates or says why it cannot."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import takewhile
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.candidate import PLAIN_C, Candidate, Problem, Refusal
 from mcuplan.ir.conditions import Condition, Predicate, conditions_of
-from mcuplan.kernels import import_families
-from mcuplan.targets import Feature
+from mcuplan.kernels import import_shared_kernels
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.sizes import TileSizes
 
 P = TypeVar("P", bound=Problem)
 
@@ -25,9 +25,9 @@ class Kernel(Generic[P]):
     name: ClassVar[str]
     """As the reports give it."""
     solves: ClassVar[type[Problem]]
-    needs: ClassVar[tuple[Feature, ...]] = ()
-    defers: ClassVar[bool] = False
-    """Whether kernels with wider instructions go first: see `deference`."""
+    deference = 0
+    """How many back ends are asked first. If one of those offers a tuned kernel, this one is not asked at all: it would
+    never be faster, and working out candidates takes time."""
 
     def __init__(self, problem: P, chip: Chip) -> None:
         self.problem = problem
@@ -41,14 +41,6 @@ class Kernel(Generic[P]):
     def is_tuned(self) -> bool:
         """Whether it is built for speed, rather than to take any problem or to be small."""
         return self.name != PLAIN_C
-
-    @property
-    def deference(self) -> int:
-        """How many families of wider instructions the chip has. Those are asked first, and if one offers, this kernel
-        is not asked at all: it would never be faster, and working out candidates takes time."""
-        families = [Feature.HELIUM, Feature.DSP]
-        wider = takewhile(lambda feature: feature not in self.needs, families)
-        return sum(map(self.chip.has, wider)) if self.defers else 0
 
     def candidates(self) -> Iterable[Candidate]:
         """One layer or more, each with its cost. Called only once the conditions hold."""
@@ -72,7 +64,28 @@ class RoundsOtherwise:
         return not self.chip.keeps_last_bit
 
 
+@dataclass(frozen=True)
+class KernelTable:
+    """A back end's microkernels. It is called `TABLE`, in mcuplan/backends/NAME/kernels.py."""
+
+    tiers: tuple[tuple[type[Kernel[Any]], ...], ...]
+    """Its own kernels, then those of the back end that it extends, and so on down to portable C."""
+    sizes: TileSizes
+    copy_words: Callable[[int, Chip], Routine]
+    """Gives a function (from, to) that copies so many words, for weights that are kept in RAM."""
+
+    def extended(self, *kernels: type[Kernel[Any]], **changes: Any) -> Self:
+        """These kernels are asked first. Each replaces any inherited one of its name."""
+        return replace(self, tiers=(kernels, *self.tiers), **changes)
+
+
+def table_of(chip: Chip) -> KernelTable:
+    table: KernelTable = chip.target.backend.module("kernels").TABLE
+    return table
+
+
 KERNELS: list[type[Kernel[Any]]] = []
+"""Those that every back end has."""
 
 K = TypeVar("K", bound=type[Kernel[Any]])
 
@@ -82,11 +95,16 @@ def register(kernel: K) -> K:
     return kernel
 
 
+def kernel_types(chip: Chip) -> list[tuple[type[Kernel[Any]], int]]:
+    """Every kernel for this chip, with its tier. The order breaks ties, so it does not depend on that of imports."""
+    import_shared_kernels()
+    tiers = [(0, KERNELS), *reversed(list(enumerate(table_of(chip).tiers)))]
+    nearest = {(kind.name, kind.solves): (kind, tier) for tier, kinds in tiers for kind in kinds}
+    return sorted(nearest.values(), key=lambda pair: pair[0].name)
+
+
 def kernels_for(problem: Problem, chip: Chip) -> Iterator[Kernel[Any]]:
-    import_families(chip.has(Feature.HELIUM))
-    # The order breaks ties, so it must not depend on what was imported first.
-    for kind in sorted(KERNELS, key=lambda kind: (kind.name, kind.__qualname__)):
-        if isinstance(problem, kind.solves) and all(map(chip.has, kind.needs)):
-            kernel = kind(problem, chip)
-            if kernel.applies():
-                yield kernel
+    for kind, tier in kernel_types(chip):
+        if isinstance(problem, kind.solves) and (kernel := kind(problem, chip)).applies():
+            kernel.deference = tier if kernel.is_tuned else 0
+            yield kernel

@@ -1,40 +1,90 @@
-"""What all tuned kernels with a sliding window share: they find their input through a table of row pointers.
+"""What the drivers of all sliding windows share: rings of input rows, padding, batches, and the cost of constants.
 
-For each output row, `find_rows` in templates/kernels/rows.c.j2 fills the table with the input row under each tap. A tap
-outside the image gets a row of padding in flash, so the inner loops need not know of the top and the bottom.
+A microkernel only describes its ways to compute a layer, as `Strips` or as `Tiles`, and each of those becomes one
+candidate. For each output row, the driver fills the table `lines` with the input row under each tap.
 """
 
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from mcuplan.ir.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Window
-from mcuplan.ir.graph import Tensor
+from mcuplan.ir.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Scratch, Window
+from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Contraction, Geometry, Pooling
+from mcuplan.kernels.caching import with_weights_in_ram
 from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.targets import InstructionSet
+from mcuplan.kernels.routine import Routine
 
 MOST_POINTERS = 96
-"""The longest table of row pointers, which lies on the stack."""
+"""The longest table of pointers, which lies on the stack."""
 
 Windowed = TypeVar("Windowed", Contraction, Pooling)
 
 
 def ring_arguments(problem: Contraction | Pooling, window: Window) -> dict[str, Argument]:
-    """The arguments of `signature` in rows.c.j2."""
+    """The first arguments of `windowed` in templates/kernels/rows.c.j2."""
     images: dict[str, Argument] = {"ring": Read(problem.input, window), "output": problem.write}
     return images | {"first_row": FirstRow(), "rows": RowCount(), "ring_rows": RingRows(problem.input)}
 
 
-def padding_row(input: Tensor, length: int, fill: float) -> Constant:
-    """Its length is rounded up to a power of two, so that most layers share one."""
-    return Constant("padding", np.full(1 << (length - 1).bit_length(), fill, input.dtype))
+@dataclass(frozen=True)
+class Outline:
+    """What a driver's template needs to know of a layer, whichever microkernel it calls."""
+
+    geometry: Geometry
+    input: str
+    output: str
+    pitch: int
+    """The elements from one output pixel to the next."""
+    operands: tuple[str, ...]
+    """The declarations of the parameters that are only handed on."""
+    outside: str = "NULL"
+    """What `lines` has for a row outside the image."""
+    has_padding: bool = False
+    """Whether the function has a parameter `padding`."""
+    filled_bytes: int = 0
+    """So much of `padding` is scratch, which gets the zero point at run time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Way:
+    """One way in which a microkernel can compute a layer."""
+
+    operands: Mapping[str, Argument] = field(default_factory=dict)
+    """Constants and scratch, by the names under which its routines take them."""
+    has_padding_rows: bool = True
+    """Whether a row outside the image is a row of padding, so that the routines need not test for NULL."""
+    blocks_in_ram: int = 0
+    """If not 0, the weights are copied to RAM in so many blocks of channels, and the routines compute one block."""
+
+    def candidate(self, kernel: "WindowedKernel[Any]") -> Candidate:
+        """With the cost of one image."""
+        raise NotImplementedError
 
 
 class WindowedKernel(Kernel[Windowed]):
+    def ways(self) -> Iterable[Way]:
+        raise NotImplementedError
+
+    @property
+    def code_name(self) -> str:
+        """Of the C function, such as "depthwise_3x3_25x5x64"."""
+        raise NotImplementedError
+
+    @property
+    def fill(self) -> float | str:
+        """The value of padding, or a C expression for it."""
+        raise NotImplementedError
+
     @property
     def geometry(self) -> Geometry:
         return self.problem.geometry
+
+    @property
+    def pitch(self) -> int:
+        return self.problem.output.count // self.geometry.pixels
 
     @only_if
     def row_table_fits_the_stack(self) -> bool:
@@ -47,20 +97,54 @@ class WindowedKernel(Kernel[Windowed]):
         x = self.geometry.x
         return (x.padding + x.output * x.stride + x.extent) * self.geometry.input_channels < 2**30
 
-    def window_arguments(self, fill: float | None, segments: int = 1) -> dict[str, Argument]:
-        """The `ring_arguments`, and a row of padding that holds `fill`. With None, such a row is NULL.
+    def candidates(self) -> Iterator[Candidate]:
+        batch = self.geometry.batch
+        multiplies = self.problem.multiplies if isinstance(self.problem, Contraction) else 0
+        for way in self.ways():
+            layer = way.candidate(self)
+            once, per_call, per_row = (batch * each for each in (layer.cost.once, layer.cost.per_call, layer.cost.per_row))
+            cost = Cost(once=once, per_call=per_call, per_row=per_row, code_bytes=layer.cost.code_bytes)
+            layer = replace(layer, batch=batch, multiplies=multiplies, cost=cost)
+            if blocks := way.blocks_in_ram:
+                layer = with_weights_in_ram(layer, blocks, self.geometry.output_channels // blocks, self.chip)
+            yield layer
 
-        Each row of the output image is `segments` of the layer's rows.
-        """
-        problem, geometry, whole = self.problem, self.geometry, self.geometry.window()
+    def outline(self, operands: Mapping[str, Argument], routines: Sequence[Routine]) -> Outline:
+        known = {name: text for routine in routines for name, text in routine.declarations.items()}
+        declarations = (f"void *{name}" if isinstance(each, Scratch) else known[name] for name, each in operands.items())
+        types = self.problem.input.type, self.problem.output.type
+        return Outline(replace(self.geometry, batch=1), *types, self.pitch, tuple(declarations))
+
+    def through_ring(
+        self, way: Way, routines: Sequence[Routine], segments: int = 1
+    ) -> tuple[Outline, dict[str, Argument]]:
+        """For a function that reads its input through `lines`. Each row of the image is `segments` of the layer's."""
+        geometry, whole = self.geometry, self.geometry.window()
         window = Window(whole.rows, whole.first.repeat(segments), whole.stop.repeat(segments))
-        arguments = ring_arguments(problem, window)
-        if fill is not None:
-            length = (geometry.x.input if geometry.y.is_padded else 1) * geometry.input_channels
-            arguments["padding"] = padding_row(problem.input, length, fill)
-        return arguments
+        outline, arguments = self.outline(way.operands, routines), ring_arguments(self.problem, window)
+        has_rows = way.has_padding_rows and geometry.y.is_padded
+        if has_rows or any(routine.reads("padding") for routine in routines):
+            # Padded columns are read pixel by pixel, and all others a row of the window at a time.
+            pixels = geometry.x.input if has_rows else 1 if geometry.x.is_padded else geometry.x.taps
+            length, fill = pixels * geometry.input_channels, self.fill
+            if isinstance(fill, str):
+                arguments["padding"], outline = Scratch(length), replace(outline, filled_bytes=length)
+            else:  # With a length that is a power of two, most layers share one row.
+                row = np.full(1 << (length - 1).bit_length(), fill, self.problem.input.dtype)
+                arguments["padding"] = Constant("padding", row)
+            outline = replace(outline, outside="padding" if has_rows else "NULL", has_padding=True)
+        return outline, arguments | dict(way.operands)
 
-    def row_table_cycles(self) -> int:
+    @property
+    def row_table_cycles(self) -> float:
         """For one output row. Most kernels have one caller, so `ring_rows` is a constant and needs no division."""
         taps = self.geometry.y.taps
-        return 10 + 16 * taps if self.chip.target.instruction_set is InstructionSet.THUMB1 else 4 + 11 * taps
+        return self.chip.prices.of(step=4 + 5 * taps, store=taps, loop=taps)
+
+    def reading_cycles(self, way: Way) -> tuple[float, float]:
+        """The wait for constants in flash: once in each call if they stay in its cache, or else in each pass."""
+        in_flash = (each for name, each in way.operands.items() if not (way.blocks_in_ram and name == "weights"))
+        size = sum(each.bytes for each in in_flash if isinstance(each, Constant))
+        first = self.chip.flash_waits(size)
+        again = self.chip.flash_waits(size, passes=2) - first
+        return first - again, again

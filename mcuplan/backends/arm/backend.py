@@ -45,7 +45,7 @@ class CortexM(Backend):
     @property
     def core(self) -> str:
         """As Arm writes it, such as "Cortex-M0+"."""
-        return "-".join(self.target.name.split("-")[:2]).title().replace("plus", "+")
+        return "-".join(self.target.name.split("-")[:2]).replace("plus", "+").title()
 
     @property
     def pack_conditions(self) -> list[str]:

@@ -12,6 +12,7 @@ _GUARD = f"{CORTEX_M} && defined(__ARM_FEATURE_DSP) && !defined(__ARM_FEATURE_MV
 class Dsp(Thumb2):
     needs = frozenset({Feature.DSP})
     packs_complex_int16 = True
+    rounding_multiply_add = "dsp/simd.rounding_multiply_add"
 
     @classmethod
     def targets(cls) -> list[Target]:
@@ -31,6 +32,7 @@ class Dsp(Thumb2):
             features=WITH_DSP,
             guard=_GUARD,
             flags="-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16",
+            timings="cortex-m7",
             board=Board("arm", "mps2-an500", "mps2-an500.ld"),
         )
         m33 = Target(
@@ -40,6 +42,7 @@ class Dsp(Thumb2):
             guard=_GUARD,
             recognised_by=f"{_GUARD} && __ARM_ARCH >= 8",
             flags="-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16",
+            timings="cortex-m33",
             board=Board("arm", "mps2-an505", "mps2-an505.ld"),
         )
         return [m4, m7, m33]

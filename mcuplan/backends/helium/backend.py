@@ -32,6 +32,7 @@ class Helium(Dsp):
             features=m55.features,
             guard=_GUARD,
             flags="-march=armv8.1-m.main+mve.fp+fp.dp -mfloat-abi=hard",  # gcc 12 has no -mcpu=cortex-m85.
+            timings="cortex-m85",
             board=Board("arm", "mps3-an547", "mps3-an547.ld", stand_in="a Cortex-M55, which has the same Helium"),
         )
         return [m55, m85]

@@ -10,7 +10,7 @@ class Portable(Backend):
 
     @classmethod
     def targets(cls) -> list[Target]:
-        return [Target(name="portable", instruction_set=cls.instruction_set)]
+        return [Target(name="portable", instruction_set=cls.instruction_set, timings="portable")]
 
     @property
     def has_soft_floats(self) -> bool:

@@ -42,6 +42,7 @@ class RiscV(Backend):
             guard=_GUARD,
             recognised_by=f"{_GUARD} && !defined(__riscv_atomic) && !defined(__riscv_flen)",
             flags="-march=rv32imc -mabi=ilp32",
+            timings="cv32e40p",
             board=Board("riscv", "virt", "virt.ld", cpu="lowrisc-ibex"),
         )
         rv32imac = Target(
@@ -51,6 +52,7 @@ class RiscV(Backend):
             guard=_GUARD,
             recognised_by=f"{_GUARD} && defined(__riscv_atomic) && !defined(__riscv_flen)",
             flags="-march=rv32imac -mabi=ilp32",
+            timings="cv32e40p",
             board=Board("riscv", "virt", "virt.ld", cpu="sifive-e31"),
         )
         rv32imafc = Target(
@@ -60,6 +62,7 @@ class RiscV(Backend):
             guard=f"{_GUARD} && defined(__riscv_flen)",
             recognised_by=f"{_GUARD} && defined(__riscv_flen)",
             flags="-march=rv32imafc -mabi=ilp32f",
+            timings="cv32e40p",
             board=Board("riscv", "virt", "virt.ld", cpu="sifive-e34"),
         )
         return [rv32imc, rv32imac, rv32imafc]

@@ -12,6 +12,8 @@ _GUARD = f"{CORTEX_M} && __ARM_ARCH_ISA_THUMB == 1"
 class Thumb1(CortexM):
     instruction_set = InstructionSet.THUMB1
     divides_slowly = True
+    has_few_registers = True
+    has_long_multiply = False
 
     @classmethod
     def targets(cls) -> list[Target]:
@@ -31,6 +33,7 @@ class Thumb1(CortexM):
             guard=f"{_GUARD} && __ARM_ARCH >= 8",
             recognised_by=f"{_GUARD} && __ARM_ARCH >= 8",
             flags="-mcpu=cortex-m23",
+            timings="cortex-m23",
             board=Board("arm", "mps2-an505", "mps2-an505.ld", stand_in="a Cortex-M33 that traps unaligned access"),
         )
         return [m0, replace(m0, name="cortex-m0plus", recognised_by=None, flags="-mcpu=cortex-m0plus"), m23]

@@ -10,6 +10,7 @@ _GUARD = f"{CORTEX_M} && __ARM_ARCH_ISA_THUMB == 2 && !defined(__ARM_FEATURE_DSP
 @register_backend
 class Thumb2(CortexM):
     instruction_set = InstructionSet.THUMB2
+    saturate = "thumb2/saturation.saturate"
 
     @classmethod
     def targets(cls) -> list[Target]:
@@ -30,6 +31,7 @@ class Thumb2(CortexM):
             guard=_GUARD,
             recognised_by=f"{_GUARD} && __ARM_ARCH >= 8",
             flags="-mcpu=cortex-m33+nodsp",
+            timings="cortex-m33",
             board=Board("arm", "mps2-an505", "mps2-an505.ld", stand_in="a Cortex-M33 with the DSP extension"),
         )
         return [m3, m33]

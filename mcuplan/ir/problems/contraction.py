@@ -9,7 +9,7 @@ import numpy as np
 from mcuplan.ir.arguments import Read, Window, Write
 from mcuplan.ir.candidate import Problem
 from mcuplan.ir.graph import Array, Tensor
-from mcuplan.ir.problems.geometry import Geometry
+from mcuplan.ir.problems.geometry import Axis, Geometry
 from mcuplan.ir.problems.requantization import Requantization
 from mcuplan.ir.problems.stages import Dequantization, OutputStage
 
@@ -85,6 +85,42 @@ class Contraction(Problem):
         outputs, through a constant int32 bias and a `Requantization`. It is never transposed."""
         is_symmetric_int8 = self.input.type == "int8" and not self.weight_zero_point
         return self.is_ordinary and is_symmetric_int8 and isinstance(self.stage, Requantization)
+
+    @property
+    def variant(self) -> str:
+        """The key by which a microkernel says what it takes: "int8" if `is_int8`, "hybrid", or else the input's type.
+
+        Int8 inputs with any other weights or output stage are "other int8".
+        """
+        if isinstance(self.stage, Dequantization):
+            return "hybrid"
+        return "other int8" if self.input.type == "int8" and not self.is_int8 else self.input.type
+
+    @property
+    def zero_point_varies(self) -> bool:
+        """Whether the input's zero point is only known at run time."""
+        return isinstance(self.stage, Dequantization) and self.stage.is_asymmetric
+
+    @cached_property
+    def simplified(self) -> Self:
+        """The same sums as the simplest kind of filter, so that each kind needs only one set of kernels.
+
+        One group for each input channel is depthwise, a depthwise filter of one input channel is an ordinary one, and
+        an ordinary one whose only window is the whole image is a dense layer.
+        """
+        geometry, weights = self.geometry, self.weights
+        if not self.is_constant or self.is_transposed:
+            return self
+        if not self.is_depthwise and self.depth == 1 < self.groups:
+            return replace(self, weights=np.moveaxis(weights[..., 0], 0, -1))
+        if self.is_depthwise and geometry.input_channels == 1:
+            return replace(self, weights=np.moveaxis(weights, -1, 0)[..., np.newaxis]).simplified
+        covers = all(a.output == 1 and a.taps == a.input and not a.is_padded for a in (geometry.y, geometry.x))
+        if self.groups > 1 or geometry.is_one_vector or not covers:
+            return self
+        weights = weights.reshape(geometry.output_channels, 1, 1, -1)
+        geometry = replace(geometry, y=Axis(1, 1), x=Axis(1, 1), input_channels=weights.shape[3])
+        return replace(self, geometry=geometry, weights=weights)
 
     @property
     def requantization(self) -> Requantization:

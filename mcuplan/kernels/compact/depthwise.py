@@ -29,15 +29,17 @@ class CompactDepthwise(CompactKernel):
         """The filter has at most 32 taps, since each has two pointers on the stack."""
         return self.geometry.taps <= MOST_TAPS
 
+    def four_channels(self) -> tuple[Code, float]:
+        """The function that sums four channels over the taps, and its cycles for each tap."""
+        return Code("compact/depthwise.four_channels"), self.chip.prices.of(load=10, step=4, multiply_add=4, loop=1)
+
     def candidates(self) -> Iterator[Candidate]:
-        geometry, has_dsp = self.geometry, self.chip.has(Feature.DSP)
-        taps = geometry.taps
-        per_pixel = 70 + 20 * geometry.y.taps + 9 * taps
-        per_pixel += ceil_div(geometry.output_channels, 4) * (30 + taps * (18 if has_dsp else 30))
+        geometry, taps, (four_channels, per_tap) = self.geometry, self.geometry.taps, self.four_channels()
+        per_pixel = 70 + 20 * geometry.y.taps + 9 * taps + ceil_div(geometry.output_channels, 4) * (30 + taps * per_tap)
         code = Code(
             "compact/depthwise.depthwise",
             name="depthwise_compact",
-            has_dsp=has_dsp,
+            four_channels=four_channels,
             most_taps=MOST_TAPS,
             rounds_once=self.rounds_once,
         )

@@ -9,23 +9,19 @@ from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCo
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
-from mcuplan.kernels.common import as_ordinary
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.windows import WindowedKernel
+from mcuplan.kernels.product import FilterKernel
 from mcuplan.targets import Feature
 
 SHIFT_BITS = 5
 """A channel's right shift lies in the lowest bits of its bias's word."""
 
 
-class CompactKernel(WindowedKernel[Contraction]):
-    solves = Contraction
-
-    def __init__(self, problem: Contraction, chip: Chip) -> None:
-        super().__init__(as_ordinary(problem) if problem.is_int8 else problem, chip)
+class CompactKernel(FilterKernel):
+    """Its loops take the geometry at run time, unlike those of `Strips` and `Tiles`."""
 
     def applies(self) -> bool:
-        return self.chip.saves_flash and self.problem.is_int8
+        return self.chip.saves_flash and super().applies()
 
     @property
     def is_tuned(self) -> bool:
@@ -49,7 +45,7 @@ class CompactKernel(WindowedKernel[Contraction]):
     @property
     def output_cycles(self) -> float:
         """To requantise and store one sum."""
-        return 30 if self.chip.has(Feature.DSP) else 36 if self.chip.has(Feature.DIVIDE) else 110
+        return self.chip.prices.of(step=26, load=1, long_multiply_add=1)
 
     @property
     def window_operands(self) -> dict[str, Argument]:

@@ -8,7 +8,7 @@ from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import GruSequence
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.prices import prices_of
+from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_UNITS = 8
@@ -37,7 +37,7 @@ class Gru(Kernel[GruSequence]):
         }
         arguments: dict[str, Argument] = {"input": Read(problem.input), "first_state": Read(problem.first_state)}
         arguments |= {"output": Write(problem.output), "hidden": Scratch(4 * units)}
-        activations = 3 * units * prices_of(self.chip).float_activation
+        activations = 3 * units * self.chip.prices.of(**FLOAT_ACTIVATION)
         yield Candidate(
             Code("gru.gru", name=f"gru_{depth}_to_{units}", of_input=of_input, of_hidden=of_hidden, **shape),
             arguments | input_arguments | hidden_arguments,

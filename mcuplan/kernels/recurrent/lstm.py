@@ -12,7 +12,7 @@ from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Contraction, Dequantization, FloatCell, LstmSteps
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.prices import prices_of
+from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_UNITS = 8
@@ -65,11 +65,11 @@ class Lstm(Kernel[LstmSteps]):
     def update(self) -> tuple[Code, Cost]:
         """The function `(of_input, of_hidden, cell, hidden, count)`, which takes sums as [gate][unit of the block] and
         gives `count` units their new states. Its cost is for a row of one unit."""
-        problem, prices = self.problem, prices_of(self.chip)
+        problem, prices = self.problem, self.chip.prices
         cell = problem.arithmetic
         if isinstance(cell, FloatCell):
             code = Code("lstm.float_update", name="update_float_units", size=self.block_units, clip=cell.clip)
-            return code, Cost(per_row=5 * prices.float_activation, code_bytes=1500)
+            return code, Cost(per_row=5 * prices.of(**FLOAT_ACTIVATION), code_bytes=1500)
         types = {"type": problem.output.type, "sum": self.contractions[0].sum_type}
         code = Code("lstm.integer_update", name="update_units", size=self.block_units, cell=cell, **types)
         activations = 5 * (140 if cell.like_litert else 16 + 2 * prices.load)
@@ -122,7 +122,7 @@ class Lstm(Kernel[LstmSteps]):
         """What a step spends outside its blocks: copying the hidden state, and quantising both vectors if hybrid."""
         problem = self.problem
         values = problem.of_input.depth + problem.units if isinstance(problem.of_input.stage, Dequantization) else 0
-        return 40 + 2 * problem.units + values * (35 + 8 * prices_of(self.chip).float_operation)
+        return 40 + 2 * problem.units + values * (35 + 8 * self.chip.prices.float_operation)
 
     def _operands(self, is_cut: bool, is_hybrid: bool) -> dict[str, Argument]:
         problem = self.problem

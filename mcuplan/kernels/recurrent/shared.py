@@ -13,9 +13,9 @@ from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import SharedProduct, product_with
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.prices import prices_of
+from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, in_blocks
-from mcuplan.kernels.tiled.outputs import Outputs
+from mcuplan.kernels.requantization.records import Outputs
 
 BLOCK_SIZES = (48, 60, 36, 64, 56, 52, 44, 40, 32, 28)
 """In channels. The first are whole tiles for the most kernels."""
@@ -50,7 +50,7 @@ class SharedWeights(Kernel[SharedProduct]):
             has_bias=has_bias,
         )
         per_row = ceil_div(channels, size) * (product.cycles + 20) + channels * (
-            3 + prices_of(self.chip).output(problem.stage)
+            3 + output_cycles(problem.stage, self.chip.prices)
         )
         yield Candidate(
             code,

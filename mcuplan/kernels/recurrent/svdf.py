@@ -10,7 +10,7 @@ from mcuplan.ir.graph import OMITTED
 from mcuplan.ir.problems import Clamp, RawSums, SvdfFactors, SvdfStep
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.prices import prices_of
+from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_FILTERS = 32
@@ -51,7 +51,7 @@ class Svdf(Kernel[SvdfStep]):
     def remember(self) -> tuple[Code, Cost]:
         """The function `(state, time_weights, newest)`, which moves one filter's memory on, appends the newest feature
         and returns the weighted sum. Its cost is for a row of one filter."""
-        state, memory, prices = self.problem.state, self.problem.time_weights.shape[1], prices_of(self.chip)
+        state, memory, prices = self.problem.state, self.problem.time_weights.shape[1], self.chip.prices
         name = f"remember_{memory}_{state.type}"
         zero_point = 0 if state.type == "float32" else state.zero_point
         code = Code("svdf.remember", name=name, type=state.type, memory=memory, zero_point=zero_point)
@@ -59,7 +59,7 @@ class Svdf(Kernel[SvdfStep]):
         return code, Cost(per_row=memory * (value + prices.loop / 8), code_bytes=14 * min(memory, 16))
 
     def candidates(self) -> Iterator[Candidate]:
-        problem, arithmetic, prices = self.problem, self.problem.arithmetic, prices_of(self.chip)
+        problem, arithmetic, prices = self.problem, self.problem.arithmetic, self.chip.prices
         (count, memory), batch = problem.time_weights.shape, problem.input.shape[0]
         blocks = in_blocks(count, self.block_filters)
         product = BlockedProduct(problem.features, blocks, self.chip)
@@ -85,7 +85,7 @@ class Svdf(Kernel[SvdfStep]):
         arguments: dict[str, Argument] = {"input": Read(problem.input), "time_weights": Read(problem.time_weights)}
         arguments |= {"bias": Read(problem.bias)} if filters.has_bias else {}
         arguments |= {"state": Write(problem.state), "output": Write(problem.output), **feature_arguments}
-        scaling = prices.output(RawSums()) + 10 + prices.long_multiply_add
+        scaling = output_cycles(RawSums(), prices) + 10 + prices.long_multiply_add
         entry = len(blocks) * product.cycles + remember_cost.cycles(count) + (count + count / problem.rank) * scaling
         yield Candidate(
             Code("svdf.svdf", name=f"svdf_{problem.features.depth}_to_{count // problem.rank}", filters=filters),

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.assembler import Assembler, Register
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction, Requantization
 from mcuplan.kernels.requantization import OutputFormat
@@ -65,15 +64,6 @@ def rearranged(requantization: Requantization, bounds: Array, headroom: int) -> 
     is_exact = (shifts >= 1) & (rounds_twice | (not stage.corrects_sign))
     is_exact &= np.maximum(largest_sums, largest_results) < 2**31
     return np.column_stack([multipliers, offsets, shifts]), is_exact
-
-
-def tighten_int8(asm: Assembler, value: Register, low: int, high: int) -> None:
-    """Clamps to those of the two bounds that are tighter than an int8's, in Thumb-2. SSAT takes care of the others."""
-    for bound, beyond, is_tighter in (low, "lt", low > -128), (high, "gt", high < 127):
-        if is_tighter:
-            asm.op("cmp", value, bound)
-            asm.op("it", beyond)
-            asm.op(f"mov{beyond}", value, bound)
 
 
 class _Line(NamedTuple):

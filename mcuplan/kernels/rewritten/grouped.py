@@ -20,7 +20,7 @@ class GroupedAsOrdinary(Kernel[Contraction]):
     solves = Contraction
 
     def applies(self) -> bool:
-        return not self.problem.is_depthwise and self.problem.groups > 1
+        return not self.problem.simplified.is_depthwise and self.problem.groups > 1
 
     @only_if
     def zeros_add_nothing(self) -> bool:

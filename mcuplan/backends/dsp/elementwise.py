@@ -1,0 +1,76 @@
+"""int8 ADD, SUB and MUL, on the four values of a word at a time."""
+
+from functools import cached_property
+
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems import Product, Sum
+from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.requantization import OutputFormat
+from mcuplan.kernels.requantization.fused import LONGEST_SHIFT
+from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
+from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.targets import Feature
+
+
+class DspAdd(RunKernel[Sum]):
+    name = "DSP add"
+    computes = Sum
+
+    @only_if
+    def is_a_weighted_sum(self) -> bool:
+        """One weighted sum gives exactly the reference's output for all 65,536 pairs of inputs."""
+        return self.weighted_sum is not None
+
+    @cached_property
+    def weighted_sum(self) -> WeightedSum | None:
+        """SMLAW keeps only the upper 32 bits of its product, so each loses 8 bits of fraction."""
+        return fit(self.arithmetic, longest_shift(self.arithmetic), dropped_bits=8)
+
+    def run(self, multiple: int) -> Run:
+        assert self.weighted_sum
+        stage = OutputFormat.of(self.arithmetic.requantization)
+        code = Code(
+            "dsp/elementwise.add",
+            name="add_int8",
+            has_rest=multiple % 4 > 0,
+            singles=self.singles,
+            stage=stage,
+            **self.weighted_sum._asdict(),
+        )
+        return _run(code, 5.5 if any(self.singles) else 7.5, stage, multiple)
+
+
+class DspMultiply(RunKernel[Product]):
+    name = "DSP multiply"
+    computes = Product
+
+    @property
+    def shift(self) -> int:
+        return -self.arithmetic.requantization.factor.shift
+
+    @only_if
+    def scales_down(self) -> bool:
+        """The product is scaled by a factor between 2^-24 and 1/2, and is rounded twice."""
+        return 0 < self.shift <= LONGEST_SHIFT and not self.arithmetic.requantization.rounds_once
+
+    def run(self, multiple: int) -> Run:
+        requantization = self.arithmetic.requantization
+        stage = OutputFormat.of(requantization)
+        code = Code(
+            "dsp/elementwise.multiply",
+            name="multiply_int8",
+            has_rest=multiple % 4 > 0,
+            singles=self.singles,
+            stage=stage,
+            shift=self.shift,
+            zero_points=tuple(tensor.zero_point for tensor in self.arithmetic.inputs),
+            multiplier=requantization.factor.multiplier,
+            offset=(2 * stage.zero_point + 1) << (self.shift - 1),
+        )
+        return _run(code, 8.5 if any(self.singles) else 9.5, stage, multiple)
+
+
+def _run(code: Code, cycles_per_element: float, stage: OutputFormat, multiple: int) -> Run:
+    clamps = (stage.low > -128) + (stage.high < 127)
+    code_bytes = 170 + 30 * clamps + 70 * (multiple % 4 > 0)
+    return Run(code, 35, cycles_per_element + 2.5 * clamps, code_bytes)

@@ -1,0 +1,180 @@
+"""A tile in assembly, for int16, int8 or uint8 inputs and 8-bit weights.
+
+A step is two inputs of each pixel, as the halves of a register. One word of weights serves a step for two channels:
+SXTB16 takes its even bytes for the first channel and its odd bytes for the second, and SMLAD multiplies each with the
+inputs. With *paired* weights a halfword is 256 * second + first, and SMLAD takes the word as it is. That sum is
+256 times the second channel's plus the first's, so one subtraction at the end saves an SXTB16 in every step.
+"""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from mcuplan.kernels.common import padded
+from mcuplan.assembler import Assembler, Register, at, shifted
+from mcuplan.assembler.encoding import LOADS, LONGEST_OFFSET
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.graph import Array
+from mcuplan.kernels.sizes import TileShape
+from mcuplan.kernels.sums import SumKernel, Summation, SumTile
+from mcuplan.backends.arm.sums import TileWriter
+from mcuplan.targets import Feature
+
+LOOP_MULTIPLIES = 128
+"""About so many are in the unrolled loop, which then takes half of a flash cache of 1 KiB."""
+
+
+class DspTiles(SumKernel):
+    name = "DSP tiles"
+    sum_types = ("int32", "int64")
+    channel_multiple = 2
+
+    def shapes(self) -> list[TileShape]:
+        return [(3, 2), (2, 2), (1, 6), (1, 4), (1, 2)]
+
+    def fits(self, tile: SumTile) -> bool:
+        """There must also be enough registers, and every input must be within reach of its pointer."""
+        sums = tile.pixels * tile.channels * (2 if tile.sum == "int64" else 1)
+        pointers = 1 + (1 if tile.pixel_step else tile.pixels)
+        inputs = tile.pixels * (2 if tile.input != "int16" and _loads_words(tile, self.chip) else 1)
+        reach = 2 * ((tile.pixels - 1) * (tile.pixel_step or 0) + 2 * LOOP_MULTIPLIES)
+        needed = sums + pointers + inputs + 2 + bool(tile.weight_offset)
+        return super().fits(tile) and needed <= Assembler(self.chip).free() and reach <= LONGEST_OFFSET
+
+    def summations(self, tile: SumTile) -> list[Summation]:
+        """One pixel may be a block of a recurrent layer whose other blocks cannot be paired, so it gets both."""
+        pairings = [False] if not self._can_pair else [True, False] if self.geometry.pixels == 1 else [True]
+        return [_summation(tile, self.chip, is_paired) for is_paired in pairings]
+
+    def gathered_type(self) -> str:
+        return "int16"
+
+    def gathering_may_pay(self) -> bool:
+        is_ready = self.problem.input.type == "int16" and self.chip.reads_unaligned
+        return not is_ready or super().gathering_may_pay()
+
+    @cached_property
+    def _can_pair(self) -> bool:
+        """Whether each halfword fits, and each second channel's sum fits the 24 bits that are left for it."""
+        outputs, input = self.outputs, self.problem.input.type
+        if input == "int16" or outputs.weight_offset:
+            return False
+        weights = padded(outputs.weights, 2).astype(np.int64)
+        starts = padded(outputs.bias, 2)[1::2].astype(np.int64) if outputs.has_starts else 0
+        bounds = np.abs(weights[1::2]).sum(axis=1) * (255 if input == "uint8" else 128) + np.abs(starts)
+        return bool(bounds.max() < 2**23 and (256 * weights[1::2] + weights[::2]).min() >= -(2**15))
+
+
+def _loads_words(tile: SumTile, chip: Chip) -> bool:
+    return tile.is_gathered or chip.reads_unaligned
+
+
+@lru_cache(maxsize=256)
+def _summation(tile: SumTile, chip: Chip, is_paired: bool) -> Summation:
+    writer = _IntegerWriter(tile, chip, is_paired)
+    function = writer.write()
+
+    def pack(weights: Array) -> Array:
+        # An odd run ends in a weight that counts as 0.
+        filled = np.pad(weights.astype(np.int64), [(0, 0)] * 3 + [(0, 1)], constant_values=-tile.weight_offset)
+        steps = filled[..., np.array(writer.steps)]
+        first, second = steps[:, ::2], steps[:, 1::2]
+        halves = 256 * second + (first if is_paired else first & 255)  # [tile, pair of channels, run, step, half]
+        return np.moveaxis(halves, 1, 3).astype("<i2", order="C").view("<i4").reshape(len(weights), -1)
+
+    def pack_starts(starts: Array) -> Array:
+        packed = starts.astype(np.int64)
+        packed[1::2] = 256 * packed[1::2] + packed[::2]
+        return packed.astype(np.int32) if is_paired else starts
+
+    words = tile.runs * len(writer.steps) * tile.channels // 2
+    return Summation(function.code, function.cycles, function.bytes, "int32", words, pack, pack_starts)
+
+
+class _IntegerWriter(TileWriter):
+    def __init__(self, tile: SumTile, chip: Chip, is_paired: bool) -> None:
+        super().__init__(tile, chip, unrolled=LOOP_MULTIPLIES // (4 * tile.pixels * tile.channels) * 4)
+        self._is_paired = is_paired
+        per_word = 4 // self.input_bytes
+        self._in_words = tile.length // per_word * per_word if _loads_words(tile, chip) else 0
+        """The inputs of a run that are loaded by whole words. The rest are loaded one by one."""
+        bytewise = [(k + i, k + i + 2) for k in range(0, self._in_words, 4) for i in (0, 1) if per_word == 4]
+        self.steps = bytewise + [(k, k + 1) for k in range(2 * len(bytewise), tile.length, 2)]
+        """The two inputs of each step of a run. The last of an odd run does not exist."""
+        if self._in_words and not tile.is_gathered:
+            self.asm.requirements.add("unaligned")
+
+    def start_sums(self, starts: Register | None) -> None:
+        asm, tile = self.asm, self.tile
+        width = 2 if tile.sum == "int64" else 1
+        self._all_sums = asm.take(tile.channels * tile.pixels * width, "the sums, channel by channel")
+        each = [self._all_sums[i : i + width] for i in range(0, len(self._all_sums), width)]
+        self._sums = [each[i : i + tile.pixels] for i in range(0, len(each), tile.pixels)]
+        if starts is None:
+            for register in self._all_sums:
+                asm.op("mov", register, 0)
+            return
+        asm.op("ldm", starts, [pixels[0][0] for pixels in self._sums])
+        for first, *others in self._sums:
+            for other in others:
+                asm.op("mov", other[0], first[0])
+        asm.release(starts)
+
+    def take_operands(self) -> None:
+        asm, tile = self.asm, self.tile
+        self._pairs = asm.take(tile.pixels, "two inputs of each pixel")
+        needs_bytes = self.input_bytes == 1 and self._in_words
+        self._bytes = asm.take(tile.pixels if needs_bytes else 0, "four inputs of each pixel")
+        self._offset = asm.take(bool(tile.weight_offset), "what is added to the weights, in both halves")
+        for register in self._offset:
+            asm.constant(register, (tile.weight_offset & 0xFFFF) * 0x10001)
+        self._words = asm.take(min(asm.free(), 4), "words of weights")
+
+    def multiply(self, inputs: range, passed: int) -> None:
+        asm, tile = self.asm, self.tile
+        steps = self.steps[inputs.start // 2 : (inputs.stop + 1) // 2]
+        left, loaded = len(steps) * tile.channels // 2, list[Register]()
+        for step in steps:
+            for channel in range(0, tile.channels, 2):
+                if not loaded:
+                    loaded = self._words[:left]
+                    left -= len(loaded)
+                    asm.load_next(self.weights, loaded)
+                if channel == 0:
+                    self._load_pairs(*step, passed)
+                self._multiply_word(loaded.pop(0), channel)
+
+    def _multiply_word(self, word: Register, channel: int) -> None:
+        asm, extend = self.asm, "sxtab16" if self._offset else "sxtb16"
+        asm.op(extend, self.spare, *self._offset, word)
+        if not self._is_paired:
+            asm.op(extend, word, *self._offset, shifted(word, "ror", 8))
+        for sums, weights in (self._sums[channel], self.spare), (self._sums[channel + 1], word):
+            for sum, pair in zip(sums, self._pairs, strict=True):
+                if self.tile.sum == "int64":
+                    asm.op("smlald", *sum, pair, weights)
+                else:
+                    asm.op("smlad", *sum, pair, weights, *sum)
+
+    def _load_pairs(self, first: int, second: int, passed: int) -> None:
+        asm, tile, places = self.asm, self.tile, self.places(first - passed)
+        if first >= self._in_words:
+            for pair, (pointer, offset) in zip(self._pairs, places, strict=True):
+                asm.op(LOADS[tile.input], pair, at(pointer, offset))
+                if second < tile.length:
+                    asm.op(LOADS[tile.input], self.spare, at(pointer, offset + self.input_bytes))
+                    asm.op("pkhbt", pair, pair, shifted(self.spare, "lsl", 16))
+            return
+        if first % 2 == 0:
+            for register, place in zip(self._bytes or self._pairs, places, strict=True):
+                asm.op("ldr", register, at(*place))
+        for pair, word in zip(self._pairs, self._bytes, strict=False):
+            asm.op("uxtb16" if tile.input == "uint8" else "sxtb16", pair, shifted(word, "ror", 8 * (first % 2)))
+
+    def store_sums(self, pointer: Register) -> None:
+        if self._is_paired:
+            for firsts, seconds in zip(self._sums[::2], self._sums[1::2], strict=True):
+                for (first,), (second,) in zip(firsts, seconds, strict=True):
+                    self.asm.op("sub", second, second, first)
+                    self.asm.op("asr", second, second, 8)
+        self.asm.op("stm", pointer, self._all_sums)

@@ -1,0 +1,110 @@
+"""float32 arithmetic, and conversion between floats and quantised values. See floats.py for cores without floats."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from mcuplan.assembler import Function, Register
+from mcuplan.assembler.vectors import float_bits
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems.arithmetic import Conversion, FloatArithmetic
+from mcuplan.backends.helium.maps import MapLoop
+from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.targets import Feature
+
+
+def run_with_plain_c(macro: str, built: tuple[Function, Run], **facts: object) -> Run:
+    """Pairs the assembly with this macro's plain C, which a build without Helium's floats gets in its place."""
+    function, run = built
+    return replace(run, code=Code(f"helium/maps.{macro}", name=function.name, function=function, **facts))
+
+
+class HeliumFloatArithmetic(RunKernel[FloatArithmetic]):
+    name = "Helium float arithmetic"
+    computes = FloatArithmetic
+
+    def run(self, multiple: int) -> Run:
+        return _arithmetic(self.arithmetic.operation, self.arithmetic.bounds, self.singles, self.chip)
+
+
+@cache
+def _arithmetic(operation: str, bounds: tuple[float, float], singles: tuple[bool, ...], chip: Chip) -> Run:
+    loop = MapLoop(chip, ("float32",) * 3)
+    asm, held = loop.asm, {index: loop.single(index) for index in (0, 1) if singles[index]}
+    low, high = (loop.filled(float(bound), "a bound of the outputs") for bound in bounds)
+
+    def body() -> Register:
+        inputs = [held.get(index) or loop.load(index) for index in (0, 1)]
+        asm.op(f"v{operation}.f32", result := asm.take_one("four results", "q"), *inputs)
+        # A NaN is never greater, and so it stays. VMAXNM would replace it.
+        for bound, pair in ((low, (low, result)), (high, (result, high))):
+            asm.op("vcmp.f32", "gt", *pair)
+            asm.op("vpsel", result, bound, result)
+        return result
+
+    built = loop.finish(f"{operation}_float32", f"Computes {operation} in four lanes, and clamps the results.", body)
+    return run_with_plain_c("arithmetic", built, operation=operation, bounds=bounds, singles=singles)
+
+
+class HeliumConversion(RunKernel[Conversion]):
+    name = "Helium conversion"
+    computes = Conversion
+
+    @only_if
+    def scale_is_moderate(self) -> bool:
+        """The scale is between 2^-60 and 2^60, so that it does no harm that Helium takes denormal numbers for 0."""
+        return 2**-60 <= self.arithmetic.scale <= 2**60
+
+    def run(self, multiple: int) -> Run:
+        build = _quantize if self.types[0] == "float32" else _dequantize
+        return build(self.types, self.arithmetic.scale, self.arithmetic.zero_point, self.chip)
+
+
+@cache
+def _quantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip) -> Run:
+    """Helium cannot divide, and a product with the reciprocal may be one bit off, which shows at a half step.
+
+    So a fused multiply-add gives the product's exact remainder, and a second adds what that is worth. The sum is the
+    correctly rounded quotient, but for a power of two over a scale one bit short of another. That quotient comes out
+    as a power of two instead of one bit above it, which rounds to the same step.
+    """
+    loop, info = MapLoop(chip, types), np.iinfo(types[-1])
+    asm, steps = loop.asm, (int(info.min) - zero_point, int(info.max) - zero_point)
+    low, high = (loop.filled(end * scale, "a bound of the inputs") for end in steps)
+    negated = asm.hold(float_bits(-scale), "-scale")
+    reciprocal = asm.hold(float_bits(float(1 / np.float32(scale))), "1 / scale")
+    offset = asm.hold(zero_point, "the zero point")
+
+    def body() -> Register:
+        x, quotient = loop.load(0), asm.take_one("their quotients", "q")
+        asm.op("vmaxnm.f32", x, x, low)
+        asm.op("vminnm.f32", x, x, high)
+        asm.op("vmul.f32", quotient, x, reciprocal)
+        asm.op("vfma.f32", x, quotient, negated)
+        asm.op("vfma.f32", quotient, x, reciprocal)
+        asm.op("vcvta.s32.f32", quotient, quotient)
+        asm.op("vadd.i32", quotient, quotient, offset)
+        return quotient
+
+    summary = "Divides by the scale, as a product that is corrected by its remainder. NaN gives the lowest value."
+    built = loop.finish(f"quantize_to_{types[-1]}", summary, body)
+    return run_with_plain_c("quantize", built, type=types[-1], scale=scale, zero_point=zero_point, steps=steps)
+
+
+@cache
+def _dequantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip) -> Run:
+    loop = MapLoop(chip, types)
+    asm = loop.asm
+    offset, factor = asm.hold(zero_point, "the zero point"), asm.hold(float_bits(scale), "the scale")
+
+    def body() -> Register:
+        asm.op("vsub.i32", x := loop.load(0), x, offset)
+        asm.op("vcvt.f32.s32", x, x)
+        asm.op("vmul.f32", x, x, factor)
+        return x
+
+    built = loop.finish(f"dequantize_{types[0]}", "Multiplies each value less its zero point by the scale.", body)
+    return run_with_plain_c("dequantize", built, scale=scale, zero_point=zero_point)

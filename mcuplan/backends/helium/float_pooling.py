@@ -1,0 +1,91 @@
+"""float32 maximum and average pools, four channels of one window at a time."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from mcuplan.kernels.depthwise import PoolKernel
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.strips import Strip, Strips
+from mcuplan.assembler import Function, after, at
+from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
+from mcuplan.chips.chip import Chip
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount
+from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.problems import Pooling
+from mcuplan.kernels.common import shape_name
+from mcuplan.backends.helium.floats import Bounds, clamp_floats
+from mcuplan.kernels.kernel import Kernel, only_if, register
+from mcuplan.targets import Feature
+
+LOWEST = float(np.finfo(np.float32).min)
+
+
+class FloatPool(PoolKernel):
+    name = "Helium float pool"
+    variants = ("float32 maximum", "float32 mean")
+
+    @only_if
+    def no_window_is_empty(self) -> bool:
+        """Every window overlaps the image, and is not dilated."""
+        axes = self.problem.geometry.y, self.problem.geometry.x
+        return all(a.dilation == 1 and a.padding < a.taps and (a.output - 1) * a.stride - a.padding < a.input for a in axes)
+
+    @only_if
+    def last_bit_is_free(self) -> bool:
+        """A mean is not quantised or rounded later on, since it is multiplied here where the reference divides."""
+        return self.problem.is_maximum or not self.chip.keeps_last_bit
+
+    def ways(self) -> Iterator[Strips]:
+        problem, geometry, bounds = self.problem, self.geometry, (self.problem.low, self.problem.high)
+        channels = geometry.input_channels
+        function = _window(problem.is_maximum, channels, (geometry.y.taps, geometry.x.taps), bounds, self.chip)
+        facts = {"is_maximum": problem.is_maximum, "channels": channels, "bounds": bounds}
+        routine = Routine.of(function, with_plain_c("pool_window", function, **facts))
+
+        def routines(strip: Strip) -> list[Routine]:
+            width = sum(column is not None for column in strip.columns[0])
+            share = f"&(const float){{1 / (float)(rows_inside * {width})}}"
+            return [routine.given(rows="inside", height="rows_inside", width=width, share=share)]
+
+        yield Strips(pixels=1, routines=routines, has_padding_rows=False)
+
+
+@cache
+def _window(is_maximum: bool, channels: int, taps: tuple[int, int], bounds: Bounds, chip: Chip) -> Function:
+    """`taps` are those of a whole window, for the count of cycles."""
+    asm = VectorAssembler(chip)
+    declarations = "const float *const *rows", "int32_t height", "int32_t offset", "int32_t width", "float *output"
+    rows, height, offset, width, output = map(asm.parameter, declarations)
+    if not is_maximum:
+        asm.op("ldr", share := asm.parameter("const float *share"), at(share))
+    next_row, rows_left, pixel, left = asm.take(4, "the next row, the rows left, the next pixel, the channels left")
+    total, values = asm.take(2, "four totals, and four inputs", "q")
+    asm.constant(left, channels)
+    asm.op("lsl", offset, offset, 2)
+    with asm.loop(ceil_div(channels, LANES)) as each_vector:
+        asm.op("vctp.32", left)
+        asm.broadcast(total, 32, float_bits(LOWEST if is_maximum else 0))
+        asm.op("mov", next_row, rows)
+        asm.op("mov", rows_left, height)
+        with asm.loop(taps[0]) as each_row:
+            asm.op("ldr", pixel, after(next_row, 4))
+            asm.op("add", pixel, pixel, offset)
+            with asm.repeated(width, times=taps[1]):
+                asm.step("vldrw.32", values, pixel, 4 * channels, is_predicated=channels % LANES > 0)
+                asm.op("vmaxnm.f32" if is_maximum else "vadd.f32", total, total, values)
+            asm.op("subs", rows_left, rows_left, 1)
+            asm.repeat(each_row, "ne")
+        if not is_maximum:
+            asm.op("vmul.f32", total, total, share)
+        clamp_floats(asm, [total], bounds)
+        asm.op("vctp.32", left)  # Clamping has changed the predicate.
+        asm.step("vstrw.32", total, output, VECTOR_BYTES, is_predicated=True)
+        asm.add(offset, offset, VECTOR_BYTES)
+        asm.op("subs", left, left, LANES)
+        asm.repeat(each_vector, "gt")
+    reduction = "maximum" if is_maximum else "mean"
+    summary = f"The {reduction} of each of {channels} channels, over `width` pixels from `offset` in each of the rows."
+    return asm.finish(f"{reduction}_of_window_{channels}", summary)

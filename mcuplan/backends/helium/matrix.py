@@ -1,0 +1,82 @@
+"""The shape of a product of pixels and a matrix of 8-bit weights, as in a convolution or a fully connected layer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mcuplan.assembler.vectors import VECTOR_BYTES
+from mcuplan.backends.helium.requantization import VectorRequantization
+
+
+class Step(NamedTuple):
+    """The inputs of a pixel that one dot product takes."""
+
+    first: int
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """All that the code depends on. The number of output channels is an argument, so that more layers share it.
+
+    For each block of channels the weights hold: for each step, a vector of each channel; then for each four channels
+    their biases and, unless `is_per_tensor`, their requantisation. A block of 8 that is requantised has its
+    even channels first.
+    """
+
+    depth: int
+    readable: int
+    """The inputs from the start of a pixel that may be read."""
+    pitch: int
+    """The inputs from one pixel to the next. Pixels may overlap."""
+    input_type: str
+    """For uint8 the weights are uint8 too, and a word with their zero point precedes them. That times the sum of a
+    pixel's inputs is taken off its sums."""
+    output_type: str
+    tiles: tuple[int, ...]
+    """Their pixels, in falling order. Any number of pixels that the function is given must be a sum of these."""
+    block: int
+    is_ragged: bool
+    """The last block is not full."""
+    requantization: VectorRequantization | None
+    """Without one, the outputs are the int32 sums."""
+    is_per_tensor: bool
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Vectors that cover the depth. The last may overlap the one before, and then has zero weights there.
+
+        It is only as wide as it must be, unless the pixels need a pointer each: a widening load needs one of the four
+        low odd registers.
+        """
+        widths = [lanes for lanes in (4, 8, 16) if lanes <= min(VECTOR_BYTES // self.input_bytes, self.readable)]
+        steps = [Step(first, widths[-1]) for first in range(0, self.depth - widths[-1] + 1, widths[-1])]
+        if rest := self.depth % widths[-1]:
+            lanes = next(lanes for lanes in widths if lanes >= rest) if self.shares_pointer else widths[-1]
+            steps.append(Step(min(self.depth - rest, self.readable - lanes), lanes))
+        return steps
+
+    @property
+    def shares_pointer(self) -> bool:
+        """Whether a load reaches from one pixel to the next."""
+        return self.pitch <= 127
+
+    @cached_property
+    def input_bytes(self) -> int:
+        return np.dtype(self.input_type).itemsize
+
+    @property
+    def output_bytes(self) -> int:
+        return np.dtype(self.output_type).itemsize
+
+    @property
+    def sign(self) -> str:
+        """As instructions spell it."""
+        return "u" if self.input_type == "uint8" else "s"
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        """Of one block, without the words that follow them."""
+        return self.block * sum(step.lanes for step in self.steps)

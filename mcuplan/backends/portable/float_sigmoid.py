@@ -1,0 +1,28 @@
+"""float32 LOGISTIC and TANH from a short series, which needs no math library."""
+
+import math
+
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.problems.arithmetic import FloatSigmoid
+from mcuplan.kernels.kernel import RoundsOtherwise, register
+from mcuplan.kernels.plain.work import Work
+from mcuplan.kernels.maps import Run, RunKernel
+
+SERIES = tuple(1 / math.factorial(power) for power in range(7, 1, -1))
+"""Of (exp(r) - 1 - r) / r^2, the highest power first. It is exact to a float's last bit up to |r| = ln(2) / 2."""
+LN2_PARTS = 355 / 512, math.log(2) - 355 / 512
+"""The first part is so short that its product with an exponent is exact."""
+LARGEST = 87.0
+"""From here on, exp(-x) is hardly a normal float any more."""
+
+
+class ScalarFloatSigmoid(RoundsOtherwise, RunKernel[FloatSigmoid]):
+    name = "scalar float sigmoid"
+    computes = FloatSigmoid
+
+    def run(self, multiple: int) -> Run:
+        is_tanh = self.arithmetic.is_tanh
+        name = f"{'tanh' if is_tanh else 'logistic'}_float32"
+        numbers = {"series": SERIES, "ln2_parts": LN2_PARTS, "largest": LARGEST}
+        code = Code("portable/elementwise.float_sigmoid", name=name, is_tanh=is_tanh, **numbers)
+        return Run(code, 35, self.chip.prices.of(step=22, load=2, float_operation=27, float_division=1, loop=1), 280)

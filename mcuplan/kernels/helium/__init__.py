@@ -1,1 +1,0 @@
-"""Kernels for the cores with Helium. docs/helium.md explains them."""

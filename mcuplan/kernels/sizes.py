@@ -1,0 +1,36 @@
+"""How large a back end makes the tiles of the microkernels in portable C, so that they fit its registers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+TileShape = tuple[int, int]
+"""A tile's pixels and channels."""
+
+
+class Measures(NamedTuple):
+    """What the parts of a tile take, either in cycles or in bytes of code."""
+
+    load: float
+    multiply_add: float
+    step: float
+    """Any other integer operation."""
+    output: float
+    """Requantising and storing one int8 sum."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileSizes:
+    convolution_pixels: tuple[int, ...]
+    """The widths of a full tile of an int8 convolution, the best first."""
+    convolution_sums: int = 1
+    """Where this exceeds the pixels, such a tile holds several output channels."""
+    sum_tiles: Mapping[str, tuple[TileShape, ...]]
+    """The tiles of the other integer convolutions, by the type of their sums. The last has one pixel."""
+    depthwise_pixels: int
+    dense_channels: int
+    unroll: int
+    """About how many multiplications an inner loop holds."""
+    loads_signed_bytes: bool = True
+    """Whether a load with a constant offset can extend a byte's sign."""
+    bytes: Measures
