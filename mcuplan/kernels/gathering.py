@@ -61,7 +61,9 @@ def pointers(kernel: WindowedKernel[Any], pixels: int, per_row: int, *, has_padd
     geometry, pointer = kernel.geometry, f"const {c_type(kernel.problem.input.type)} *"
     runs, tests_rows = geometry.y.taps * per_row, geometry.y.is_padded and not has_padding_rows
     parameters = ["int32_t column", f"{pointer}*to", *[f"{pointer}padding"] * (tests_rows or geometry.x.is_padded)]
-    cycles = kernel.chip.prices.of(load=geometry.y.taps, store=runs, step=runs * (1 + tests_rows + geometry.x.is_padded))
+    cycles = kernel.chip.prices.of(
+        load=geometry.y.taps, store=runs, step=runs * (1 + tests_rows + geometry.x.is_padded)
+    )
     routine = _routine(kernel, "find_runs", parameters, cycles, 10 * min(runs, 16), runs=per_row, tests_rows=tests_rows)
     # The table counts as empty, since it always lies on the stack.
     return Gatherer(
@@ -91,9 +93,9 @@ def words(kernel: WindowedKernel[Any], pixels: int, length: int, load: Code, put
 
     A span is the adjacent bytes under the filter: a row of it, or one pixel if it is dilated. Nothing past it may be
     read, so if its length is no multiple of 4, the second word starts inside the first. `load` gives the word at an
-    address. `puts` are functions (to, stride, word) that return the next `to`, for such a first word and for all others.
+    address. `puts` are functions (to, stride, word) that return the next `to`: for such a first word, and for others.
     """
-    geometry, x, depth, height = kernel.geometry, kernel.geometry.x, kernel.geometry.input_channels, kernel.geometry.y.taps
+    x, depth, height = kernel.geometry.x, kernel.geometry.input_channels, kernel.geometry.y.taps
     spans = x.taps if x.dilation > 1 else 1
     span = x.taps // spans * depth
     count, per_word = spans * ceil_div(span, 4), 6 if kernel.chip.reads_unaligned else 13
@@ -102,7 +104,9 @@ def words(kernel: WindowedKernel[Any], pixels: int, length: int, load: Code, put
     inside = _routine(kernel, "gather_inside", parameters, cycles, 15 * min(height * count, 18), pixels=pixels, **facts)
     parameters += ["int32_t pixels", *["const float *range"] * isinstance(kernel.fill, str)]
     cycles += 20 + height * count * 9
-    anywhere = _routine(kernel, "gather_anywhere", parameters, cycles, 200 + 60 * min(count, 3), fill=kernel.fill, **facts)
+    anywhere = _routine(
+        kernel, "gather_anywhere", parameters, cycles, 200 + 60 * min(count, 3), fill=kernel.fill, **facts
+    )
     last_left = (x.input - (spans - 1) * x.dilation) * depth - max(span, 4)
     return Gatherer(
         type="uint32_t",
@@ -126,6 +130,10 @@ def columns(kernel: WindowedKernel[Any], count: int, gap: int, copy: Routine, fi
     # Only the two ends of a row need filling.
     filling = (fill.cycles + 8) * min(2, 2 * count / x.input if count > x.taps else 2 / x.output) * x.is_padded
     cycles, size = copy.cycles + filling + (12 if x.output > 1 else 0), copy.bytes + (90 + fill.bytes) * x.is_padded
-    facts = {"size": kernel.problem.input.dtype.itemsize, "copy": copy.code, "filler": fill.code if x.is_padded else None}
+    facts = {
+        "size": kernel.problem.input.dtype.itemsize,
+        "copy": copy.code,
+        "filler": fill.code if x.is_padded else None,
+    }
     routine = _routine(kernel, "gather_columns", parameters, cycles, size, gap=gap, **facts)
     return routine.given(columns=count, fill=kernel.fill if isinstance(kernel.fill, str) else int(kernel.fill))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from mcuplan.ir.graph import Tensor
-from mcuplan.kernels.routine import Routine
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
 from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Reduction
 from mcuplan.kernels.kernel import Kernel, only_if
+from mcuplan.kernels.routine import Routine
 
 
 class ScaledSumKernel(Kernel[Reduction]):
@@ -47,7 +47,9 @@ class ScaledSumKernel(Kernel[Reduction]):
         return Candidate(code, arguments | {"images": RowCount(self.images // self.rows)}, self.rows, cost=cost)
 
 
-def carried_totals(input: Tensor, output: Tensor, rows: int, add: Callable[[int], Routine], finish: Routine) -> Candidate:
+def carried_totals(
+    input: Tensor, output: Tensor, rows: int, add: Callable[[int], Routine], finish: Routine
+) -> Candidate:
     """Adds the rows of one image to a total for each channel as they arrive, so that they need not all exist at once.
 
     `add` gives the function (input, totals, pixels) for so many pixels. `finish` takes `totals` and `output`.

@@ -43,7 +43,9 @@ class Routine:
         return cls(code or function.code, function.parameters, function.cycles, function.bytes, passes)
 
     @classmethod
-    def in_c(cls, macro: str, name: str, parameters: Sequence[str], cycles: float, bytes: float, **facts: object) -> Self:
+    def in_c(
+        cls, macro: str, name: str, parameters: Sequence[str], cycles: float, bytes: float, **facts: object
+    ) -> Self:
         """The macro gets the list of parameters after its name, and then the facts."""
         return cls(Code(macro, name=name, parameters=", ".join(parameters), **facts), tuple(parameters), cycles, bytes)
 

@@ -65,7 +65,9 @@ class Tiles(Way):
         way = replace(self, operands={**self.operands, "scratch": Scratch(size)}) if size and not is_on_stack else self
         narrow_pixels = (self.narrow_pixels or self.pixels - 1) if geometry.x.output % self.pixels else 0
         full, narrow = self.routines(self.pixels * self.group), self.routines(narrow_pixels) if narrow_pixels else ()
-        tiling = Tiling(self.pixels, self.group, tuple(full), narrow_pixels, tuple(narrow), gatherer, length * is_on_stack)
+        tiling = Tiling(
+            self.pixels, self.group, tuple(full), narrow_pixels, tuple(narrow), gatherer, length * is_on_stack
+        )
         band = grain(geometry, self.grain_pixels or self.pixels)
         cost = self._cost(kernel, tiling, band)
         segments = self._segments(kernel, cost)
@@ -76,8 +78,7 @@ class Tiles(Way):
             code, arguments = way._pointwise(kernel, tiling, geometry.x.output // segments)
         # A tile is in the buffer before its outputs are stored, so they can replace it if they are equally long.
         keeps_size = problem.input.type == problem.output.type == "int8" and geometry.input_channels == kernel.pitch
-        is_whole = geometry.output_channels == kernel.pitch and self.blocks_in_ram <= 1
-        keeps_size &= geometry.pixels > geometry.batch
+        is_whole = geometry.output_channels == kernel.pitch and geometry.pixels > geometry.batch
         return Candidate(
             code,
             arguments,
@@ -95,11 +96,15 @@ class Tiles(Way):
         passed = routine.arguments()
         is_one_call = not others and (tiling.takes_any_count or geometry.pixels == geometry.batch)
         if is_one_call and all(isinstance(each, int) or each in arguments for each in passed.values()):
-            return routine.code, {name: each if isinstance(each, int) else arguments[each] for name, each in passed.items()}
+            return routine.code, {
+                name: each if isinstance(each, int) else arguments[each] for name, each in passed.items()
+            }
         outline = kernel.outline(self.operands, tiling.routines)
         # The function takes any number of pixels, so layers that differ only in those share it.
         sizes = {"depth": geometry.input_channels, "pitch": outline.pitch, "types": (outline.input, outline.output)}
-        return Code("tiles.pointwise", name=kernel.code_name, tiling=tiling, operands=outline.operands, **sizes), arguments
+        return Code(
+            "tiles.pointwise", name=kernel.code_name, tiling=tiling, operands=outline.operands, **sizes
+        ), arguments
 
     def _segments(self, kernel: WindowedKernel[Any], cost: Cost) -> int:
         """Into how many of the layer's rows each row of the image is cut, so that one of them fits a time slice.
@@ -134,7 +139,9 @@ class Tiles(Way):
         narrow_tiles = (self.pixels - 1) / 2 * excess
         # A time series is cut at multiples of the tile, so only its last call has narrow ones.
         once, per_call = (narrow_tiles, per_call) if width == 1 else (0, per_call + narrow_tiles)
-        return Cost(once=once, per_call=per_call, per_row=gathering.per_row + width / count * per_group, code_bytes=size)
+        return Cost(
+            once=once, per_call=per_call, per_row=gathering.per_row + width / count * per_group, code_bytes=size
+        )
 
     def _gathering(self, kernel: WindowedKernel[Any], tiling: Tiling) -> Cost:
         """What the loop takes apart from the products."""

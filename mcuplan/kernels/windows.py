@@ -13,8 +13,8 @@ import numpy as np
 from mcuplan.ir.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Scratch, Window
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Contraction, Geometry, Pooling
-from mcuplan.kernels.caching import with_weights_in_ram
-from mcuplan.kernels.kernel import Kernel, only_if
+from mcuplan.kernels.caching import Loader, loading_weights
+from mcuplan.kernels.kernel import Kernel, only_if, table_of
 from mcuplan.kernels.routine import Routine
 
 MOST_POINTERS = 96
@@ -102,16 +102,26 @@ class WindowedKernel(Kernel[Windowed]):
         multiplies = self.problem.multiplies if isinstance(self.problem, Contraction) else 0
         for way in self.ways():
             layer = way.candidate(self)
-            once, per_call, per_row = (batch * each for each in (layer.cost.once, layer.cost.per_call, layer.cost.per_row))
+            once, per_call, per_row = (
+                batch * each for each in (layer.cost.once, layer.cost.per_call, layer.cost.per_row)
+            )
             cost = Cost(once=once, per_call=per_call, per_row=per_row, code_bytes=layer.cost.code_bytes)
             layer = replace(layer, batch=batch, multiplies=multiplies, cost=cost)
-            if blocks := way.blocks_in_ram:
-                layer = with_weights_in_ram(layer, blocks, self.geometry.output_channels // blocks, self.chip)
-            yield layer
+            yield self._from_ram(layer, way.blocks_in_ram) if way.blocks_in_ram else layer
+
+    def _from_ram(self, layer: Candidate, blocks: int) -> Candidate:
+        weights = layer.arguments["weights"]
+        assert isinstance(weights, Constant)
+        size, channels = weights.bytes // blocks, self.geometry.output_channels // blocks
+        copy = table_of(self.chip).copy_words(size // 4, self.chip)
+        loader = Loader(copy.code, copy.cycles + self.chip.flash_waits(size), int(copy.bytes))
+        return loading_weights([layer] * blocks, channels, weights, size // 4, size, loader)
 
     def outline(self, operands: Mapping[str, Argument], routines: Sequence[Routine]) -> Outline:
         known = {name: text for routine in routines for name, text in routine.declarations.items()}
-        declarations = (f"void *{name}" if isinstance(each, Scratch) else known[name] for name, each in operands.items())
+        declarations = (
+            f"void *{name}" if isinstance(each, Scratch) else known[name] for name, each in operands.items()
+        )
         types = self.problem.input.type, self.problem.output.type
         return Outline(replace(self.geometry, batch=1), *types, self.pitch, tuple(declarations))
 

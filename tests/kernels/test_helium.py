@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from mcuplan.codegen import render
 from mcuplan.backends.helium.requantization import largest_nudged_shift
+from mcuplan.codegen import render
 from tests.interface.review import findings
 from tests.kernels.choosing import kernels_of, take_turns
 from tests.kernels.helium_layers import FloatLayers, Layers16x8, Uint8Layers, every_int8_kernel, weighted_chain

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from mcuplan.assembler import Assembler
+from mcuplan.backends.arm.assembler import Assembler, moving
 from mcuplan.chips.chip import Chip
 from mcuplan.kernels.routine import Routine
 
@@ -15,7 +15,7 @@ def copy_words(count: int, chip: Chip) -> Routine:
 
     def move(length: int) -> None:
         asm.load_next(source, words[:length])
-        asm.op("stm", f"{to}!", words[:length])
+        asm.op("stm", moving(to), words[:length])
 
     rounds, rest = divmod(count, 2 * len(words))
     if rounds:

@@ -5,10 +5,10 @@
 
 from collections.abc import Sequence
 
-from mcuplan.assembler import Assembler, Register, Slot, after, at, shifted
-from mcuplan.assembler.encoding import LONGEST_OFFSET
-from mcuplan.kernels.requantization import OutputFormat
+from mcuplan.backends.arm.assembler import Assembler, Register, Slot, after, at, shifted
+from mcuplan.backends.arm.assembler.encoding import LONGEST_OFFSET
 from mcuplan.backends.portable.lanes import LaneTile
+from mcuplan.kernels.requantization import OutputFormat
 
 
 def store_thumb2(

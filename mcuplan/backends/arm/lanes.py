@@ -6,12 +6,12 @@ Compilers cannot be trusted to keep such a tile in registers, and on Thumb-1 the
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from mcuplan.assembler import Assembler, Block, Function, Register, Slot, at, shifted
+from mcuplan.backends.arm.assembler import Assembler, Block, Function, Register, Slot, at, shifted
+from mcuplan.backends.arm.lane_outputs import store_thumb1, store_thumb2
+from mcuplan.backends.portable.lanes import LaneTile
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.requantization import OutputFormat
-from mcuplan.backends.portable.lanes import LaneTile
-from mcuplan.backends.arm.lane_outputs import store_thumb1, store_thumb2
 
 _BESIDE_LOOP_BYTES = 264
 """The requantisation, which must stay in the code cache with the loop."""

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from mcuplan.assembler import Assembler, Function, Register, Slot, at
+from mcuplan.backends.arm.assembler import Assembler, Function, Register, Slot, at
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import c_type
-from mcuplan.kernels.sizes import TileShape
-from mcuplan.kernels.sums import SumKernel, Summation, SumTile
+from mcuplan.kernels.sums import SumTile
 
 
 class TileWriter:

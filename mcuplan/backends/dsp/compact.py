@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from mcuplan.assembler import Assembler, Function, shifted
+from mcuplan.backends.arm.assembler import Assembler, Function, moving, shifted
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code, c_type
 from mcuplan.ir.candidate import Candidate
@@ -59,6 +59,6 @@ def _four_products(chip: Chip, input_type: str) -> Function:
         asm.op("cmp", window, end)
         asm.repeat(loop, "ne")
     asm.op("ldr", window, kept_result)
-    asm.op("stm", f"{window}!", sums)
+    asm.op("stm", moving(window), sums)
     summary = f"The dot products of a window of {input_type} with four filters, whose words take turns."
     return asm.finish(f"four_{input_type}_products", summary)

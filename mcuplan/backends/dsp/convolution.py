@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mcuplan.assembler import Assembler
-from mcuplan.assembler.encoding import LONGEST_OFFSET
+from mcuplan.backends.arm.assembler import Assembler
+from mcuplan.backends.arm.assembler.encoding import LONGEST_OFFSET
 from mcuplan.backends.dsp.filters import PairKernel, narrowed
 from mcuplan.backends.dsp.multiply import FilterMatrix, multiply, multiply_group, widen
 from mcuplan.ir.arguments import Code
@@ -39,7 +39,7 @@ class DspConvolution(PairKernel):
             if fastest.tile_bytes < flash.data_cache_bytes and fastest.channels % 2 == 0:
                 yield from (self.tiles(fastest, group) for group in GROUPS if (group - 1) * sizes[-1] < pixels)
             for matrix in fastest, *self._wide_matrices():
-                yield from self._from_ram(matrix)
+                yield from self._in_blocks(matrix)
 
     def _wide_matrices(self) -> Iterator[FilterMatrix]:
         """Two pixels by four channels load the fewest inputs, but read the weights too often to leave them in flash."""
@@ -49,7 +49,7 @@ class DspConvolution(PairKernel):
         if registers >= max(tile.requantizer.registers, 4 - tile.is_paired):
             yield matrix
 
-    def _from_ram(self, matrix: FilterMatrix) -> Iterator[Tiles]:
+    def _in_blocks(self, matrix: FilterMatrix) -> Iterator[Tiles]:
         for blocks in (1, 2, 4, 8):
             block = replace(matrix, channels=matrix.channels // blocks)
             if blocks == 1 or (matrix.channels % (4 * blocks) == 0 and block.bytes >= SMALLEST_BLOCK_BYTES):

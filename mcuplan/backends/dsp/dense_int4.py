@@ -10,21 +10,19 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from mcuplan.assembler import Assembler, Function, Register, Slot, after, at, shifted
+from mcuplan.backends.arm.assembler import Assembler, Function, Register, Slot, after, at, shifted
+from mcuplan.backends.dsp.outputs import FusedRequantizer, store
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Constant, Read
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.arguments import Constant
+from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.graph import Array
-from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import records
-from mcuplan.backends.dsp.outputs import FusedRequantizer, store
-from mcuplan.kernels.kernel import Kernel, only_if, register
+from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.product import ProductKernel
+from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.tiles import Tiles
-from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
-from mcuplan.targets import Feature
 
 TILE_CHANNELS = 4
 STEPS_IN_LOOP = 3

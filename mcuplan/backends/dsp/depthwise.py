@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.assembler import Assembler
-from mcuplan.assembler.encoding import LONGEST_OFFSET, LONGEST_STEP
+from mcuplan.backends.arm.assembler import Assembler
+from mcuplan.backends.arm.assembler.encoding import LONGEST_OFFSET, LONGEST_STEP
 from mcuplan.backends.dsp.outputs import FusedRequantizer
 from mcuplan.backends.dsp.strip import MOST_UNROLLED_ROWS, ChannelStrip, Column, strip_function
 from mcuplan.integers import ceil_div

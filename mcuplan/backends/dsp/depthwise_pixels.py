@@ -5,22 +5,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from mcuplan.kernels import gathering
-from mcuplan.kernels.routine import Routine
-from mcuplan.kernels.tiles import Tiles
-from mcuplan.kernels.windows import Way
-from mcuplan.assembler import Assembler, Function, Register, at, shifted
-from mcuplan.chips.chip import Chip
-from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Code, Packing
-from mcuplan.ir.candidate import Candidate
-from mcuplan.ir.graph import Array
-from mcuplan.kernels.common import records, shape_name
+from mcuplan.backends.arm.assembler import Assembler, Function, Register, at, shifted
 from mcuplan.backends.dsp.depthwise import DspDepthwise
 from mcuplan.backends.dsp.outputs import FusedRequantizer
 from mcuplan.backends.dsp.strip import UPPER_BYTES
-from mcuplan.kernels.kernel import only_if, register
-from mcuplan.targets import Feature
+from mcuplan.chips.chip import Chip
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import Packing
+from mcuplan.ir.graph import Array
+from mcuplan.kernels import gathering
+from mcuplan.kernels.common import records
+from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.tiles import Tiles
+from mcuplan.kernels.windows import Way
 
 MOST_TAPS = 64
 """Each has a pointer on the stack, and code of its own."""

@@ -4,12 +4,11 @@ from functools import cached_property
 
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems import Product, Sum
-from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.maps import Run, RunKernel
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.fused import LONGEST_SHIFT
 from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
-from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.targets import Feature
 
 
 class DspAdd(RunKernel[Sum]):

@@ -5,18 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.chips.chip import Chip
+from mcuplan.backends.dsp.multiply import FilterMatrix
+from mcuplan.backends.dsp.outputs import FusedRequantizer
+from mcuplan.backends.dsp.tile import PAIRED_HEADROOM, PairTile
 from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import padded
-from mcuplan.backends.dsp.multiply import FilterMatrix
-from mcuplan.backends.dsp.outputs import FusedRequantizer
-from mcuplan.backends.dsp.tile import PAIRED_HEADROOM, PairTile
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
 from mcuplan.kernels.product import ProductKernel
-from mcuplan.targets import Feature
+from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, fuse
 
 
 @dataclass(frozen=True)

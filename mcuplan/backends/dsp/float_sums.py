@@ -6,13 +6,12 @@ as the C does, which a build without the FPU gets instead.
 
 from functools import lru_cache
 
+from mcuplan.backends.arm.assembler import Register, at, moving
+from mcuplan.backends.arm.sums import TileWriter
 from mcuplan.backends.portable.sums import CTiles, summation_in_c
-from mcuplan.assembler import Register, at
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
-from mcuplan.kernels.sizes import TileShape
-from mcuplan.kernels.sums import SumKernel, Summation, SumTile
-from mcuplan.backends.arm.sums import TileWriter
+from mcuplan.kernels.sums import Summation, SumTile
 
 LOOP_MULTIPLIES = 64
 """About so many are in the unrolled loop, which then takes 600 bytes of a flash cache."""
@@ -57,7 +56,7 @@ class _FloatWriter(TileWriter):
     def multiply(self, inputs: range, passed: int) -> None:
         asm = self.asm
         for index in inputs:
-            asm.op("vldmia", f"{self.weights}!", self._factors)
+            asm.op("vldmia", moving(self.weights), self._factors)
             for register, (pointer, offset) in zip(self._inputs, self.places(index - passed), strict=True):
                 if offset > LONGEST_VLDR_OFFSET:
                     asm.add(self.spare, pointer, offset)

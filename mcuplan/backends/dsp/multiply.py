@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from mcuplan.assembler import Assembler, Block, Function, Register, Slot, after, at, shifted
+from mcuplan.backends.arm.assembler import Assembler, Block, Function, Register, Slot, after, at, moving, shifted
+from mcuplan.backends.dsp.tile import PairTile
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.backends.dsp.tile import PairTile
 
 _PARAMETERS = "const void *input", "const int32_t *weights", "int8_t *output"
 
@@ -155,7 +155,7 @@ def widen(pixels: int, depth: int, type: str, chip: Chip) -> Function:
             for pixel in range(pixels):
                 asm.op(extend, even[pixel], odd[pixel])
                 asm.op(extend, odd[pixel], shifted(odd[pixel], "ror", 8))
-            asm.op("stm", f"{to}!", [*even, *odd])
+            asm.op("stm", moving(to), [*even, *odd])
 
     if depth > 4 * words:
         asm.add(end := asm.take_one("the end of the first pixel"), input, depth)

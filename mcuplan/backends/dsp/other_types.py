@@ -13,8 +13,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.assembler import Assembler, Register, Slot, at
-from mcuplan.assembler.encoding import LONGEST_OFFSET
+from mcuplan.backends.arm.assembler import Assembler, Register, Slot, at
+from mcuplan.backends.arm.assembler.encoding import LONGEST_OFFSET
 from mcuplan.backends.dsp.convolution import DspConvolution
 from mcuplan.backends.dsp.outputs import FusedRequantizer
 from mcuplan.backends.dsp.tile import PAIRED_HEADROOM, PairTile, Sums
@@ -149,4 +149,6 @@ class OnInt8Product(DspConvolution):
         cycles = pixels * channels * (6 + outputs.cycles(self.chip))
         facts = {"pixels": pixels, "channels": channels, "pitch": self.pitch, "finish": outputs.finish}
         name, macro = f"dequantize_{pixels}x{channels}", "dsp/other_types.dequantize"
-        return replace(Routine.in_c(macro, name, ["float *output", *outputs.parameters], cycles, 120, **facts), passes=0)
+        return replace(
+            Routine.in_c(macro, name, ["float *output", *outputs.parameters], cycles, 120, **facts), passes=0
+        )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from mcuplan.backends.arm.assembler import Assembler, Register, after, at, shifted
 from mcuplan.backends.arm.lane_outputs import tighten_int8
-from mcuplan.assembler import Assembler, Register, after, at, shifted
 from mcuplan.kernels.requantization.fused import FusedFactors
 
 

@@ -10,9 +10,9 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from mcuplan.assembler import Address, Assembler, Function, Register, Slot, after, at
-from mcuplan.chips.chip import Chip
+from mcuplan.backends.arm.assembler import SP, Address, Assembler, Function, Register, Slot, after, at
 from mcuplan.backends.dsp.outputs import FusedRequantizer, store
+from mcuplan.chips.chip import Chip
 
 MOST_UNROLLED_ROWS = 3
 UPPER_BYTES = 0xFF00FF00
@@ -65,11 +65,11 @@ def strip_function(strip: ChannelStrip, chip: Chip) -> Function:
             for sum in sums[1:]:
                 asm.op("mov", sum, sums[0])
             with asm.borrow(1, "the place of the next row's pointer") as (place,):
-                asm.op("add", place, "sp", asm.offset_of(cursors[0]))
+                asm.op("add", place, SP, asm.offset_of(cursors[0]))
                 with asm.loop(strip.height) as each_row:
                     _filter_row(asm, strip, sums, weights, line, at(place), has_bias=False)
                     asm.add(place, place, 4)
-                    asm.op("add", line, "sp", asm.offset_of(cursors[-1]) + 4)
+                    asm.op("add", line, SP, asm.offset_of(cursors[-1]) + 4)
                     asm.op("cmp", place, line)
                     asm.repeat(each_row, "ne")
 

@@ -10,15 +10,14 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from mcuplan.kernels.common import padded
-from mcuplan.assembler import Assembler, Register, at, shifted
-from mcuplan.assembler.encoding import LOADS, LONGEST_OFFSET
+from mcuplan.backends.arm.assembler import Assembler, Register, at, shifted
+from mcuplan.backends.arm.assembler.encoding import LOADS, LONGEST_OFFSET
+from mcuplan.backends.arm.sums import TileWriter
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.graph import Array
+from mcuplan.kernels.common import padded
 from mcuplan.kernels.sizes import TileShape
 from mcuplan.kernels.sums import SumKernel, Summation, SumTile
-from mcuplan.backends.arm.sums import TileWriter
-from mcuplan.targets import Feature
 
 LOOP_MULTIPLIES = 128
 """About so many are in the unrolled loop, which then takes half of a flash cache of 1 KiB."""

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mcuplan.assembler import Assembler, Register, Slot, after, at, shifted
+from mcuplan.backends.arm.assembler import Assembler, Register, Slot, after, at, shifted
 from mcuplan.backends.dsp.outputs import FusedRequantizer, store
 
 PAIRED_HEADROOM = 8

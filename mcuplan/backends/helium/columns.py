@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
-from mcuplan.kernels.routine import Routine
-from mcuplan.assembler import Function, Register, after, at
-from mcuplan.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.backends.arm.assembler import Function, Register, after, at
+from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES, VectorAssembler, load_of, store_of
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
+from mcuplan.kernels.routine import Routine
 
 LONGEST_UNROLLED = 128
 """Bytes of a pixel. Longer ones are copied in a loop."""
@@ -102,7 +102,9 @@ def _scatter_offsets(asm: VectorAssembler, strip: ColumnShape, spare: Register) 
     return places
 
 
-def _copy_short_pixel(asm: VectorAssembler, strip: ColumnShape, vector: Register, source: Register, target: Register) -> None:
+def _copy_short_pixel(
+    asm: VectorAssembler, strip: ColumnShape, vector: Register, source: Register, target: Register
+) -> None:
     """The last vector overlaps the one before. Fewer than 16 bytes are copied by narrow or predicated accesses."""
     size = strip.pixel_bytes
     lanes = size if size in (4, 8) else VECTOR_BYTES

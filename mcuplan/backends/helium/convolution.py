@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcuplan.assembler import Function
-from mcuplan.assembler.vectors import VECTOR_BYTES
+from mcuplan.backends.arm.assembler import Function
+from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES
 from mcuplan.backends.helium.columns import ColumnShape, copier, filler
 from mcuplan.backends.helium.floats import with_plain_c
 from mcuplan.backends.helium.taps import Taps, one_pixel
@@ -149,7 +149,9 @@ class HeliumProduct(ProductKernel):
         scratch = Scratch(((length - 1) * pitch + readable) * self.problem.input.dtype.itemsize)
 
         def routines(strip: Strip) -> list[Routine]:
-            multiply, *rest = (each.given(pixels=strip.pixels) for each in self._multiply(multiplier, numbers, strip.pixels))
+            multiply, *rest = (
+                each.given(pixels=strip.pixels) for each in self._multiply(multiplier, numbers, strip.pixels)
+            )
             if not gap:
                 offset = strip.left * self.geometry.input_channels
                 return [multiply.given(input=f"lines[0] + {offset}" if offset else "lines[0]"), *rest]

@@ -14,28 +14,27 @@ for each vector the requantisation of the even channels, and then that of the od
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.kernels.depthwise import DepthwiseKernel, PoolKernel
-from mcuplan.kernels.routine import Routine
-from mcuplan.kernels.strips import Strips
-from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, load_of, store_of
+from mcuplan.backends.arm.assembler import Function, Register
+from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, load_of, store_of
+from mcuplan.backends.helium.requantization import VectorRequantization
+from mcuplan.backends.helium.sums import IntegerSums
+from mcuplan.backends.helium.sweep import Sweep, SweepKernel, SweptRow, TapColumns
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Constant, Packing
-from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
-from mcuplan.kernels.common import records, shape_name
-from mcuplan.backends.helium.sums import IntegerSums
-from mcuplan.backends.helium.sweep import TapColumns, SweptRow, Sweep, SweepKernel
-from mcuplan.kernels.kernel import only_if, register
-from mcuplan.backends.helium.requantization import VectorRequantization
+from mcuplan.kernels.common import records
+from mcuplan.kernels.depthwise import DepthwiseKernel
+from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.strips import Strips
 
 PRODUCT_OFFSET = 127 * 128
 """Puts any product of two int8 between 0 and 2**15 - 1."""

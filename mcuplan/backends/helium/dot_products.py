@@ -6,10 +6,10 @@ So the pointers live in the odd ones, and a tile of four pixels takes two passes
 
 from collections.abc import Mapping, Sequence
 
-from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import Cursor, VectorAssembler, is_even, is_odd, load_of
-from mcuplan.chips.chip import Chip
+from mcuplan.backends.arm.assembler import Lane, Register
+from mcuplan.backends.arm.assembler.vectors import Cursor, VectorAssembler, is_even, is_odd, load_of
 from mcuplan.backends.helium.matrix import Matrix
+from mcuplan.chips.chip import Chip
 
 LONGEST_UNROLLED = 16
 """Steps along the depth. More than that go into a loop."""
@@ -49,7 +49,7 @@ class DotProducts:
                 for pixel, channel in places:
                     if (lane := channel % 4) < 2:
                         vector = vectors[pixel + channel // 4]
-                        halves = f"{vector}[{lane + 2}]", f"{vector}[{lane}]"
+                        halves = Lane(vector, lane + 2), Lane(vector, lane)
                         asm.op("vmov", *halves, sums[pixel, channel], sums[pixel, channel + 2])
 
     def _pass(self, channels: Sequence[int], sums: Sums, operands: Sequence[Register]) -> None:

@@ -7,17 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
+from mcuplan.backends.arm.assembler import Register
 from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import VectorAssembler
+from mcuplan.backends.helium.requantization import VectorRequantization, VectorTables, clamp, shift_factors
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Constant
 from mcuplan.ir.problems import Factor, Product, Sum
-from mcuplan.kernels.kernel import only_if, register
-from mcuplan.backends.helium.requantization import VectorRequantization, VectorTables, clamp, shift_factors
-from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
+from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.targets import Feature
+from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 
 HALF = Factor(2**30, 0)
 """The factor of the input of an ADD that has the larger scale. It needs no rounding."""

@@ -4,21 +4,20 @@ import math
 from collections.abc import Iterator
 from functools import cache
 
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
+from mcuplan.backends.arm.assembler import Function, Register, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
+from mcuplan.backends.helium.float_maps import run_with_plain_c
+from mcuplan.backends.helium.maps import MapLoop
+from mcuplan.backends.portable.float_sigmoid import LN2_PARTS, SERIES
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.problems import VectorMap
 from mcuplan.ir.problems.arithmetic import FloatSigmoid
-from mcuplan.backends.helium.float_maps import run_with_plain_c
-from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, register
-from mcuplan.kernels.plain.vectors import vector_layer
+from mcuplan.kernels.kernel import Kernel, RoundsOtherwise
 from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.backends.portable.float_sigmoid import LN2_PARTS, SERIES
-from mcuplan.targets import Feature
+from mcuplan.kernels.plain.vectors import vector_layer
 
 VANISHING = 88.0
 """Here n is 127, for which the bits of 2^-n are those of 0."""

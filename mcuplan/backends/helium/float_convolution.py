@@ -10,19 +10,18 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Register, after, at, shifted
-from mcuplan.assembler.operands import LR
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
+from mcuplan.backends.arm.assembler import Register, after, at, shifted
+from mcuplan.backends.arm.assembler.operands import LR
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
+from mcuplan.backends.helium.convolution import HeliumProduct, Multiplier, Pixels
+from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.backends.helium.taps import Taps
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded
-from mcuplan.backends.helium.convolution import HeliumProduct, Pixels
-from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
-from mcuplan.backends.helium.convolution import Multiplier
-from mcuplan.backends.helium.taps import Taps
-from mcuplan.kernels.kernel import RoundsOtherwise, register
+from mcuplan.kernels.kernel import RoundsOtherwise
 
 UNROLLED_INPUTS = 8
 

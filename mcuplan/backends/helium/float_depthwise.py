@@ -1,25 +1,22 @@
 """float32 depthwise convolutions. For each group of four channels the weights hold the biases, and then each tap."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from mcuplan.kernels.depthwise import DepthwiseKernel, PoolKernel
-from mcuplan.kernels.routine import Routine
-from mcuplan.kernels.strips import Strips
-from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, Cursor
+from mcuplan.backends.arm.assembler import Function, Register
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, Cursor
+from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.backends.helium.sweep import Sweep, SweepKernel, SweptRow, TapColumns
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Constant, Packing
-from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
-from mcuplan.kernels.common import shape_name
-from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
-from mcuplan.backends.helium.sweep import TapColumns, SweptRow, Sweep, SweepKernel
-from mcuplan.kernels.kernel import RoundsOtherwise, only_if, register
+from mcuplan.kernels.depthwise import DepthwiseKernel
+from mcuplan.kernels.kernel import RoundsOtherwise, only_if
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.strips import Strips
 
 
 class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction], DepthwiseKernel):
@@ -38,7 +35,9 @@ class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction], DepthwiseKernel)
         function = _function(row, bounds, self.chip)
         size = len(row.groups) * VECTOR_BYTES * (1 + row.rows * row.x.taps)
         weights = Constant("weights", Packing(size, lambda: self._packed(row)))
-        yield self.whole_rows(Routine.of(function, with_plain_c("depthwise_row", function, row=row, bounds=bounds)), weights)
+        yield self.whole_rows(
+            Routine.of(function, with_plain_c("depthwise_row", function, row=row, bounds=bounds)), weights
+        )
 
     def _packed(self, row: SweptRow) -> Array:
         by_tap = np.vstack([self.problem.bias, self.problem.weights.reshape(-1, row.channels)])

@@ -5,15 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import float_bits
+from mcuplan.backends.arm.assembler import Function, Register
+from mcuplan.backends.arm.assembler.vectors import float_bits
+from mcuplan.backends.helium.maps import MapLoop
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems.arithmetic import Conversion, FloatArithmetic
-from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.targets import Feature
 
 
 def run_with_plain_c(macro: str, built: tuple[Function, Run], **facts: object) -> Run:

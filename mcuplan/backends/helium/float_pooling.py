@@ -5,20 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.kernels.depthwise import PoolKernel
-from mcuplan.kernels.routine import Routine
-from mcuplan.kernels.strips import Strip, Strips
-from mcuplan.assembler import Function, after, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
+from mcuplan.backends.arm.assembler import Function, after, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
+from mcuplan.backends.helium.floats import Bounds, clamp_floats, with_plain_c
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount
-from mcuplan.ir.candidate import Candidate, Cost
-from mcuplan.ir.problems import Pooling
-from mcuplan.kernels.common import shape_name
-from mcuplan.backends.helium.floats import Bounds, clamp_floats
-from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.targets import Feature
+from mcuplan.kernels.depthwise import PoolKernel
+from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.strips import Strip, Strips
 
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -31,7 +26,9 @@ class FloatPool(PoolKernel):
     def no_window_is_empty(self) -> bool:
         """Every window overlaps the image, and is not dilated."""
         axes = self.problem.geometry.y, self.problem.geometry.x
-        return all(a.dilation == 1 and a.padding < a.taps and (a.output - 1) * a.stride - a.padding < a.input for a in axes)
+        return all(
+            a.dilation == 1 and a.padding < a.taps and (a.output - 1) * a.stride - a.padding < a.input for a in axes
+        )
 
     @only_if
     def last_bit_is_free(self) -> bool:

@@ -6,20 +6,16 @@ Those cannot be packed, so the lanes run along the depth, and each channel's fou
 from collections.abc import Iterator
 from functools import cache
 
+from mcuplan.backends.arm.assembler import Function, Register, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
+from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.chips.chip import Chip
+from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Argument, Constant, Read
+from mcuplan.kernels.kernel import RoundsOtherwise, only_if
 from mcuplan.kernels.product import ProductKernel
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.tiles import Tiles
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
-from mcuplan.chips.chip import Chip
-from mcuplan.integers import round_up
-from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount
-from mcuplan.ir.candidate import Candidate, Cost
-from mcuplan.ir.problems import Contraction
-from mcuplan.kernels.common import grain
-from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
-from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, only_if, register
-from mcuplan.targets import Feature
 
 
 class UnpackedFloats(RoundsOtherwise, ProductKernel):
@@ -36,15 +32,25 @@ class UnpackedFloats(RoundsOtherwise, ProductKernel):
         return self.problem.geometry.output_channels >= LANES
 
     def ways(self) -> Iterator[Tiles]:
-        problem, channels, depth, bounds = self.problem, self.geometry.output_channels, self.depth, bounds_of(self.problem)
+        problem, channels, depth, bounds = (
+            self.problem,
+            self.geometry.output_channels,
+            self.depth,
+            bounds_of(self.problem),
+        )
         assert problem.weight_tensor
         function, pixel_cycles = _four_channels(depth, self.pitch, bounds, self.chip)
         multiply = with_plain_c("four_channels", function, depth=depth, pitch=self.pitch, bounds=bounds)
 
         def routines(pixels: int) -> list[Routine]:
-            cost = round_up(channels, LANES) // LANES * (function.cycles + 8 + pixels * pixel_cycles), function.bytes + 70
+            cost = (
+                round_up(channels, LANES) // LANES * (function.cycles + 8 + pixels * pixel_cycles),
+                function.bytes + 70,
+            )
             name, macro = f"multiply_unpacked_{depth}_to_{channels}", "helium/floats.by_four_channels"
-            return [Routine.in_c(macro, name, function.parameters, *cost, channels=channels, depth=depth, multiply=multiply)]
+            return [
+                Routine.in_c(macro, name, function.parameters, *cost, channels=channels, depth=depth, multiply=multiply)
+            ]
 
         bias = Read(problem.bias_tensor) if problem.bias_tensor else Constant("bias", problem.bias)
         operands: dict[str, Argument] = {"weights": Read(problem.weight_tensor), "bias": bias}

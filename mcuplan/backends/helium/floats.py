@@ -7,8 +7,8 @@ plain C that reads the same constants, and the preprocessor chooses.
 import math
 from collections.abc import Sequence
 
-from mcuplan.assembler import Function, Register
-from mcuplan.assembler.vectors import VectorAssembler, float_bits
+from mcuplan.backends.arm.assembler import Function, Register
+from mcuplan.backends.arm.assembler.vectors import VectorAssembler, float_bits
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems import Clamp, Contraction, Dequantization
 

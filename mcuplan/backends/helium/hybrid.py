@@ -3,25 +3,22 @@
 That kernel leaves its int32 sums in the output, and a second pass turns them into floats where they lie.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
-from mcuplan.kernels.routine import Routine
-from mcuplan.assembler import Function, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
+from mcuplan.backends.arm.assembler import Function, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler
+from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
+from mcuplan.backends.helium.integer_convolution import IntegerConvolution
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
-from mcuplan.ir.arguments import Argument, Code, Constant, RowCount, Scratch
-from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.arguments import Argument, Constant
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization, RawSums
 from mcuplan.kernels.common import padded
-from mcuplan.backends.helium.floats import Bounds, bounds_of, clamp_floats, with_plain_c
-from mcuplan.backends.helium.integer_convolution import IntegerConvolution
-from mcuplan.kernels.kernel import register
+from mcuplan.kernels.routine import Routine
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,9 @@ class HybridConvolution(IntegerConvolution):
 
     def operands(self, weights: Constant) -> dict[str, Argument]:
         tables = [self.stage.weight_scales, self.problem.bias]
-        tables += [self.problem.centred_weights.sum(axis=1).astype(np.int32).view(np.float32)] * self.stage.is_asymmetric
+        tables += [
+            self.problem.centred_weights.sum(axis=1).astype(np.int32).view(np.float32)
+        ] * self.stage.is_asymmetric
         words = np.stack([np.asarray(table, np.float32).view(np.int32) for table in tables], axis=1)
         records = padded(words, LANES).reshape(-1, LANES, len(tables)).swapaxes(1, 2).ravel()
         return {"weights": weights, "records": Constant("records", records), "range": self.problem.read_range}

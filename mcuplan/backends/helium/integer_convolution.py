@@ -4,18 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcuplan.assembler.vectors import VECTOR_BYTES
+from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES
+from mcuplan.backends.helium.convolution import HeliumProduct, Multiplier, Pixels
+from mcuplan.backends.helium.matrix import Matrix
+from mcuplan.backends.helium.sums import IntegerSums
+from mcuplan.backends.helium.taps import Taps
+from mcuplan.backends.helium.tiles import multiplier
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
-from mcuplan.backends.helium.convolution import HeliumProduct, Pixels
-from mcuplan.backends.helium.matrix import Matrix
-from mcuplan.backends.helium.convolution import Multiplier
-from mcuplan.backends.helium.sums import IntegerSums
-from mcuplan.backends.helium.taps import Taps
-from mcuplan.backends.helium.tiles import multiplier
-from mcuplan.kernels.kernel import register
 
 FEWEST_FOR_WIDE_BLOCKS = 24
 """Output channels. A single pixel is multiplied by 8 at a time if it has so many; that code is twice as long."""

@@ -10,18 +10,17 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import after, shifted
-from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, VectorAssembler, is_even, is_odd
+from mcuplan.backends.arm.assembler import Lane, after, shifted
+from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, VectorAssembler, is_even, is_odd
+from mcuplan.backends.helium.convolution import HeliumProduct, Multiplier, Pixels
+from mcuplan.backends.helium.requantization import VectorRequantization
+from mcuplan.backends.helium.sums import IntegerSums
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
-from mcuplan.backends.helium.convolution import HeliumProduct, Pixels
-from mcuplan.backends.helium.convolution import Multiplier
-from mcuplan.backends.helium.sums import IntegerSums
-from mcuplan.kernels.kernel import only_if, register
-from mcuplan.backends.helium.requantization import VectorRequantization
+from mcuplan.kernels.kernel import only_if
 
 BLOCK = 4
 
@@ -94,7 +93,7 @@ def _multiplier(depth: int, pitch: int, form: VectorRequantization, zero_point: 
                 asm.op("sqshll", low, high, 32)
             with asm.borrow(1, "the saturated sums", "q") as (sums,):
                 for lane in (0, 1):
-                    asm.op("vmov", f"{sums}[{lane + 2}]", f"{sums}[{lane}]", highs[lane], highs[lane + 2])
+                    asm.op("vmov", Lane(sums, lane + 2), Lane(sums, lane), highs[lane], highs[lane + 2])
                 asm.constant(lows[0], zero_point)
                 form.scale(asm, [sums], weights, lows[0])
                 form.saturate(asm, [sums], 32)

@@ -5,18 +5,17 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.backends.arm.assembler import Function, Register, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.backends.helium.requantization import clamp, scale_by
+from mcuplan.backends.helium.sigmoid import SigmoidTable
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Code, c_type
 from mcuplan.ir.candidate import Cost
 from mcuplan.ir.problems import Contraction, Factor, IntegerCell, LstmSteps, product_with
-from mcuplan.backends.helium.sigmoid import SigmoidTable
-from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.recurrent.lstm import MOST_UNITS, Lstm
-from mcuplan.backends.helium.requantization import clamp, scale_by
-from mcuplan.targets import Feature
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
 

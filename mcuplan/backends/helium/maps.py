@@ -6,15 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.encoding import LOADS
-from mcuplan.assembler.vectors import VectorAssembler, float_bits, load_of, store_of
+from mcuplan.backends.arm.assembler import Function, Register, at
+from mcuplan.backends.arm.assembler.encoding import LOADS
+from mcuplan.backends.arm.assembler.vectors import VectorAssembler, float_bits, load_of, store_of
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Constant, c_type
 from mcuplan.ir.problems.arithmetic import Table
-from mcuplan.kernels.kernel import register
 from mcuplan.kernels.maps import Run, RunKernel, input_names
-from mcuplan.targets import Feature
 
 
 def load_type(type: str, lanes: int) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.assembler.vectors import VECTOR_BYTES
+from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES
 from mcuplan.backends.helium.requantization import VectorRequantization
 
 

@@ -6,23 +6,28 @@ from functools import cache, partial
 
 import numpy as np
 
+from mcuplan.backends.arm.assembler import Function, Register, at
+from mcuplan.backends.arm.assembler.vectors import (
+    HALFWORD_LANES,
+    VECTOR_BYTES,
+    Cursor,
+    VectorAssembler,
+    load_of,
+    store_of,
+)
 from mcuplan.backends.helium.reduction import add_pixels
-from mcuplan.kernels.reduction import carried_totals
-from mcuplan.kernels.depthwise import DepthwiseKernel, PoolKernel
-from mcuplan.kernels.routine import Routine
-from mcuplan.kernels.strips import Strips
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import HALFWORD_LANES, VECTOR_BYTES, Cursor, VectorAssembler, load_of, store_of
+from mcuplan.backends.helium.requantization import clamp
+from mcuplan.backends.helium.sweep import Sweep, SweepKernel, SweptRow, TapColumns
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.arguments import Constant
+from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.problems import Pooling
-from mcuplan.kernels.common import shape_name
-from mcuplan.backends.helium.sweep import TapColumns, SweptRow, Sweep, SweepKernel
-from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.backends.helium.requantization import clamp
-from mcuplan.targets import Feature
+from mcuplan.kernels.depthwise import PoolKernel
+from mcuplan.kernels.kernel import Kernel, only_if
+from mcuplan.kernels.reduction import carried_totals
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.strips import Strips
 
 
 def _reciprocals(counts: np.typing.ArrayLike) -> np.typing.NDArray[np.int32]:
@@ -139,7 +144,9 @@ class GlobalMean(Kernel[Pooling]):
         problem, geometry = self.problem, self.problem.geometry
         channels, height, width = geometry.input_channels, geometry.y.input, geometry.x.input
         divide = Routine.of(_divide(channels, height * width, int(problem.low), int(problem.high), self.chip))
-        layer = carried_totals(problem.input, problem.output, height, partial(add_pixels, "int8", channels, self.chip), divide)
+        layer = carried_totals(
+            problem.input, problem.output, height, partial(add_pixels, "int8", channels, self.chip), divide
+        )
         yield replace(layer, grain=ceil_div(4, width))
 
 

@@ -7,22 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even
+from mcuplan.backends.arm.assembler import Function, Register, at, moving
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even
+from mcuplan.backends.helium.maps import load_type, store_type
+from mcuplan.backends.helium.requantization import scale_by
+from mcuplan.backends.helium.rescaled import OutputClamp, hold_constants, rescaled_run
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Code, c_type
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Term
-from mcuplan.backends.helium.maps import load_type, store_type
-from mcuplan.backends.helium.rescaled import OutputClamp, hold_constants, rescaled_run
-from mcuplan.kernels.kernel import only_if, register
+from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.reduction import ScaledSumKernel, carried_totals
-from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.requantization import OutputFormat
-from mcuplan.backends.helium.requantization import scale_by
-from mcuplan.targets import Feature
+from mcuplan.kernels.routine import Routine
 
 BLOCK = 16
 """The channels whose totals are in registers at a time."""
@@ -61,8 +60,12 @@ class HeliumSum(ScaledSumKernel):
         if problem.is_carried:
             parameters = "const int32_t *input", f"{c_type(type)} *output", "int32_t count"
             cycles = finish.cycles_per_call + finish.cycles_per_element * channels
-            finishing = Routine(finish.code, parameters, cycles, finish.code_bytes).given(input="totals", count=channels)
-            yield carried_totals(problem.input, problem.output, self.rows, partial(add_pixels, type, channels, chip), finishing)
+            finishing = Routine(finish.code, parameters, cycles, finish.code_bytes).given(
+                input="totals", count=channels
+            )
+            yield carried_totals(
+                problem.input, problem.output, self.rows, partial(add_pixels, type, channels, chip), finishing
+            )
             return
         if channels == 1:
             add, vector_cycles = _add_vectors(type, pixels, chip)
@@ -98,7 +101,7 @@ def _add_vectors(type: str, depth: int, chip: Chip) -> tuple[Function, float]:
             asm.step(load_type(type, lanes), values, input, VECTOR_BYTES)
             asm.op(f"vaddva.{type[0].replace('i', 's')}{8 * size}", total, values)
         asm.add(input, input, (depth - round_up(depth, lanes)) * size)
-        asm.op("stm", f"{totals}!", [total])
+        asm.op("stm", moving(totals), [total])
         asm.op("subs", count, count, 1)
         asm.repeat(each_vector, "ne")
     return asm.finish(f"sum_vectors_of_{depth}", f"Sums each of `count` vectors of {depth} values."), each_vector.cycles

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import VectorAssembler
+from mcuplan.backends.arm.assembler import Register
+from mcuplan.backends.arm.assembler.vectors import VectorAssembler
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Requantization
 from mcuplan.kernels.requantization import OutputFormat

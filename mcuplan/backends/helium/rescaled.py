@@ -5,17 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import VectorAssembler
+from mcuplan.backends.arm.assembler import Register
+from mcuplan.backends.arm.assembler.vectors import VectorAssembler
+from mcuplan.backends.helium.maps import MapLoop
+from mcuplan.backends.helium.requantization import scale_by
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Operation, Rescaled, Term
-from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.kernels.kernel import register
-from mcuplan.kernels.requantization import OutputFormat
-from mcuplan.backends.helium.requantization import scale_by
 from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.targets import Feature
+from mcuplan.kernels.requantization import OutputFormat
 
 
 class HeliumRescaled(RunKernel[Rescaled]):

@@ -3,15 +3,13 @@
 from dataclasses import replace
 from functools import cache
 
-from mcuplan.assembler import Register
-from mcuplan.assembler.vectors import ElementsAt, VectorAssembler
+from mcuplan.backends.arm.assembler import Register
+from mcuplan.backends.arm.assembler.vectors import ElementsAt, VectorAssembler
+from mcuplan.backends.helium.maps import MapLoop
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems.arithmetic import Sigmoid
-from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.kernels.kernel import register
 from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.targets import Feature
 
 TABLE_BYTES = 512
 

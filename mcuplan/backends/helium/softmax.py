@@ -5,17 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Function, Register, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, ElementsAt, VectorAssembler, is_even
+from mcuplan.backends.arm.assembler import Function, Register, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, ElementsAt, VectorAssembler, is_even
+from mcuplan.backends.helium.maps import load_type, store_type
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Code, Constant, c_type
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.problems import VectorMap
-from mcuplan.backends.helium.maps import load_type, store_type
-from mcuplan.kernels.kernel import Kernel, only_if, register
+from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.kernels.plain.vectors import vector_layer
-from mcuplan.targets import Feature
 
 RECIPROCAL_CYCLES = 85
 

@@ -3,12 +3,11 @@
 from functools import cached_property
 from typing import ClassVar
 
-from mcuplan.kernels.product import INTEGER_VARIANTS, FilterKernel
+from mcuplan.backends.helium.requantization import VectorTables
 from mcuplan.ir.problems import Contraction, Requantization
 from mcuplan.ir.problems.stages import RawSums
-from mcuplan.kernels.kernel import Kernel, only_if
-from mcuplan.backends.helium.requantization import VectorTables
-from mcuplan.targets import Feature
+from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.product import INTEGER_VARIANTS, FilterKernel
 
 
 class IntegerSums(FilterKernel):

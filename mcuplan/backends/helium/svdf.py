@@ -9,8 +9,9 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Function, after, at
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even, load_of, store_of
+from mcuplan.backends.arm.assembler import Function, after, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, is_even, load_of, store_of
+from mcuplan.backends.helium.requantization import scale_by
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Argument, Code, Constant, Read, Write, c_type
@@ -18,10 +19,8 @@ from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import OMITTED, Array
 from mcuplan.ir.problems import SvdfFactors, SvdfStep
 from mcuplan.ir.problems.requantization import Factor
-from mcuplan.kernels.kernel import Kernel, only_if, register
+from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
-from mcuplan.backends.helium.requantization import scale_by
-from mcuplan.targets import Feature
 
 BLOCK = 64
 """The most filters or units whose sums are on the stack at once."""

@@ -7,25 +7,21 @@ edges get code of their own.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.kernels.routine import Routine
-from mcuplan.kernels.strips import Stretch, Strip, Strips, stretches
-from mcuplan.assembler import Address, Function, Register, after, at, shifted
-from mcuplan.assembler.operands import LR
-from mcuplan.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler
+from mcuplan.backends.arm.assembler import Address, Function, Register, after, at, shifted
+from mcuplan.backends.arm.assembler.operands import LR
+from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Code, Constant, c_type
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.arguments import Constant, c_type
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Axis
 from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.routine import Routine
+from mcuplan.kernels.strips import Stretch, Strip, Strips, stretches
 from mcuplan.kernels.windows import Windowed, WindowedKernel
-from mcuplan.targets import Feature
 
 MOST_UNROLLED_TAPS = 96
 
@@ -36,7 +32,9 @@ TapColumns = tuple[tuple[int | None, ...], ...]
 def stretches_of(x: Axis, tile_pixels: int) -> tuple[Stretch[TapColumns], ...]:
     def by_tap(strip: Strip) -> TapColumns:
         shift = strip.start - strip.left
-        return tuple(tuple(None if each is None else each + shift for each in tap) for tap in zip(*strip.columns, strict=True))
+        return tuple(
+            tuple(None if each is None else each + shift for each in tap) for tap in zip(*strip.columns, strict=True)
+        )
 
     return stretches(x, tile_pixels, by_tap)
 
@@ -201,7 +199,10 @@ class SweepKernel(WindowedKernel[Windowed]):
 
     def whole_rows(self, routine: Routine, weights: Constant | None = None) -> Strips:
         """Each tile reads the weights of its group of channels again, unless they stay in the cache."""
-        groups, tiles = self.geometry.input_channels // HALFWORD_LANES, ceil_div(self.geometry.x.output, self.tile_pixels)
+        groups, tiles = (
+            self.geometry.input_channels // HALFWORD_LANES,
+            ceil_div(self.geometry.x.output, self.tile_pixels),
+        )
         is_cached = not weights or weights.bytes / groups <= self.chip.flash.data_cache_bytes
         routines = [replace(routine, passes=1 if is_cached else tiles)]
         operands = {"weights": weights} if weights else {}

@@ -9,16 +9,16 @@ from functools import cache
 
 import numpy as np
 
-from mcuplan.assembler import Function, Register, after
-from mcuplan.assembler.encoding import LOADS
-from mcuplan.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.backends.arm.assembler import Function, Register, after
+from mcuplan.backends.arm.assembler.encoding import LOADS
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, load_of, store_of
+from mcuplan.backends.helium.floats import Bounds, clamp_floats
+from mcuplan.backends.helium.requantization import VectorRequantization
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import c_type
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
-from mcuplan.backends.helium.floats import Bounds, clamp_floats
-from mcuplan.backends.helium.requantization import VectorRequantization
 
 LONGEST_UNROLLED = 4
 """Inputs of one tap."""

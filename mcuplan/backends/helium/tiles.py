@@ -5,13 +5,13 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from mcuplan.assembler import Register, Slot, at, shifted
-from mcuplan.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, is_odd, store_of
-from mcuplan.chips.chip import Chip
-from mcuplan.ir.arguments import c_type
+from mcuplan.backends.arm.assembler import Register, Slot, at, shifted
+from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES, Cursor, VectorAssembler, is_odd, store_of
+from mcuplan.backends.helium.convolution import Multiplier
 from mcuplan.backends.helium.dot_products import DotProducts, loop_steps
 from mcuplan.backends.helium.matrix import Matrix
-from mcuplan.backends.helium.convolution import Multiplier
+from mcuplan.chips.chip import Chip
+from mcuplan.ir.arguments import c_type
 
 
 @cache

@@ -62,6 +62,8 @@ class ScalarDense(ProductKernel):
         for width, times in (sizes.dense_channels, full), (rest, 1):
             if width and times:
                 block = max(1, sizes.unroll // width)
-                cycles += times * (tile(cycles_of(chip), width, depth) + depth // block * chip.prices.of(step=1, loop=1))
+                cycles += times * (
+                    tile(cycles_of(chip), width, depth) + depth // block * chip.prices.of(step=1, loop=1)
+                )
                 size += tile(bytes_of(chip), width, min(depth, block + depth % block))
         return cycles, size

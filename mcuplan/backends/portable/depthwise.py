@@ -83,7 +83,9 @@ class ScalarDepthwise(DepthwiseKernel):
         problem, geometry, chip, outputs = self.problem, self.geometry, self.chip, self.outputs
         sizes, count, height, taps = table_of(chip).sizes, geometry.output_channels, geometry.y.taps, geometry.x.taps
         # A long sum takes two registers, and a float in software makes every product a call.
-        is_cramped = outputs.sum_type == "int64" or (outputs.sum_type == "float32" and chip.target.backend.has_soft_floats)
+        is_cramped = outputs.sum_type == "int64" or (
+            outputs.sum_type == "float32" and chip.target.backend.has_soft_floats
+        )
         pixels = ceil_div(geometry.x.output, ceil_div(geometry.x.output, 2 if is_cramped else sizes.depthwise_pixels))
         # A strip of one pixel takes several channels instead.
         most_channels = 2 if is_cramped else sizes.dense_channels // 2
@@ -121,7 +123,7 @@ class ScalarDepthwise(DepthwiseKernel):
         """The operands of the output stage, their declarations, and what the template needs to know of it."""
         if self.problem.is_int8:
             requantizer, records = channel_records(self.problem, self.chip)
-            facts = {"requantizer": requantizer, "finish": None, "tables": (("channels", 3),)}
+            facts: dict[str, object] = {"requantizer": requantizer, "finish": None, "tables": (("channels", 3),)}
             return {"channels": Constant("channels", records)}, ["const int32_t *channels"], facts
         outputs, finish = self.outputs, self.outputs.finish
         starts: dict[str, Argument] = {"starts": Constant("starts", outputs.bias)} if outputs.has_starts else {}

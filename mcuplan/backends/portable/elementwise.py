@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from mcuplan.ir.arguments import Code, Constant
-from mcuplan.ir.problems import ElementwiseMap, Product, Sum
-from mcuplan.ir.problems.arithmetic import Table
-from mcuplan.kernels.kernel import only_if, table_of
-from mcuplan.kernels.plain.work import Work
-from mcuplan.kernels.maps import A, Run, RunKernel
 from mcuplan.backends.portable.measures import bytes_of, cycles_of
-from mcuplan.kernels.common import largest_divisor
 from mcuplan.backends.portable.outputs import requantizer_for
+from mcuplan.ir.arguments import Code, Constant
+from mcuplan.ir.problems import Product, Sum
+from mcuplan.ir.problems.arithmetic import Table
+from mcuplan.kernels.common import largest_divisor
+from mcuplan.kernels.kernel import only_if, table_of
+from mcuplan.kernels.maps import A, Run, RunKernel
 
 SMALLEST_TABULATED = 256
 

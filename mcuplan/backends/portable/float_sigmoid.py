@@ -4,8 +4,7 @@ import math
 
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems.arithmetic import FloatSigmoid
-from mcuplan.kernels.kernel import RoundsOtherwise, register
-from mcuplan.kernels.plain.work import Work
+from mcuplan.kernels.kernel import RoundsOtherwise
 from mcuplan.kernels.maps import Run, RunKernel
 
 SERIES = tuple(1 / math.factorial(power) for power in range(7, 1, -1))

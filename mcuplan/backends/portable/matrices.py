@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.backends.portable.sums import shapes_in_c
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Contraction
-from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.prices import prices_of
+from mcuplan.kernels.kernel import Kernel
 from mcuplan.kernels.requantization.records import Finish, Outputs
-from mcuplan.backends.portable.sums import shapes_in_c
 
 
 @dataclass(frozen=True)

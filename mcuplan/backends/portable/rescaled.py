@@ -8,11 +8,8 @@ from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Bounds, Rescaled
-from mcuplan.kernels.kernel import register
-from mcuplan.kernels.plain.work import Work
-from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.maps import Run, RunKernel
-from mcuplan.targets import Feature, InstructionSet
+from mcuplan.kernels.requantization import OutputFormat
 
 Method = Literal["instruction", "halves", "long", "general"]
 
@@ -22,7 +19,7 @@ class Scale(NamedTuple):
 
     factor: Factor
     method: Method
-    """The back end's one instruction, products of 16-bit halves, or an int64. Only "general" takes values beyond 2^30."""
+    """One instruction, products of 16-bit halves, or an int64. Only "general" takes values beyond 2^30."""
     is_signed: bool
 
     def cycles(self, chip: Chip) -> float:

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from mcuplan.assembler import Register, at
+from mcuplan.backends.arm.assembler import Register, at
+from mcuplan.backends.arm.sums import TileWriter
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.sizes import TileShape
 from mcuplan.kernels.sums import SumKernel, Summation, SumTile
-from mcuplan.backends.arm.sums import TileWriter
 
 CHANNELS = 4
 """A word holds one weight of each."""

@@ -5,16 +5,13 @@ scratch of twice the input's size, which after a flattened image would be the mo
 """
 
 from collections.abc import Iterator
-from functools import cache
 
-from mcuplan.chips.chip import Chip
-from mcuplan.ir.arguments import Argument, Code, Read, Scratch, c_type
+from mcuplan.ir.arguments import Argument, Code, Read, Scratch
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import register
-from mcuplan.targets import Feature
 
 
 @register
@@ -39,7 +36,9 @@ class CompactConvolution(CompactKernel):
         words = taking_turns(weights)[..., [0, 2, 1, 3]]
         yield self.layer(code, words, per_pixel, 800, {**self.window_operands, "scratch": Scratch(2 * depth)})
         if geometry.is_one_vector:
-            yield self.direct(self.problem.weights_by_channel, None, self.chip.prices.of(load=2, multiply_add=1, loop=1))
+            yield self.direct(
+                self.problem.weights_by_channel, None, self.chip.prices.of(load=2, multiply_add=1, loop=1)
+            )
 
     def direct(self, weights: Array, products: Code | None, per_product: float) -> Candidate:
         """A dense layer that reads its input where it lies, one product at a time unless there are `products`."""

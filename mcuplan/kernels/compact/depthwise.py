@@ -7,7 +7,6 @@ from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Candidate
 from mcuplan.kernels.compact.layer import CompactKernel
 from mcuplan.kernels.kernel import only_if, register
-from mcuplan.targets import Feature
 
 MOST_TAPS = 32
 

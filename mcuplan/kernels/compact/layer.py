@@ -4,14 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import Array
-from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.product import FilterKernel
-from mcuplan.targets import Feature
 
 SHIFT_BITS = 5
 """A channel's right shift lies in the lowest bits of its bias's word."""

@@ -8,7 +8,7 @@ from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import GruSequence
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
+from mcuplan.kernels.plain.work import FLOAT_ACTIVATION
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_UNITS = 8

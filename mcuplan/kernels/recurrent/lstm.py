@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Scratch, Window, Write
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Contraction, Dequantization, FloatCell, LstmSteps
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
+from mcuplan.kernels.plain.work import FLOAT_ACTIVATION
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_UNITS = 8
@@ -87,7 +87,7 @@ class Lstm(Kernel[LstmSteps]):
         if update_cost.code_bytes > self.chip.flash.code_cache_bytes:
             block_cycles += self.block_units * self.chip.code_waits(update_cost.code_bytes)
         step_cycles = self._preparing_cycles + len(units) * block_cycles
-        # Then a row is one block of one step, so that a call can be short. The tensors cannot stream that way.
+        # Then a row is one block of one step, so that a call can be short. The output cannot stream that way.
         is_cut = len(units) > 1 and CALL_CYCLES + step_cycles > (self.chip.longest_call or math.inf)
         stage = problem.of_input.stage
         is_hybrid = isinstance(stage, Dequantization)
@@ -126,8 +126,10 @@ class Lstm(Kernel[LstmSteps]):
 
     def _operands(self, is_cut: bool, is_hybrid: bool) -> dict[str, Argument]:
         problem = self.problem
+        step_of_row = np.arange(problem.steps).repeat(len(in_blocks(problem.units, self.block_units)))
         return {
-            "inputs": Read(problem.input, "whole" if is_cut else "rows"),
+            "inputs": Read(problem.input, Window(problem.steps, step_of_row, step_of_row + 1) if is_cut else "rows"),
+            **({"ring_rows": RingRows(problem.input)} if is_cut else {}),
             "hidden_state": Write(problem.hidden),
             "cell_state": Write(problem.cell),
             "outputs": Write(problem.output, "whole" if is_cut else "rows"),

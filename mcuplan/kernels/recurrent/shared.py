@@ -13,7 +13,7 @@ from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import SharedProduct, product_with
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
+from mcuplan.kernels.plain.work import output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, in_blocks
 from mcuplan.kernels.requantization.records import Outputs
 

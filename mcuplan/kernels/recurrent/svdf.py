@@ -10,7 +10,7 @@ from mcuplan.ir.graph import OMITTED
 from mcuplan.ir.problems import Clamp, RawSums, SvdfFactors, SvdfStep
 from mcuplan.kernels.inner import InnerCall
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.kernels.plain.work import FLOAT_ACTIVATION, output_cycles
+from mcuplan.kernels.plain.work import output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_FILTERS = 32

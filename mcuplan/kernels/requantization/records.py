@@ -1,6 +1,6 @@
-"""What a kernel that finishes in C needs around its sums: the weights as stored, where each sum starts, and the output stage.
+"""What a kernel that finishes in C needs: the weights as stored, where each sum starts, and the output stage.
 
-Its tiles multiply the inputs as they are stored, and padding holds their zero point. What that adds to a sum is taken out
+It multiplies the inputs as they are stored, and padding holds their zero point. What that adds to a sum is taken out
 of the bias beforehand, or for a hybrid layer, whose zero point is only known at run time, in the output stage.
 """
 
@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 
 from mcuplan.chips.chip import Chip
-from mcuplan.kernels.plain.work import output_cycles
 from mcuplan.ir.arguments import Argument, Constant, c_type
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction, Dequantization, DoubleRequantization, RawSums, Requantization
+from mcuplan.kernels.plain.work import output_cycles
 
 Method = Literal["copy", "add", "line", "signed_line", "twice", "once", "wide", "double", "hybrid", "hybrid_stepwise"]
 """templates/kernels/outputs.c.j2 says what each does, and what it reads from a channel's record."""

@@ -12,7 +12,9 @@ def fastest_and_leanest(problem: Contraction, chip: Chip, rows_per_call: int) ->
     """The second needs no scratch and streams row by row, so that the layer takes no more RAM than in plain C."""
     layers = candidates_for(problem, chip)
     if problem.is_int8 and not any(layer.kernel_name != PLAIN_C and not layer.scratches for layer in layers):
-        kinds = [kind for kind, _ in sorted(kernel_types(chip), key=lambda pair: pair[1]) if issubclass(kind, SumKernel)]
+        kinds = [
+            kind for kind, _ in sorted(kernel_types(chip), key=lambda pair: pair[1]) if issubclass(kind, SumKernel)
+        ]
         tiles = next(kernel for kind in kinds if (kernel := kind(problem, chip)).takes_sums).offer()
         layers += [] if isinstance(tiles, Refusal) else tiles
     layers.sort(key=lambda layer: layer.cost.cycles(rows_per_call))
