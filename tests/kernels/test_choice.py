@@ -10,7 +10,7 @@ import mcuplan
 from mcuplan.ir.arguments import Code, Read, RowCount, Scratch, Write
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Pooling
-from mcuplan.kernels import import_families, kernel
+from mcuplan.kernels import import_shared_kernels, kernel
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.targets import TARGETS
 from tests.builder import Builder
@@ -58,7 +58,7 @@ def add_toys(tmp_path, monkeypatch):
                     code = Code(f"{tmp_path}/toy.pairs")
                     yield Candidate(code, arguments, geometry.y.output, cost=Cost(per_row=cycles))
 
-        import_families(True)  # Or they would register in the copy, and be lost with it.
+        import_shared_kernels()  # Or they would register in the copy, and be lost with it.
         monkeypatch.setattr(kernel, "KERNELS", [*kernel.KERNELS, MaximumOfPairs])
 
     return add

@@ -215,7 +215,7 @@ def test_every_candidate_for_slow_flash(options, monkeypatch):
     plan = assert_matches_reference(model(slow_flash), target="cortex-m4", flash_wait_states=5, **options)
     codes = [layer.kernel for layer in plan.layers]
     assert {code.parameters["blocks"] for code in codes if "blocks" in code.parameters} >= {1, 2, 4}
-    assert {code.parameters["tiles"] for code in codes if "tiles" in code.parameters} == {1, 2, 3, 4, 6}
+    assert {code.parameters["tiling"].group for code in codes if "tiling" in code.parameters} == {1, 2, 3, 4, 6}
     assert any(code.name.startswith("depthwise") and code.name.endswith("from_ram") for code in codes)
 
 

@@ -35,13 +35,13 @@ def check(net, target="cortex-m4", **options):
     ],
 )
 def test_integer_tiles(variant, options):
-    on_int8 = {ON_INT8} if variant != "int16" and not options else set()
-    assert check(filters(variant), **options) == {"DSP tiles", "depthwise tiles", *on_int8}
+    on_int8 = {ON_INT8} if variant != "int16" else set()
+    assert check(filters(variant), **options) == {"DSP tiles", "scalar depthwise", *on_int8}
 
 
 @pytest.mark.parametrize("cflags", [[], ["-O1", "-mfloat-abi=soft"]])
 def test_float_tiles(cflags):
-    assert check(filters("float32"), cflags=cflags) == {"FPU tiles", "depthwise tiles"}
+    assert check(filters("float32"), cflags=cflags) == {"FPU tiles", "scalar depthwise"}
 
 
 @pytest.mark.parametrize(
@@ -53,18 +53,18 @@ def test_float_tiles(cflags):
     ],
 )
 def test_tiles_of_the_scalar_cores(variant, target, expected):
-    assert check(filters(variant), target, cflags=["-O1"]) == {expected, "depthwise tiles"}
+    assert check(filters(variant), target, cflags=["-O1"]) == {expected, "scalar depthwise"}
 
 
 @pytest.mark.parametrize("type", ["int16", "uint8"])
 def test_worst_cases(type):
     net, inputs = worst_cases(type)
-    assert check(net, inputs=inputs) == {"DSP tiles", "depthwise tiles", *[ON_INT8] * (type == "uint8")}
+    assert check(net, inputs=inputs) == {"DSP tiles", "scalar depthwise", *[ON_INT8] * (type == "uint8")}
 
 
 def test_worst_cases_on_a_cortex_m0():
     net, inputs = worst_cases("int16")
-    assert check(net, "cortex-m0", inputs=inputs, cflags=["-O1"]) >= {"Thumb-1 tiles", "depthwise tiles"}
+    assert check(net, "cortex-m0", inputs=inputs, cflags=["-O1"]) >= {"Thumb-1 tiles", "scalar depthwise"}
 
 
 def test_worst_hybrid_sums():
