@@ -6,6 +6,7 @@ import pytest
 import mcuplan
 from mcuplan.codegen import render
 from tests.interface.review import findings
+from tests.kernels.choosing import take_turns
 from tests.kernels.wide_layers import filters, recurrent, rewritten, worst_cases, worst_hybrid, worst_products
 from tests.ops.test_recurrent import add_lstm
 from tests.ops.weighted_models import Net
@@ -67,7 +68,8 @@ def test_worst_cases_on_a_cortex_m0():
     assert check(net, "cortex-m0", inputs=inputs, cflags=["-O1"]) >= {"Thumb-1 tiles", "scalar depthwise"}
 
 
-def test_worst_hybrid_sums():
+def test_worst_hybrid_sums(monkeypatch):
+    take_turns(monkeypatch, lambda layer: layer.kernel_name == ON_INT8)
     net, inputs = worst_hybrid()
     assert check(net, inputs=inputs) == {ON_INT8}
 

@@ -16,7 +16,7 @@ import numpy as np
 from mcuplan.ir.arguments import Code, Scratch, Window
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.graph import Array, Tensor
-from mcuplan.ir.problems import Axis, Contraction
+from mcuplan.ir.problems import Axis, Contraction, Dequantization
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
@@ -129,10 +129,13 @@ class TransposedByPhases(Kernel[Contraction]):
         if scratches := [scratch for layer in every for scratch in layer.scratches]:
             size, alignment = max(each.bytes for each in scratches), max(each.alignment for each in scratches)
             arguments["scratch"] = Scratch(size, alignment=alignment)
+        ranges = {}
+        if isinstance(problem.stage, Dequantization):
+            arguments["range"], ranges[problem.stage.input_ranges] = problem.read_range, Value("range")
         calls = []
         for y, row in enumerate(layers):
             for x, layer in enumerate(row):
-                tensors = {problem.input: Value("ring"), layer.writes[0].tensor: Value("output")}
+                tensors = {problem.input: Value("ring"), layer.writes[0].tensor: Value("output"), **ranges}
                 call, gained = inner_call(
                     [layer],
                     f"phase{y}_{x}",
@@ -147,6 +150,7 @@ class TransposedByPhases(Kernel[Contraction]):
             stride=geometry.y.stride,
             row_lengths=(geometry.x.input * geometry.input_channels, geometry.x.output * problem.pixel_pitch),
             has_scratch=bool(scratches),
+            has_range=bool(ranges),
             has_pointwise=any(read.access == "rows" for layer in every for read in layer.reads),
             calls=tuple(calls),
         )
