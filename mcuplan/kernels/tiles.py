@@ -112,11 +112,11 @@ class Tiles(Way):
         Unlike a cut by channels, this gathers no window twice, and the output can still overlap the input.
         """
         geometry, longest, pixels = kernel.geometry, kernel.chip.longest_call, self.pixels * self.group
-        if longest is None or pixels == 1 or geometry.batch * cost.cycles(1) <= longest:
+        if longest is None or pixels == 1 or cost.cycles(1) <= longest:
             return 1
         width, fixed = geometry.x.output, cost.per_call + kernel.row_table_cycles
         counts = [count for count in range(1, width // pixels + 1) if width % (count * pixels) == 0] or [1]
-        return next((each for each in counts if geometry.batch * (fixed + cost.per_row / each) <= longest), counts[-1])
+        return next((each for each in counts if fixed + cost.per_row / each <= longest), counts[-1])
 
     def _cost(self, kernel: WindowedKernel[Any], tiling: Tiling, band: int) -> Cost:
         chip, width, count = kernel.chip, kernel.geometry.x.output, self.pixels * self.group

@@ -1,10 +1,17 @@
 """Two small models with a layer for every kernel and every type, so that two builds try them all."""
 
+from mcuplan.chips.chip import Chip
+from mcuplan.kernels.kernel import kernel_types
+from mcuplan.targets import TARGETS
 from tests.kernels.map_layers import one_of_each
 from tests.ops.test_convolution import add_transposed
 from tests.ops.test_dense import add_product
 from tests.ops.test_recurrent import add_lstm, add_svdf
 from tests.ops.weighted_models import Net
+
+
+def kernel_names():
+    return sorted({kind.name for target in TARGETS.values() for kind, _ in kernel_types(Chip(target))})
 
 
 class MixedNet(Net):

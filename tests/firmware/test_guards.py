@@ -7,7 +7,7 @@ import pytest
 
 import mcuplan
 from mcuplan.targets import TARGETS
-from mcuplan.verification.tools import Tool
+from mcuplan.toolchain.tools import Tool
 from tests.builder import Builder
 from tests.interface.programs import DIGITS
 

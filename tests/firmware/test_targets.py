@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mcuplan.targets import TARGETS, Feature, InstructionSet, Target
-from mcuplan.verification.toolchain import toolchain_for
-from mcuplan.verification.tools import RunError, run
+from mcuplan.toolchain import toolchain_for
+from mcuplan.toolchain.tools import RunError
 from tests.builder import Builder
 from tests.firmware.every_kernel import MixedNet
 from tests.support import assert_matches_reference
@@ -34,19 +34,25 @@ def test_clang_builds_for_risc_v():
     ("facts", "message"),
     [
         ({"features": frozenset({"dsp"})}, "'dsp' is not a Feature"),
-        ({"instruction_set": "xtensa"}, "'xtensa' is not an InstructionSet"),
+        ({"instruction_set": "z80"}, "'z80' is not an InstructionSet"),
         ({"features": frozenset({Feature.DSP})}, "needs Thumb-2"),
     ],
 )
 def test_an_unknown_fact_is_an_error(facts, message):
     with pytest.raises(ValueError, match=message):
-        Target(**{"name": "toy", "instruction_set": InstructionSet.RISCV} | facts)
+        Target(**{"name": "toy", "instruction_set": InstructionSet.RISCV, "timings": "ibex"} | facts)
 
 
 @pytest.mark.parametrize(("cc", "cflags"), [(None, []), (None, ["-Ofast"]), ("clang", [])])
 def test_plain_c_rounds_each_product_on_a_core_that_could_fuse_it(monkeypatch, cc, cflags):
     """The target is added from outside. Only a fused multiply-add sees that (1 + e) * (1 + e) is not 1 + 2e."""
-    plain = replace(TARGETS["cortex-m7"], name="toy", instruction_set=InstructionSet.PORTABLE, features=frozenset())
+    plain = replace(
+        TARGETS["cortex-m7"],
+        name="toy",
+        instruction_set=InstructionSet.PORTABLE,
+        timings="portable",
+        features=frozenset(),
+    )
     monkeypatch.setitem(TARGETS, "toy", plain)
     e = np.float32(2**-13)
     net = Builder()
@@ -62,7 +68,7 @@ def test_plain_c_rounds_each_product_on_a_core_that_could_fuse_it(monkeypatch, c
 def run_on_cortex_m4(folder, body, *cflags):
     toolchain = toolchain_for("cortex-m4", cflags=cflags)
     (folder / "main.c").write_text(f"int main(void) {{ {body} return 0; }}")
-    run(toolchain.link([folder / "main.c", *toolchain.platform], folder / "main.elf"), timeout=10)
+    toolchain.execute([folder / "main.c"], folder / "main.elf", 10)
 
 
 def test_unaligned_access_traps_only_where_the_flags_forbid_it(tmp_path):
@@ -84,7 +90,7 @@ def test_an_interrupt_notices_that_r9_was_borrowed(tmp_path):
 def test_a_build_with_r9_reserved_refuses_code_that_changes_it(tmp_path, instruction):
     toolchain, source = toolchain_for("cortex-m4", cflags=["-ffixed-r9"]), tmp_path / "kernel.c"
     source.write_text('void f(void) { __asm__("ldr r0, [r9]\\n add r0, r9\\n str r9, [r0]"); }')
-    toolchain.compile([source], tmp_path / "kernel.o")
+    toolchain.compiler.compile([source], tmp_path / "kernel.o")
     source.write_text(f'void f(void) {{ __asm__("{instruction}"); }}')
-    with pytest.raises(RunError, match="r9 is reserved"):
-        toolchain.compile([source], tmp_path / "kernel.o")
+    with pytest.raises(RunError, match="breaks -ffixed-r9"):
+        toolchain.compiler.compile([source], tmp_path / "kernel.o")

@@ -4,9 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from mcuplan.ir.candidate import PLAIN_C
-
-# Importing `inner` now makes it keep the real `offered`, which a test may later replace.
-from mcuplan.kernels import inner, offers  # noqa: F401
+from mcuplan.kernels import cutting
 
 FAMILIES = {
     "cortex-m0": "scalar",
@@ -22,16 +20,16 @@ FAMILIES = {
 
 def take_turns(monkeypatch, is_wanted=lambda layer: layer.kernel_name != PLAIN_C):
     """The first time that a shape is met, it gets its fastest wanted candidate; the second time its next, and so on."""
-    offered, met = offers.offered, Counter()
+    offered, met = cutting.offered, Counter()
 
     def next_candidate(problem, chip):
-        layer = offered(problem, chip)
-        wanted = [each for each in (layer, *layer.alternatives) if is_wanted(each)] or [layer]
+        choice = offered(problem, chip)
+        wanted = [each for each in choice.candidates if is_wanted(each)] or [choice.fastest]
         shape = chip, type(problem), getattr(problem, "geometry", None)
         met[shape] += 1
-        return replace(wanted[(met[shape] - 1) % len(wanted)], alternatives=())
+        return replace(choice, candidates=[wanted[(met[shape] - 1) % len(wanted)]])
 
-    monkeypatch.setattr(offers, "offered", next_candidate)
+    monkeypatch.setattr(cutting, "offered", next_candidate)
 
 
 def kernels_of(plan):

@@ -10,6 +10,7 @@ import mcuplan
 from mcuplan.ir.arguments import Code, Read, RowCount, Scratch, Write
 from mcuplan.ir.candidate import Candidate, Cost
 from mcuplan.ir.problems import Pooling
+from mcuplan.ir.program import Choice
 from mcuplan.kernels import import_shared_kernels, kernel
 from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.targets import TARGETS
@@ -76,12 +77,12 @@ def test_a_kernel_from_outside_wins_because_it_is_cheaper(add_toys):
     add_toys((60, 4))
     (layer,) = assert_matches_reference(pooled(), target="toy").layers
     assert layer.kernel_name == "toy pairs"
-    assert mcuplan.plan(pooled(), target="cortex-m3").layers[0].kernel_name == "plain C"
+    assert mcuplan.plan(pooled(), target="cortex-m3").layers[0].kernel_name == "scalar pooling"
 
 
 def test_the_same_kernel_loses_if_it_is_dearer(add_toys):
     add_toys((60_000, 4))
-    assert mcuplan.plan(pooled(), target="toy").layers[0].kernel_name == "plain C"
+    assert mcuplan.plan(pooled(), target="toy").layers[0].kernel_name == "scalar pooling"
 
 
 def test_scratch_is_traded_for_time_within_the_limit(add_toys):
@@ -97,7 +98,7 @@ def test_the_report_says_why_a_layer_fell_back(add_toys, tmp_path):
     add_toys((60, 4))
     mcuplan.compile(pooled(width=3), tmp_path, name="net", target="toy")
     (layer,) = json.loads((tmp_path / "net.json").read_text())["layers"]
-    assert layer["kernel"] == "plain C"
+    assert layer["kernel"] == "scalar pooling"
     assert "The window is two neighbouring values" in json.dumps(layer)
 
 
@@ -105,8 +106,8 @@ def test_only_the_chosen_candidate_is_packed():
     net = Layers(seed=0)
     net.convolution((1, 6, 9, 8), 16, (3, 3))
     plan = mcuplan.plan(load(net), target="cortex-m4", flash_wait_states=5)
-    (offered,) = (item for item in plan.schedule.program.lowering.items if isinstance(item, Candidate))
-    tuned = [each for each in (offered, *offered.alternatives) if each.kernel_name != "plain C"]
+    (offered,) = (item for item in plan.schedule.program.lowering.items if isinstance(item, Choice))
+    tuned = [each for each in offered.candidates if each.kernel_name != "plain C"]
     assert len(tuned) > 2
     assert sum("data" in vars(each.arguments["weights"]) for each in tuned) == 1
 

@@ -24,7 +24,7 @@ INTEGERS_ONLY = "-mcpu=cortex-m55+nomve.fp"
 def assert_computed_by(kernels, net, **options):
     """All the layers ran on these kernels, each of them ran, and the outputs are right."""
     plan = assert_matches_reference(net, target="cortex-m55", **options)
-    assert kernels_of(plan) == set(kernels)
+    assert {name.removeprefix("patches on ") for name in kernels_of(plan)} == set(kernels)
     assert not [finding for text in render(plan).values() for finding in findings(text)]
     return plan
 

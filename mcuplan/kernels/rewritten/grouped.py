@@ -40,4 +40,4 @@ class GroupedAsOrdinary(Kernel[Contraction]):
         ordinary = replace(problem, weights=weights.reshape(channels, *taps, -1))
         for layer in dict.fromkeys(fastest_and_leanest(ordinary, self.chip, problem.geometry.y.output)):
             name = f"{self.name} on {layer.kernel_name}"
-            yield replace(layer, kernel_name=name, multiplies=problem.multiplies, alternatives=(), in_place=False)
+            yield replace(layer, kernel_name=name, multiplies=problem.multiplies, in_place=False)

@@ -119,7 +119,7 @@ class TransposedByPhases(Kernel[Contraction]):
         ordinary = replace(self._filter(y, x), output=problem.output, first_channel=problem.first_channel)
         for layer in dict.fromkeys(fastest_and_leanest(ordinary, self.chip, y.axis.output)):
             name = f"{self.name} on {layer.kernel_name}"
-            yield replace(layer, kernel_name=name, multiplies=problem.multiplies, alternatives=(), in_place=False)
+            yield replace(layer, kernel_name=name, multiplies=problem.multiplies, in_place=False)
 
     def _row_by_row(self, layers: Sequence[Sequence[Candidate]], ys: Sequence[Phases]) -> Candidate:
         """`layers` are [phase along y, filter along x]."""
