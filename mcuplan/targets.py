@@ -90,7 +90,7 @@ class Board:
     memory_map: str
     """A linker script: its name in firmware/boards, or an absolute path."""
     cpu: str | None = None
-    """QEMU's -cpu, if the machine's own is not the one."""
+    """QEMU's -cpu. Without it, `verify --image` runs on QEMU's default core."""
     stand_in: str | None = None
     """The larger core that runs the code, where QEMU lacks the real one."""
 

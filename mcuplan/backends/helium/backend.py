@@ -24,7 +24,7 @@ class Helium(Dsp):
             recognised_by=_GUARD,
             flags="-mcpu=cortex-m55 -mfloat-abi=hard",
             timings="cortex-m55",
-            board=Board("arm", "mps3-an547", "mps3-an547.ld"),
+            board=Board("arm", "mps3-an547", "mps3-an547.ld", "cortex-m55"),
         )
         m85 = Target(
             name="cortex-m85",
@@ -33,7 +33,9 @@ class Helium(Dsp):
             guard=_GUARD,
             flags="-march=armv8.1-m.main+mve.fp+fp.dp -mfloat-abi=hard",  # gcc 12 has no -mcpu=cortex-m85.
             timings="cortex-m85",
-            board=Board("arm", "mps3-an547", "mps3-an547.ld", stand_in="a Cortex-M55, which has the same Helium"),
+            board=Board(
+                "arm", "mps3-an547", "mps3-an547.ld", "cortex-m55", stand_in="a Cortex-M55, which has the same Helium"
+            ),
         )
         return [m55, m85]
 
