@@ -6,17 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcuplan.ir.arguments import Argument, Constant
 from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ir.problems import Formula, Product, Sum
 from mcuplan.ir.problems.arithmetic import FloatArithmetic, Rescaled
 from mcuplan.ops.elementwise import Elementwise, Rescaling, SameType, broadcast
-from mcuplan.ops.integer_math import ratio, shift_right
+from mcuplan.ops.integer_math import bit_length, ratio, reciprocal, shift_right
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused, finite
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, Scaling, Scalings, is_quantized, summing_scalings
 from mcuplan.options import Rounding
 
 NUMBERS = ("float32", *QUANTIZED, "int32", "int64")
+_FEWEST_FOR_TABLES = 64
+"""A shorter 8-bit division is not worth the 1,280 bytes of tables that make it several times faster."""
 
 
 def _quotient(a: Array, b: Array) -> Array:
@@ -89,9 +92,10 @@ class Arithmetic(Rescaling, Fused, Binary):
         if is_quantized(self.output):
             return self.quantized_formula()
         plain, bounds = super().formula(rounding), finite(CLAMPS[self.fused_activation_function])
+        is_bounded = self.output.type == "float32" and not self.keeps_infinity
+        if not is_bounded and self.fused_activation_function == Activation.NONE:
+            return plain
         if self.output.type != "float32":
-            if self.fused_activation_function == Activation.NONE:
-                return plain
             info = np.iinfo(self.output.dtype)
             bounds = int(max(bounds[0], info.min)), int(min(bounds[1], info.max))
         is_tuned = self.output.type == "float32" and self.kind != "DIV"
@@ -200,10 +204,15 @@ class Div(Arithmetic):
         a, b = self.inputs
         factor = a.scale / (b.scale * self.output.scale)
         s = Scalings.of(Scaling.of(a), Scaling.of(b), self.output, factor, self.fused_activation_function)
+        arguments: dict[str, Argument] = {}
+        if has_tables := self.output.dtype.itemsize == 1 and self.output.count >= _FEWEST_FOR_TABLES:
+            sizes = np.arange(256)
+            arguments["reciprocals"] = Constant("reciprocals", reciprocal(sizes.clip(1)).astype(np.int32))
+            arguments["bit_lengths"] = Constant("bit_lengths", bit_length(sizes).astype(np.uint8))
         return Formula(
-            "arithmetic.ratio",
+            "arithmetic.byte_ratio" if has_tables else "arithmetic.ratio",
             lambda a, b: s.stored(ratio(s.a.centred(a), s.b.centred(b), s.y.multiplier, s.y.shift)),
-            {"scalings": s.struct()},
+            arguments | {"scalings": s.struct()},
         )
 
 

@@ -67,20 +67,28 @@ class Quantize(Elementwise):
         return self.input.type == "float32" or (has_one_scale(self.input) and has_one_scale(self.output))
 
     @property
+    def can_multiply(self) -> bool:
+        """Whether multiplying a float by 1 / scale is near enough to dividing to settle almost every result."""
+        return has_one_scale(self.output) and self.output.dtype.itemsize == 1 and 1e-30 < self.output.scale < 1e30
+
+    @property
     def operands(self) -> Sequence[Tensor]:
-        return [self.input, *_scales_and_zero_points(self.output)] if self.input.type == "float32" else self.inputs
+        has_constants = self.input.type == "float32" and not self.can_multiply
+        return [self.input, *_scales_and_zero_points(self.output)] if has_constants else self.inputs
 
     def formula(self, rounding: Rounding) -> Formula:
         if self.input.type != "float32":
             s = Scalings.of(Scaling.of(self.input), Scaling(), self.output, self.input.scale / self.output.scale)
             return requantizing(s, self.input, self.output)
-        info = np.iinfo(self.output.dtype)
-        return Formula(
-            "conversion.quantize",
-            lambda a, scale, zero_point: saturated(round_away(a / scale) + zero_point, self.output.type),
-            {"low": int(info.min), "high": int(info.max)},
-            arithmetic=_conversions(self.input, self.output),
-        )
+        y, forms = self.output, _conversions(self.input, self.output)
+
+        def evaluate(a: Array, scale: Array | float = y.scale, zero_point: Array | int = y.zero_point) -> Array:
+            return saturated(round_away(a / scale) + zero_point, y.type)
+
+        if not self.can_multiply:
+            return Formula("conversion.quantize", evaluate, arithmetic=forms)
+        arguments = {"scale": y.scale, "factor": 2**16 / y.scale, "zero_point": y.zero_point}
+        return Formula("conversion.quantize_by_product", evaluate, arguments, arithmetic=forms)
 
 
 @register("DEQUANTIZE", types=[*QUANTIZED, "float16"])

@@ -9,10 +9,17 @@ from mcuplan.errors import InvalidModelError
 from mcuplan.ir.graph import Array, Operator, Shape, Tensor
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
+DECODE = "TFLM_DECODE"
+
 _HEADER_BYTES = 16
 _METHOD, _VERSION, _TABLE_VERSION, _INDEX_BITS, _TABLE_LENGTH = 0, 1, 4, 5, 6
 """Where the header has these bytes."""
 _LOOK_UP_TABLE = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed(Tensor):
+    """A tensor that the user compressed, which shows that its flash matters more to them than its speed."""
 
 
 def looked_up(indices: bytes, bits: int, values: bytes, tensor: Tensor, table_length: int | None = None) -> Array:
@@ -34,7 +41,7 @@ def looked_up(indices: bytes, bits: int, values: bytes, tensor: Tensor, table_le
     return known[places]
 
 
-@register("TFLM_DECODE", types=["any"], custom=True)
+@register(DECODE, types=["any"], custom=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Decode(Operator):
     """Each output has two inputs: its indices, and a header that is followed by its tables."""

@@ -50,7 +50,7 @@ class Silu(Compound, Unary):
     """x * logistic(x), in float32."""
 
     def parts(self) -> Sequence[Operator]:
-        steps = _Steps(self.output)
+        steps = Steps(self.output)
         steps.add("MUL", self.input, steps.add("LOGISTIC", self.input))
         return steps.finished()
 
@@ -72,25 +72,25 @@ class LayerNorm(Compound, AlongLastAxis):
         yield self.problem("normalization.layer_normalize", arguments, centres=self.centres, weights=tuple(weights))
 
     def parts(self) -> Sequence[Operator]:
-        steps, (x, gamma, beta) = _Steps(self.output), self.inputs
+        steps, (x, gamma, beta) = Steps(self.output), self.inputs
         x = steps.add("SUB", x, steps.mean(x)) if self.centres else x
-        epsilon = constant("epsilon", np.array(self.epsilon, np.float32))
-        x = steps.add("MUL", x, steps.add("RSQRT", steps.add("ADD", steps.mean(steps.add("SQUARE", x)), epsilon)))
+        x = steps.add("MUL", x, steps.add("RSQRT", steps.add("ADD", steps.mean(steps.add("SQUARE", x)), self.epsilon)))
         for kind, operand in ("MUL", gamma), ("ADD", beta):
             x = x if operand is OMITTED else steps.add(kind, x, operand)
         return steps.finished()
 
 
-class _Steps:
+class Steps:
     """Collects the float operators that lead to an output."""
 
     def __init__(self, output: Tensor) -> None:
         self._output = output
         self._operators: list[Operator] = []
 
-    def add(self, kind: str, *inputs: Tensor) -> Tensor:
+    def add(self, kind: str, first: Tensor, *others: Tensor | float) -> Tensor:
         """The result has the shape of the first input."""
-        result = Tensor(f"{self._output.name} {kind.lower()}", "float32", inputs[0].shape)
+        inputs = first, *(x if isinstance(x, Tensor) else constant("number", np.array(x, np.float32)) for x in others)
+        result = Tensor(f"{self._output.name} {kind.lower()}", "float32", first.shape)
         self._operators.append(OPERATORS[kind].cls(kind=kind, inputs=inputs, outputs=(result,)))
         return result
 

@@ -70,17 +70,21 @@ def two_over_one_plus(x: Array) -> Array:
     return estimate
 
 
+def reciprocal(x: Array) -> Array:
+    """2**62 / x, once a positive x has been shifted left until bit 31 is set."""
+    return shift_left(two_over_one_plus((x << 32 - bit_length(x)) - 2**31), 1)
+
+
 def ratio(a: Array, b: Array, multiplier: int, shift: int) -> Array:
     """a / b * multiplier * 2**(shift - 31): a, shifted as far left as it goes, times the reciprocal of b."""
     signed, size = a * np.sign(b), np.maximum(np.abs(b), 1)
-    a_shift, b_shift = 31 - _bit_length(np.where(signed < 0, ~signed, signed)), 32 - _bit_length(size)
-    reciprocal = shift_left(two_over_one_plus((size << b_shift) - 2**31), 1)
-    product = multiply_high(multiply_high(signed << a_shift, reciprocal), multiplier)
+    a_shift, b_shift = 31 - bit_length(np.where(signed < 0, ~signed, signed)), 32 - bit_length(size)
+    product = multiply_high(multiply_high(signed << a_shift, reciprocal(size)), multiplier)
     right = a_shift + 31 - b_shift - shift
     return np.where(b == 0, a * 65535, np.where(right > 31, a == 0, shift_right(product, right.clip(0, 31))))
 
 
-def _bit_length(x: Array) -> Array:
+def bit_length(x: Array) -> Array:
     return np.asarray(np.frexp(x)[1], np.int64)
 
 
@@ -97,7 +101,7 @@ def tanh(x: Array) -> Array:
 
 def inverse_square_root(x: Array) -> Array:
     """2**20 / sqrt(x), for x from 1 to 255: five Newton steps in Q3, on x brought near 2**28."""
-    pairs = (29 - _bit_length(x)) // 2  # Shifting x by a pair of bits shifts its root by one bit.
+    pairs = (29 - bit_length(x)) // 2  # Shifting x by a pair of bits shifts its root by one bit.
     half = (x << 2 * pairs) >> 2
     estimate = np.full(x.shape, 2**28)
     for _ in range(5):

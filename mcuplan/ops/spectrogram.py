@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan import limits
-from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount, Scratch, Write
-from mcuplan.ir.candidate import Candidate, Context, Lowered
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch, Write
+from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.cost import Cost
-from mcuplan.ir.graph import Array, Operator, Shape, Tensor
+from mcuplan.ir.graph import Array, Operator, Shape
 from mcuplan.ops.fourier import LONGEST, real_multiplies, real_tables, transform_code, transform_cost
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
-from mcuplan.ops.strided import View, strided_copy
 
 _MOST_BANDS = 1024
 
@@ -46,18 +44,19 @@ class AudioSpectrogram(Operator):
         samples, channels = self.input.shape
         return [(channels, len(range(0, samples - self.window_size + 1, self.stride)), self.length // 2 + 1)]
 
-    def lower(self, context: Context) -> Iterator[Lowered]:
+    def lower(self, context: Context) -> Iterator[Candidate]:
         (channels, count, bins), size = self.output.shape, self.window_size
-        frames = Tensor(f"frames of {self.output.name}", "float32", (channels, count, size))
-        limits.require("the size in bytes of its frames", frames.bytes, limits.TENSOR_BYTES)
-        yield strided_copy(self.input, View(frames.shape, (1, self.stride * channels, channels)), frames)
-
         rows = self.output.rows if channels * count > 1 else 1
         hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)
         arguments: dict[str, Argument] = {
-            "input": Read(frames, "rows"),
+            "input": Read(self.input),
             "output": Write(self.output, "rows"),
-            "frames": RowCount(channels * count // rows),
+            "first_row": FirstRow(),
+            "rows": RowCount(),
+            "row_frames": channels * count // rows,
+            "channels": channels,
+            "channel_frames": count,
+            "stride": self.stride if count > 1 else 0,
             "samples": size,
             "window": Constant("window", hann.astype(np.float32)),
             **real_tables(self.length, "float32"),
@@ -65,10 +64,11 @@ class AudioSpectrogram(Operator):
         }
         transform = transform_code("real_fft", "float32", self.length // 2, context)
         code = Code("signal/spectrogram.magnitudes", transform=transform, squared=self.magnitude_squared)
-        multiplies, bins = channels * count * real_multiplies(self.length), self.output.count
+        multiplies = channels * count * real_multiplies(self.length)
+        samples, bins = channels * count * size, self.output.count
         work = {
-            "instruction": 6 * (frames.count + bins),
-            "float_operation": frames.count + 3 * bins,
+            "instruction": 6 * (samples + bins),
+            "float_operation": samples + 3 * bins,
             "float_division": bins * (not self.magnitude_squared),
         }
         cost = transform_cost("float32", multiplies, context)

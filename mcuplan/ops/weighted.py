@@ -17,6 +17,7 @@ from mcuplan.ir.problems import (
     OutputStage,
     Requantization,
 )
+from mcuplan.ops.decode import Compressed
 from mcuplan.ops.hybrid import quantizing_layers
 from mcuplan.ops.quantized import Fused, clamp_range, fixed_point
 from mcuplan.ops.registry import supported_only_if, valid_only_if
@@ -61,6 +62,10 @@ class Weighted(Fused):
     @property
     def variant(self) -> str:
         return "hybrid" if self.input.type == "float32" and "int" in self.weights.type else self.input.type
+
+    @property
+    def was_compressed(self) -> bool:
+        return isinstance(self.weights, Compressed)
 
     @property
     def is_quantized(self) -> bool:
@@ -196,7 +201,7 @@ class Weighted(Fused):
     def lower(self, context: Context) -> Iterator[Lowered]:
         problem = self.problem(context)
         if self.variant == "hybrid":
-            yield from quantizing_layers(self.input, problem)
+            yield from quantizing_layers(self.input, problem, context.chip)
         yield problem
 
 

@@ -5,12 +5,12 @@ from typing import TypeGuard
 
 import numpy as np
 
-from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor, constant
+from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor
 from mcuplan.ops.dense import FullyConnected
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.passes.derived import reshaped
-from mcuplan.passes.rewriting import Writers, private_tensors, reshape, writer_of_bytes
+from mcuplan.passes.rewriting import Writers, private_tensors, reshape, with_values, writer_of_bytes
 from mcuplan.passes.shuffles import Shuffle
 
 
@@ -50,7 +50,7 @@ def _reading_before_transpose(dense: Operator, writers: Writers) -> list[Operato
     if before is None or (sources := _sources(before, dense.weights.shape[1])) is None:
         return []
     input = Tensor(dense.input.name, dense.input.type, dense.input.shape, dense.input.quantization)
-    weights = constant(dense.weights.name, dense.weights.value[:, np.argsort(sources)], dense.weights.quantization)
+    weights = with_values(dense.weights, dense.weights.value[:, np.argsort(sources)], dense.weights.quantization)
     return [reshape(before.input, input), replace(dense, inputs=(input, weights, *dense.inputs[2:]))]
 
 
@@ -78,4 +78,4 @@ def _rows(tensor: Tensor, indices: Array) -> Tensor:
     q = tensor.quantization
     if q and len(q.scales) > 1:
         q = replace(q, scales=tuple(q.scales[i] for i in indices), zero_points=tuple(q.zero_points[i] for i in indices))
-    return constant(tensor.name, tensor.value.reshape(len(indices), -1)[indices].reshape(tensor.shape), q)
+    return with_values(tensor, tensor.value.reshape(len(indices), -1)[indices].reshape(tensor.shape), q)

@@ -41,7 +41,9 @@ class Affine(NamedTuple):
 
 def affine_of(operator: Operator) -> Affine | None:
     """What float arithmetic with a constant computes, before any fused activation."""
-    if not isinstance(operator, Arithmetic) or operator.variant != "float32" or operator.keeps_last_bit:
+    if not isinstance(operator, Arithmetic) or operator.variant != "float32":
+        return None
+    if operator.keeps_last_bit or operator.keeps_infinity:
         return None
     is_reversed = operator.input.is_constant
     input, other = operator.inputs[::-1] if is_reversed else operator.inputs
@@ -158,7 +160,7 @@ class _Folder:
         if isinstance(layer, BatchMatMul) or not _has_no_activation(layer) or not layer.bias.is_constant:
             return None
         channels = layer.output.shape[-1]
-        scale, shift = (_for_each_channel(_before(views, each, affine.input), channels) for each in affine[1:])
+        scale, shift = (for_each_channel(_before(views, each, affine.input), channels) for each in affine[1:])
         if scale is None or shift is None or layer.keeps_last_bit:
             return None
         weights = None
@@ -168,7 +170,9 @@ class _Folder:
             weights = np.moveaxis(
                 np.moveaxis(layer.weights.value, layer.channel_axis, -1) * scale, -1, layer.channel_axis
             )
-        return _with_values(replace(layer, fused_activation_function=activation), weights, _bias(layer) * scale + shift)
+        return _with_parameters(
+            replace(layer, fused_activation_function=activation), weights, _bias(layer) * scale + shift
+        )
 
 
 def _has_no_activation(operator: Operator) -> bool:
@@ -188,7 +192,7 @@ def _activated(layer: Operator, relu: Relu) -> Operator | None:
 
 def _scaled_input(layer: Weighted, views: Sequence[Operator], affine: Affine) -> Weighted | None:
     depth = layer.weights.shape[1] if isinstance(layer, FullyConnected) else layer.input.shape[-1]
-    scale, shift = (_for_each_channel(_behind(views, each, affine.input), depth) for each in affine[1:])
+    scale, shift = (for_each_channel(_behind(views, each, affine.input), depth) for each in affine[1:])
     # Padding would get the shift too, once that is part of the bias.
     if scale is None or shift is None or (shift.any() and reads_padding(layer)):
         return None
@@ -198,7 +202,7 @@ def _scaled_input(layer: Weighted, views: Sequence[Operator], affine: Affine) ->
     grouped = filters.reshape(groups, len(filters) // groups, -1, group_depth)
     scaled, shifted = (grouped * each.reshape(groups, 1, 1, -1) for each in (scale, shift))
     weights = np.moveaxis(scaled.reshape(filters.shape), 0, layer.channel_axis)
-    return _with_values(layer, weights, _bias(layer) + shifted.sum(axis=(2, 3)).ravel())
+    return _with_parameters(layer, weights, _bias(layer) + shifted.sum(axis=(2, 3)).ravel())
 
 
 def _before(views: Sequence[Operator], values: Array, tensor: Tensor) -> Array:
@@ -219,7 +223,7 @@ def _behind(views: Sequence[Operator], values: Array, tensor: Tensor) -> Array:
     return values
 
 
-def _for_each_channel(values: Array, channels: int) -> Array | None:
+def for_each_channel(values: Array, channels: int) -> Array | None:
     """None unless every pixel has the same values."""
     pixels = values.reshape(-1, channels)
     return np.array(pixels[0]) if (pixels == pixels[0]).all() else None
@@ -229,7 +233,7 @@ def _bias(layer: Weighted) -> Array:
     return np.zeros(()) if layer.bias is OMITTED else layer.bias.value.ravel()
 
 
-def _with_values(layer: Weighted, weights: Array | None, bias: Array) -> Weighted | None:
+def _with_parameters(layer: Weighted, weights: Array | None, bias: Array) -> Weighted | None:
     """The layer with another bias, and maybe other weights. None if they are beyond the range of float32."""
     inputs, changes = list(layer.inputs), {-1: (f"bias of {layer.output.name}", bias)}
     changes |= {} if weights is None else {1: (layer.weights.name, weights)}

@@ -28,7 +28,7 @@ from mcuplan.passes.channel_bounds import (
     reads_padding,
 )
 from mcuplan.passes.derived import narrowed
-from mcuplan.passes.rewriting import connected, is_plain_elementwise, reshape
+from mcuplan.passes.rewriting import connected, is_plain_elementwise, reshape, with_values
 
 
 @dataclass(eq=False)
@@ -169,7 +169,7 @@ def _cut(tensor: Tensor, axis: int, kept: Array, *, scales: bool = False) -> Ten
         zero_points = np.resize(quantization.zero_points, len(kept))[kept]
         own = np.array(quantization.scales)[kept]
         quantization = replace(quantization, scales=tuple(own.tolist()), zero_points=tuple(zero_points.tolist()))
-    return constant(tensor.name, tensor.value.compress(kept, axis), quantization)
+    return with_values(tensor, tensor.value.compress(kept, axis), quantization)
 
 
 def _folded_bias(mixer: Weighted, folded: Array, bounds: Mapping[Tensor, Bounds]) -> Tensor:

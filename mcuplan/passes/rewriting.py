@@ -1,11 +1,12 @@
 """What several passes need in order to match operators and to make new ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor, constant
+from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Quantization, Tensor, constant
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.reshape import Reshape, Reshaping
 
@@ -20,6 +21,11 @@ def identity_of(operator: Operator | None) -> dict[str, Any]:
 def integer_operand(values: object) -> Tensor:
     """A constant such as axes, amounts or bounds."""
     return constant("integers", np.array(values, np.int32))
+
+
+def with_values(tensor: Tensor, values: Array, quantization: Quantization | None) -> Tensor:
+    """A constant that takes the place of this one. It keeps what is known of how the file stored that."""
+    return replace(tensor, shape=values.shape, data=values, quantization=quantization, origin=None)
 
 
 def reshape(source: Tensor, target: Tensor, replaces: Operator | None = None) -> Reshape:

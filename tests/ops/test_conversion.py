@@ -57,3 +57,13 @@ def test_cast(against, pairs):
         for target in targets.split():
             net.add(kind, [x], net.tensor(x.shape, target))
     net.check(against)
+
+
+def test_quantize_at_and_beside_every_half_step():
+    net = Cases()
+    for scale in np.float32([0.1, 1 / 255, 0.0371, 3e-7, 77.7]):
+        halves = np.arange(-300.5, 301, dtype=np.float32) * scale
+        nearby = [(halves.view(np.int32) + ulps).view(np.float32) for ulps in (-90, -9, -2, -1, 0, 1, 2, 9, 90)]
+        x = net.given(np.concatenate([*nearby, np.float32([0, 511.7, 512, 513, -512, 4e4, -4e4]) * scale]))
+        net.add("QUANTIZE", [x], net.tensor(x.shape, "int8", scale, net.random.integers(-128, 128)))
+    net.check("tflm")

@@ -54,6 +54,14 @@ def test_one_behind_an_activation_goes_into_the_next_layer_unless_that_pads():
     assert kinds_in(net.check()) == ["CONV_2D", "ADD", "CONV_2D"]
 
 
+def test_one_that_no_layer_can_take_runs_in_one_pass():
+    net = Normalised("float32")
+    for shape in (1, 9, 6), (2, 3, 2, 5), (1, 1, 6):
+        x = net.step("MUL", net.activations(shape), net.values(shape[-1]))
+        net.step("RELU6", net.step("ADD", x, net.values(shape[-1])))
+    assert kinds_in(net.check(checked=True)) == ["DEPTHWISE_CONV_2D", "DEPTHWISE_CONV_2D", "MUL", "ADD"]
+
+
 def test_what_must_stay_stays():
     net = Normalised("float32")
     image = net.activations((1, 4, 4, 4))

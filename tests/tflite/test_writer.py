@@ -1,5 +1,6 @@
 """A graph that is written as a .tflite file gives the same results in LiteRT and TFLM as the file that it came from."""
 
+import math
 import random
 from dataclasses import dataclass, replace
 
@@ -120,6 +121,14 @@ def test_a_compound_operator_is_written_as_its_parts():
     written = write_tflite([Graph((x,), (y,), (operator,))])
     assert (written.tensors[y], written.operators[operator]) == ((0, 2), (0, 1))
     assert run_reference("tflm", written.content, [[np.float32([2, 3])]], 1, 1 << 16, 60)[0][0].tolist() == [16, 81]
+
+
+def test_erf_is_written_as_a_tanh():
+    x, y = Tensor("x", "float32", (1001,)), Tensor("y", "float32", (1001,))
+    content = write_tflite([Graph((x,), (y,), (Unary(kind="ERF", inputs=(x,), outputs=(y,)),))]).content
+    values = np.linspace(-6, 6, 1001, dtype=np.float32)
+    ((found,),) = run_reference("tflm", content, [[values]], 1, 1 << 20, 60)
+    np.testing.assert_allclose(found, [math.erf(value) for value in values], rtol=0, atol=3e-7)
 
 
 def test_an_operator_that_the_format_lacks_is_refused():

@@ -16,7 +16,7 @@ from mcuplan.formats.tflite.tables import checked_index, numbers, refusing_damag
 from mcuplan.formats.tflite.tensors import read_tensor
 from mcuplan.ir.graph import Graph, Model, Origin, Signature, Tensor
 from mcuplan.ops.custom import TENSOR_LIST_PREFIX, Custom
-from mcuplan.ops.decode import looked_up
+from mcuplan.ops.decode import DECODE, Compressed, looked_up
 from mcuplan.ops.registry import OPERATORS
 
 
@@ -105,7 +105,10 @@ class ModelReader:
                     limits.require("the number of operators, with decompositions", len(operators), limits.OPERATORS)
                 else:
                     operators.append(operator)
-        return _wired(Graph(tuple(tensors[i] for i in inputs), tuple(tensors[i] for i in outputs), tuple(operators)))
+        graph = Graph(tuple(tensors[i] for i in inputs), tuple(tensors[i] for i in outputs), tuple(operators))
+        decoders = (each for each in operators if isinstance(each, Custom) and each.name == DECODE)
+        decoded: dict[Tensor, Tensor] = {t: Compressed(**vars(t)) for each in decoders for t in each.outputs}
+        return _wired(graph.substituted(decoded) if decoded else graph)
 
     def _tensor(self, table: Any, origin: tuple[int, int], where: str) -> Tensor:
         with naming(f"tensor {origin[1]}{where} ({text(table.Name())!r})"):
@@ -116,7 +119,8 @@ class ModelReader:
             if not tensor.is_numeric:
                 return tensor
             values = bytes(self._buffer(compression.buffer))
-            return replace(tensor, data=looked_up(bytes(stored), compression.index_bits, values, tensor))
+            data = looked_up(bytes(stored), compression.index_bits, values, tensor)
+            return Compressed(**vars(replace(tensor, data=data)))
 
     def _buffer(self, index: int) -> memoryview:
         if index == 0 and not self._model.BuffersLength():

@@ -1,4 +1,4 @@
-"""Spells out what a graph can say and a .tflite file cannot: compound operators, absorbed padding and variables."""
+"""Spells out what a graph can say and a .tflite file cannot: such as compound operators and absorbed padding."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,12 +8,16 @@ import numpy as np
 from mcuplan.ir.graph import OMITTED, Graph, Operator, Quantization, Tensor, constant
 from mcuplan.ops.compound import Compound
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
+from mcuplan.ops.functions import Unary
+from mcuplan.ops.fusions import Steps
 from mcuplan.ops.padding import Pad
 from mcuplan.ops.reshape import Reshape
 from mcuplan.ops.variables import AssignVariable, CallOnce, ReadVariable, VariableHandle
 from mcuplan.ops.windows import Windowed
 
 _NO_PADDING = ((0, 0), (0, 0))
+_ERF_POLYNOMIAL = 1.5896328e-07, -5.9857411e-06, 8.9712875e-05, -6.2572028e-04, -1.8438294e-04, 0.10276548, 1.1283797
+"""A fit, with the highest power first."""
 
 
 def resource_names(graphs: Sequence[Graph]) -> dict[Tensor, str]:
@@ -28,7 +32,7 @@ def initialiser(resources: Mapping[Tensor, str]) -> CallOnce:
     """The operator that gives the variables their first values. LiteRT cannot read one that was never assigned."""
 
     def assignment(variable: Tensor) -> Operator:
-        value = np.zeros(variable.shape, variable.dtype) if variable.data is None else variable.data
+        value = np.full(variable.shape, variable.zero_point, variable.dtype) if variable.data is None else variable.data
         first = constant(f"first {variable.name}", value, variable.quantization)
         return AssignVariable(kind="ASSIGN_VARIABLE", inputs=(variable, first), outputs=())
 
@@ -45,6 +49,8 @@ def spelt_out(operator: Operator, resources: Mapping[Tensor, str]) -> Iterator[O
             parts = _padded_first(operator)
         case Conv2D() | DepthwiseConv2D() if operator.bias is OMITTED:  # LiteRT's convolutions need a bias.
             parts = [replace(operator, inputs=(*operator.inputs[:2], _zero_bias(operator)))]
+        case Unary(kind="ERF"):
+            parts = _as_tanh(operator)
         case Reshape() if operator.inputs[1] is OMITTED:
             shape = constant("shape", np.array(operator.requested_shape, np.int32))
             parts = [replace(operator, inputs=(operator.input, shape))]
@@ -70,6 +76,18 @@ def _padded_first(operator: Windowed) -> list[Operator]:
         kind, filler = "PADV2", constant("filler", np.array(operator.neutral_value, image.dtype), image.quantization)
     pad = Pad(kind=kind, inputs=(image, constant("amounts", amounts), filler), outputs=(padded,))
     return [pad, replace(operator, inputs=(padded, *operator.inputs[1:]), extra_padding=_NO_PADDING)]
+
+
+def _as_tanh(erf: Operator) -> list[Operator]:
+    """erf(x) is tanh(x * a polynomial of x * x), to within 1e-7. From 4 on, it is 1 in float32."""
+    steps = Steps(erf.output)
+    x = steps.add("MAXIMUM", steps.add("MINIMUM", erf.input, 4.0), -4.0)
+    square = steps.add("SQUARE", x)
+    total = steps.add("MUL", square, _ERF_POLYNOMIAL[0])
+    for coefficient in _ERF_POLYNOMIAL[1:-1]:
+        total = steps.add("MUL", steps.add("ADD", total, coefficient), square)
+    steps.add("TANH", steps.add("MUL", steps.add("ADD", total, _ERF_POLYNOMIAL[-1]), x))
+    return steps.finished()
 
 
 def _zero_bias(operator: Conv2D | DepthwiseConv2D) -> Tensor:
