@@ -21,8 +21,8 @@ from mcuplan.assembler.operands import R9, SP, Bank, Operand, Register, Slot, af
 from mcuplan.assembler.registers import RegisterFile
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
-from mcuplan.targets import InstructionSet
-from mcuplan.timings import Instruction
+from mcuplan.targets import TIMINGS, InstructionSet
+from mcuplan.timings import TIMINGS, Instruction
 
 _SHORT_BRANCH = 250
 """The bytes that a 16-bit conditional branch surely reaches."""
@@ -44,7 +44,7 @@ class Assembler:
         self.bytes = 0
         self.requirements: set[str] = set()
         self.is_thumb1 = chip.target.instruction_set is InstructionSet.THUMB1
-        self._timings = chip.timings
+        self._timings = TIMINGS["cortex-m4"]
         self._registers = RegisterFile(chip.reserves_r9)
         self._parameters: dict[str, Register] = {}
         self._lines: list[Line] = []

@@ -90,7 +90,7 @@ class VectorAssembler(Assembler):
 
     def _emit_held(self) -> None:
         statements, self._held = self._held or [], None
-        for statement in interleaved(statements, self.chip.timings):
+        for statement in interleaved(statements, self._timings):
             self._state(statement)
 
     @contextmanager

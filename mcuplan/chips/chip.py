@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
 
 from mcuplan.chips.datasheet import Datasheet
 from mcuplan.chips.memory import TYPICAL_FLASH, Memory
 from mcuplan.chips.pipeline import Pipeline
 from mcuplan.chips.prices import Prices
-from mcuplan.targets import TARGETS, Feature, InstructionSet, Target
-from mcuplan.timings import TIMINGS, Timings
+from mcuplan.files.toml import one_of
+from mcuplan.targets import Target
 
-SLICE_FILL = 0.9
-"""Slices are filled only this far, since costs are averages: an inner row takes longer than one at the edge."""
-SLICED_CALL_CYCLES = 60
-"""About what a sliced run spends on finding one call in its table and setting up its arguments."""
+SLICE_FILL = 0.75
+"""Slices are filled only this far, since a piece can take a fifth more than its estimate."""
+SLICED_CALL_CYCLES = 55
+"""About what a sliced run spends on one call: on its arguments, and on deciding whether to pause."""
 _LONGEST_LOOP = 1024
 """Unrolling beyond this many bytes saves too few cycles to be worth the flash, however large the cache is."""
 _SMALLEST_USEFUL_CACHE = 512
@@ -23,6 +22,8 @@ _SMALLEST_USEFUL_CACHE = 512
 
 @dataclass(frozen=True)
 class Chip:
+    """`Options.processor` makes one. Every estimate of cycles comes from its `pipeline`, its `prices` and its waits."""
+
     target: Target
     flash: Memory = TYPICAL_FLASH
     reserves_r9: bool = False
@@ -40,31 +41,16 @@ class Chip:
     datasheet: Datasheet | None = field(default=None, hash=False)
     """None unless the user named a chip."""
 
-    @classmethod
-    def of(cls, options: Any) -> Self:
-        if hasattr(options, "processor"):
-            return options.processor  # type: ignore[no-any-return]
-        flash = TYPICAL_FLASH.waiting(options.flash_wait_states)
-        longest_call = options.slice_cycles and SLICE_FILL * options.slice_cycles - SLICED_CALL_CYCLES
-        saves_flash = options.optimize == "size" or options.flash_limit is not None
-        target = TARGETS[options.target]
-        return cls(target, flash, options.reserve_r9, options.aligned_access, longest_call, saves_flash)
-
-    def has(self, feature: Feature) -> bool:
-        return feature in self.target.features and not (feature is Feature.UNALIGNED and self.needs_alignment)
-
     @property
     def reads_unaligned(self) -> bool:
         return self.target.backend.reads_unaligned and not self.needs_alignment
 
-    @property
+    @cached_property
     def core(self) -> str:
         """The name under which the back end lists this core's pipeline and prices."""
         if self.datasheet and self.datasheet.core and self.datasheet.target == self.target.name:
             return self.datasheet.core
-        by_set = {"portable": "portable", "riscv": "cv32e40p"}
-        stand_in = next(name for name, timings in TIMINGS.items() if timings is self.timings)
-        return self.target.timings or by_set.get(self.target.instruction_set, stand_in)
+        return one_of(self.target.timings, self.target.backend.module("timings").PIPELINES, "core")
 
     @cached_property
     def pipeline(self) -> type[Pipeline] | None:
@@ -82,17 +68,6 @@ class Chip:
         """The size of the longest loop that stays in the code cache together with `beside` bytes of other code."""
         cache = self.flash.code_cache_bytes
         return (cache if _SMALLEST_USEFUL_CACHE <= cache < _LONGEST_LOOP else _LONGEST_LOOP) - beside
-
-    @property
-    def timings(self) -> Timings:
-        """Kernels must be compared even for a core without a timing model, so the most similar one stands in."""
-        if self.target.timings and self.target.timings in TIMINGS:
-            return TIMINGS[self.target.timings]
-        if self.target.instruction_set is InstructionSet.THUMB1:
-            return TIMINGS["cortex-m0plus"]
-        if self.has(Feature.HELIUM):
-            return TIMINGS["cortex-m55"]
-        return TIMINGS["cortex-m4" if self.has(Feature.DSP) else "cortex-m3"]
 
     @property
     def constant_memory(self) -> Memory:

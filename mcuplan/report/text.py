@@ -112,6 +112,8 @@ def _flash(report: Report) -> Iterator[str]:
     yield f"about {total:,} bytes{bound}" + (", if built for a Cortex-M4" if report["target"] == "portable" else "")
     code = parts["kernels"] + parts["run"]
     yield f"Constants {parts['constants']:,}, code {code:,}, libraries {parts['libraries']:,}."
+    if external := report["external_flash_bytes"]:
+        yield f"{external:,} of the constants lie in external pools, which no limit on flash counts."
     if chip := report["chip"]:
         yield f"The chip has {chip['flash_bytes']:,}."
     if report["layers"]:

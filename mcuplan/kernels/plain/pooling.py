@@ -9,7 +9,6 @@ from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Pooling
 from mcuplan.ir.problems.geometry import Axis
 from mcuplan.kernels.kernel import Kernel, register
-from mcuplan.targets import InstructionSet
 
 
 @register
@@ -42,7 +41,7 @@ class PlainPooling(Kernel[Pooling]):
     def _global(self) -> Candidate:
         problem, geometry = self.problem, self.problem.geometry
         channels, height, width = geometry.input_channels, geometry.y.input, geometry.x.input
-        lanes = 4 if self.chip.target.instruction_set is InstructionSet.THUMB1 else 8  # Their totals fit the registers.
+        lanes = 4 if self.chip.target.backend.has_few_registers else 8  # Their totals fit the registers.
         shape = {"channels": channels, "height": height, "width": width, "lanes": lanes}
         work = {f"global {self._sort} output": channels, f"global {self._sort} tap": problem.input.count}
         operands: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write}

@@ -3,24 +3,9 @@
 The counts are read from gcc's code at -O2.
 """
 
-from typing import NamedTuple
-
 from mcuplan.chips.chip import Chip
 from mcuplan.chips.prices import Prices
 from mcuplan.ir.problems import Clamp, Dequantization, DoubleRequantization, Formula, OutputStage, RawSums
-
-
-class Work(NamedTuple):
-    steps: float = 0
-    loads: float = 0
-    long_multiplies: float = 0
-    floats: float = 0
-    float_divisions: float = 0
-    loops: float = 0
-
-    def cycles(self, chip: Chip) -> float:
-        units = "step", "load", "long_multiply_add", "float_operation", "float_division", "loop"
-        return chip.prices.of(**dict(zip(units, self, strict=True)))
 
 
 def _work(**units: float) -> dict[str, float]:
