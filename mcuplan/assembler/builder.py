@@ -21,7 +21,7 @@ from mcuplan.assembler.operands import R9, SP, Bank, Operand, Register, Slot, af
 from mcuplan.assembler.registers import RegisterFile
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import round_up
-from mcuplan.targets import TIMINGS, InstructionSet
+from mcuplan.targets import InstructionSet
 from mcuplan.timings import TIMINGS, Instruction
 
 _SHORT_BRANCH = 250

@@ -38,6 +38,7 @@ def cycles_of(core, code, start=0):
         ("cortex-m55", "vldrw.u32 q0, [r0]; vadd.i32 q1, q0, q0; vmul.i32 q2, q1, q1; vstrw.32 q2, [r1]", 4),
         ("cortex-m55", "vldrw.u32 q0, [r0]; vldrb.8 q1, [r1], #16; vadd.i8 q1, q0, q1; vstrw.32 q1, [r1]", 5),
         ("cortex-m55", "vmladava.s8 r0, q0, q1; vmladava.s8 r2, q0, q2; letp lr, 1b", 3),
+        ("cortex-m55", "ldrd r0, r1, [r2], #8; vfma.f32 q0, q1, r3; ldrd r4, r5, [r6]; vfma.f32 q2, q1, r0", 4),
         ("cortex-m55", "ldr r0, [r1]; adds r0, #1", 3),
         ("cortex-m3", "ldr r0, [r1], #4; ldr r2, [r3], #4", 4),
         ("cortex-m4", "ldr r0, [r1], #4; ldr r2, [r3], #4", 3),

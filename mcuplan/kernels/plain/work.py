@@ -57,6 +57,8 @@ _BY_MACRO = {
     "arithmetic.ratio": _work(step=140, long_multiply_add=9),
     "arithmetic.scaled_total": _scaling(1, 35),
     "conversion.quantize": _work(step=18, float_operation=2, float_division=1),
+    "conversion.quantize_by_product": _work(step=14, float_operation=2),
+    "arithmetic.byte_ratio": _work(step=35, load=3, long_multiply_add=2),
     "conversion.dequantize": _work(step=1, float_operation=2),
     "conversion.requantize": _scaling(1, 6),
     "conversion.truncate": _work(step=6, float_operation=3),

@@ -132,7 +132,7 @@ class CortexM55(Pipeline):
         **dict.fromkeys([*_MULTIPLIES, Kind.SHIFTED, Kind.PACKED], Timing(delay=1)),
         **dict.fromkeys(_LOADS, Timing(delay=1, unit="memory")),
         Kind.STORE: Timing(unit="memory"),
-        Kind.TRANSFER: Timing(unit="memory", per_access=0.5),  # The bus carries two words in a cycle.
+        Kind.TRANSFER: Timing(0, delay=1, unit="memory", per_access=0.5),  # The bus carries two words in a cycle.
         Kind.DIVIDE: Timing(7),
         Kind.LOOP_END: Timing(0, refill=0),
         Kind.FLOAT_MOVE: Timing(unit="multiplier"),
