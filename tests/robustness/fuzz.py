@@ -12,13 +12,14 @@ import mcuplan
 from mcuplan.api import sources
 from mcuplan.errors import ModelWarning
 from mcuplan.formats.samples import Samples
+from mcuplan.formats.tflite.tables import refusing_damage
 from mcuplan.report.data import describe
 from mcuplan.report.page import svg_map
 from mcuplan.targets import TARGETS
 from mcuplan.toolchain import toolchain_for
 from mcuplan.toolchain.tools import RunError
 from mcuplan.verification.guest import Guest
-from mcuplan.verification.probe import probe
+from mcuplan.verification.probe import TfliteFile, probe
 from mcuplan.verification.samples import fed_inputs, random_samples
 from tests.onnx import mutations as onnx_mutations
 from tests.random_graphs import MODES
@@ -60,7 +61,8 @@ def compiled(path, **options):
             svg_map(describe(plan))
             if plan.model.format != "onnx":
                 mcuplan.embed(plan.model)
-                probe(plan.model, plan.signature.subgraph, plan.graph, {}, plan.outputs)
+                with refusing_damage():
+                    probe(TfliteFile.of_model(plan), {}, plan.outputs)
             return plan
     except (mcuplan.InvalidModelError, mcuplan.UnsupportedModelError, mcuplan.UsageError, mcuplan.DoesNotFitError):
         return None

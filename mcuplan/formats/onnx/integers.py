@@ -23,7 +23,7 @@ from mcuplan.formats.onnx.constants import Dequantized, int32, single_value
 from mcuplan.formats.onnx.emitter import Node
 from mcuplan.formats.onnx.grids import Grid, grid_of_constant, has_a_grid, symmetric_weights
 from mcuplan.formats.onnx.registry import refuse
-from mcuplan.ir.graph import OMITTED, Graph, Operator, Quantization, Tensor, Untranslated, constant
+from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Quantization, Tensor, Untranslated, constant
 from mcuplan.ops.activations import BOUNDS
 from mcuplan.ops.pooling import Pool
 from mcuplan.ops.weighted import Weighted
@@ -75,7 +75,7 @@ class _Twins:
         b = self._b
         for operator in self._graph.operators:
             if any(tensor in self._twins for tensor in operator.outputs):
-                continue  # It added a bias, which the layer before it has taken.
+                continue  # The operator before it has done its work too.
             b.node = Node(outputs=tuple(t.name for t in operator.outputs), label=operator.node, origin=operator.origin)
             try:
                 twins = self._integer_results(operator)
@@ -136,6 +136,8 @@ class _Twins:
         if isinstance(operator, Weighted) and operator.kind != "BATCH_MATMUL":
             return self._layer(operator)
         x, target = self._twin(operator.input), self._targets[operator.output]
+        if x and operator.kind == "AVERAGE_POOL_2D" and (product := self._followed_by("MUL", operator)):
+            return self._weighted_mean(operator, x, *product)
         if operator.kind == "QUANTIZE" and has_a_grid(operator.output):
             grid = Grid.of(operator.output).as_type(x.type if x else "int8")
             results = [self._on(grid, x or operator.input)]
@@ -224,16 +226,32 @@ class _Twins:
         operands = [inputs.get(each, each) for each in layer.inputs[:-1]]
         return {output: self._redone(layer, [*operands, _integer_bias(bias, x, weights)], grid)[0]}
 
-    def _with_bias(self, layer: Weighted) -> tuple[Tensor, Any]:
+    def _with_bias(self, layer: Weighted) -> tuple[Tensor, Array]:
         """The layer's output and its real bias. Exporters add that of a MatMul in a node of its own."""
         bias = np.zeros(layer.output.shape[-1]) if layer.bias is OMITTED else layer.bias.value.astype(np.float64)
-        readers = self._readers.get(layer.output, [])
-        if len(readers) == 1 and readers[0].kind == "ADD" and layer.output not in self._outputs:
-            for term in readers[0].inputs:
-                fits = term.shape[-1:] == (term.count,) == bias.shape and readers[0].output.shape == layer.output.shape
-                if term.is_constant and fits:
-                    return readers[0].output, bias + term.value.ravel()
+        adder, term = self._followed_by("ADD", layer) or (None, OMITTED)
+        if adder and term.shape[-1:] == (term.count,) == bias.shape:
+            return adder.output, bias + term.value.ravel()
         return layer.output, bias
+
+    def _followed_by(self, kind: str, operator: Operator) -> tuple[Operator, Tensor] | None:
+        """The only reader of an operator's result, if it is of this kind, and its other operand, if that is constant."""
+        readers = self._readers.get(operator.output, [])
+        if len(readers) != 1 or readers[0].kind != kind or operator.output in self._outputs:
+            return None
+        keeps_shape = readers[0].output.shape == operator.output.shape
+        return next(((readers[0], each) for each in readers[0].inputs if each.is_constant and keeps_shape), None)
+
+    def _weighted_mean(self, pool: Operator, x: Tensor, product: Operator, factors: Tensor) -> dict[Tensor, Tensor]:
+        """A pool whose padding does not count is followed by a factor for each pixel. Both work in 16 bits."""
+        target, largest = self._targets[product.output], float(np.abs(factors.value).max())
+        if not target or "int16" in (x.type, target.type) or not 0 < largest < math.inf:
+            return {}
+        fine = Grid("int16", x.scale / 128, 0)
+        operands = self._redone(pool, [self._on(fine, x)], fine)
+        operands.append(Grid("int16", largest / 32767, 0).nearest(factors.name, factors.value))
+        (result,) = self._redone(product, operands, Grid("int16", target.scale / 128, 0))
+        return {product.output: self._on(target, result)}
 
 
 def _addend(kind: str, tensor: Tensor, target: Grid) -> Tensor | None:
@@ -244,7 +262,7 @@ def _addend(kind: str, tensor: Tensor, target: Grid) -> Tensor | None:
     return Grid(target.type, scale, 0).nearest(tensor.name, tensor.value) if 0 < scale <= target.scale else None
 
 
-def _wide_grid(layer: Weighted, x: Tensor, given: Tensor | None, bias: Any) -> Grid:
+def _wide_grid(layer: Weighted, x: Tensor, given: Tensor | None, bias: Array) -> Grid:
     """For a result that the file leaves in float: 16 bits that hold the largest sum that is possible."""
     refuse(not layer.weights.is_constant, "a float result of weights that are known only at run time")
     assert given
@@ -253,7 +271,7 @@ def _wide_grid(layer: Weighted, x: Tensor, given: Tensor | None, bias: Any) -> G
     return Grid("int16", float(np.float32(largest / 32767)) or x.scale, 0)
 
 
-def _integer_bias(bias: Any, x: Tensor, weights: Tensor) -> Tensor:
+def _integer_bias(bias: Array, x: Tensor, weights: Tensor) -> Tensor:
     assert weights.quantization
     scales = np.float32(x.scale) * np.array(weights.quantization.scales, np.float32)
     steps, type = np.rint(bias / scales), "int64" if x.type == "int16" else "int32"

@@ -231,13 +231,14 @@ def _pooled(
         return _sliding(b, "AVERAGE_POOL_2D", image, [], slides, image.shape[-1], **window)
     y = _sliding(b, "AVERAGE_POOL_2D", image, [], slides, image.shape[-1], b.constant(0, image.type), **window)
     # That mean counts all the zeros around the image, and these factors take out those that must not count.
-    for axis, (own, slide) in enumerate(zip(given, slides, strict=True), 1):
+    factors = np.ones(())
+    for own, slide in zip(given, slides, strict=True):
+        b.reserve("int64", (factors.size, slide.output))
         starts = np.arange(slide.output) * slide.stride - slide.pads[0]
         low, high = (-own.pads[0], own.size + own.pads[1]) if counts_padding else (0, own.size)
         counted = np.minimum(starts + slide.taps, high) - np.maximum(starts, low)
-        if (counted != slide.taps).any():
-            y = b.apply("MUL", y, (slide.taps / counted.clip(1)).reshape(-1, *[1] * (3 - axis)))
-    return y
+        factors = np.multiply.outer(factors, slide.taps / counted.clip(1))
+    return y if (factors == 1).all() else b.apply("MUL", y, factors[..., None])
 
 
 def _rounded_up(slide: Slide) -> Slide:
