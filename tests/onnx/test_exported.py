@@ -34,6 +34,8 @@ def in_litert(plan, inputs):
         ("recurrent_script", {"WHILE": 6, "FULLY_CONNECTED": 12, "DYNAMIC_UPDATE_SLICE": 5}),
         ("attention_dynamo", {"LAYER_NORM": 2, "GELU": 1}),
         ("attention_script", {"LAYER_NORM": 2, "GELU": 1, "ERF": 0}),
+        ("image_tf2onnx", {"TRANSPOSE": 0, "SILU": 1}),
+        ("sequence_tf2onnx", {"TRANSPOSE": 0, "WHILE": 3, "FULLY_CONNECTED": 6, "DYNAMIC_UPDATE_SLICE": 1}),
         ("audio_dynamo", {"RFFT2D": 1}),
     ],
 )

@@ -235,7 +235,7 @@ class _Twins:
         return layer.output, bias
 
     def _followed_by(self, kind: str, operator: Operator) -> tuple[Operator, Tensor] | None:
-        """The only reader of an operator's result, if it is of this kind, and its other operand, if that is constant."""
+        """The only reader of an operator's result and its constant operand, if it has one and is of this kind."""
         readers = self._readers.get(operator.output, [])
         if len(readers) != 1 or readers[0].kind != kind or operator.output in self._outputs:
             return None

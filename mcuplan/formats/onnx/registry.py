@@ -20,12 +20,18 @@ from mcuplan.ir.graph import Tensor
 
 Value = Tensor | list[Tensor]
 """A list is one of ONNX's sequences, which exist only at compile time."""
-Subgraph = Callable[[Sequence[Value]], list[Value]]
-"""Translates the graph for these inputs, each time that it is called, and returns its outputs."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MACHINE_LEARNING = "ai.onnx.ml"
 ONNXRUNTIME = "com.microsoft"
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    translate: Callable[[Sequence[Value]], list[Value]]
+    """Emits the graph's operators for these inputs, each time that it is called, and returns its outputs."""
+    sources: Sequence[int | None]
+    """For each output that is just one of the inputs, the position of that input."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from mcuplan.formats.onnx import nodes, protos, schemas
 from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.emitter import Node
 from mcuplan.formats.onnx.protos import text
-from mcuplan.formats.onnx.registry import Translator, Value, refuse
+from mcuplan.formats.onnx.registry import Subgraph, Translator, Value, refuse
 from mcuplan.ir.graph import OMITTED, Tensor, Untranslated
 
 _MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
@@ -106,7 +106,8 @@ class Translation:
     def _outputs(self, node: onnx.NodeProto, inputs: Sequence[Value | None], scope: Scope) -> Sequence[Value]:
         """A node that is refused leaves a marker and the walk goes on, so that all refusals can be listed at once."""
         b = self.builder
-        tensors = [each for value in inputs if value for each in (value if isinstance(value, list) else [value])]
+        values = [*inputs, *(scope.values.get(name) for name in _read_in_subgraphs(node))]
+        tensors = [each for value in values if value for each in (value if isinstance(value, list) else [value])]
         try:
             attributes = dict(_resolved(node.attribute, scope))
             if function := self._functions.get((node.domain, node.op_type, node.overload)):
@@ -174,7 +175,9 @@ class Translation:
                 raise UnsupportedModelError("; ".join(each.removeprefix(own) for each in dict.fromkeys(reasons)))
             return results
 
-        return subgraph
+        copies = {n.output[0]: n.input[0] for n in attribute.g.node if n.op_type == "Identity" and n.input and n.output}
+        positions = {each.name: i for i, each in enumerate(attribute.g.input)}
+        return Subgraph(subgraph, [positions.get(copies.get(each.name, each.name)) for each in attribute.g.output])
 
     def _call(
         self,
@@ -212,6 +215,14 @@ def _look_up(name: str, scope: Scope) -> Value:
     if name not in scope.values:
         raise InvalidModelError(f"nothing writes {text(name)!r} before it is read")
     return scope.values[name]
+
+
+def _read_in_subgraphs(node: onnx.NodeProto) -> Iterator[str]:
+    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        yield from (each.name for each in graph.output)
+        for inner in graph.node:
+            yield from filter(None, inner.input)
+            yield from _read_in_subgraphs(inner)
 
 
 def _resolved(attributes: Sequence[AttributeProto], scope: Scope) -> Iterator[tuple[str, AttributeProto]]:

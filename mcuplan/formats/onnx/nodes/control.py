@@ -24,8 +24,10 @@ def _tensors(values: Sequence[Value]) -> list[Tensor]:
 @translates("If")
 def branch(b: Builder, condition: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
     if condition.is_constant:
-        return tuple(then_branch([]) if condition.value.item() else else_branch([]))
-    return tuple(choose(b, condition, lambda: _tensors(then_branch([])), lambda: _tensors(else_branch([]))))
+        return tuple(then_branch.translate([]) if condition.value.item() else else_branch.translate([]))
+    return tuple(
+        choose(b, condition, lambda: _tensors(then_branch.translate([])), lambda: _tensors(else_branch.translate([])))
+    )
 
 
 @translates("Loop")
@@ -34,16 +36,23 @@ def loop(
 ) -> tuple[Value, ...]:
     """It stays a loop if its body can be translated without knowing the step. Otherwise it is unrolled."""
     limit = integer(most) if most else _ENDLESS
+    # tf2onnx hands the weights round as variables. The body must see that they are constants.
+    changing = [i for i in range(len(state)) if body.sources[i + 1] != i + 2]
+
+    def with_the_others(changed: Sequence[Tensor]) -> list[Value]:
+        own = dict(zip(changing, changed, strict=True))
+        return [own.get(i, value) for i, value in enumerate(state)]
 
     def step(must_go_on: bool, counter: Tensor, before: list[Tensor]) -> Results:
-        goes_on, *results = _tensors(body([b.cast(counter, "int64"), b.constant(True), *before]))
-        refuse(must_go_on and single_value(goes_on) != 1, "a condition that changes")
-        return results[: len(state)], results[len(state) :]
+        goes_on, *results = body.translate([b.cast(counter, "int64"), b.constant(True), *with_the_others(before)])
+        refuse(must_go_on and single_value(_tensors([goes_on])[0]) != 1, "a condition that changes")
+        return _tensors([results[i] for i in changing]), _tensors(results[len(state) :])
 
     def as_a_loop(count: int, must_go_on: bool) -> tuple[Value, ...] | None:
         with contextlib.suppress(UnsupportedModelError):
-            final, stacks = repeat(b, count, _tensors(state), functools.partial(step, must_go_on))
-            return (*final, *stacks)
+            first = _tensors([state[i] for i in changing])
+            final, stacks = repeat(b, count, first, functools.partial(step, must_go_on))
+            return (*with_the_others(final), *stacks)
         return None
 
     if limit < _ENDLESS and _holds(condition) and (results := as_a_loop(limit, condition is not None)):
@@ -51,7 +60,7 @@ def loop(
     # Going through the steps one by one also finds the count of a loop that tests a counter of its own.
     count, now, items = 0, list(state), []
     while count < limit and _holds(condition):
-        goes_on, *values = body([b.constant(count, "int64"), b.constant(True), *now])
+        goes_on, *values = body.translate([b.constant(count, "int64"), b.constant(True), *now])
         count, now, condition = count + 1, values[: len(state)], condition and _tensors([goes_on])[0]
         items.append(_tensors(values[len(state) :]))
     return as_a_loop(count, False) or (*now, *(b.stack(each, 0) for each in zip(*items, strict=True)))
@@ -81,7 +90,9 @@ def scan(
     def step(counter: Tensor, before: list[Tensor]) -> Results:
         places = counter, b.apply("SUB", count - 1, counter)
         parts = zip(sequences, scan_input_directions or [0] * num_scan_inputs, axes, strict=True)
-        results = _tensors(body([*before, *(b.gather(x, places[backwards], axis) for x, backwards, axis in parts)]))
+        results = _tensors(
+            body.translate([*before, *(b.gather(x, places[backwards], axis) for x, backwards, axis in parts)])
+        )
         return results[: len(state)], results[len(state) :]
 
     final, stacks = repeat(b, count, state, step)

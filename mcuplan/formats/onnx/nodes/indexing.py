@@ -155,6 +155,13 @@ def scatter_elements(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, *,
     return scatter_blocks(b, x, _full_coordinates(b, x, indices, axis), updates)
 
 
+@translates("ReverseSequence", ignores="batch_axis")
+def reverse_sequences(b: Builder, x: Tensor, lengths: Tensor, *, time_axis: int = 0) -> Tensor:
+    steps = x.shape[time_axis]
+    refuse(set(integers(lengths)) - {steps}, "a sequence that is shorter than the input")
+    return b.slice(x, {time_axis: range(steps)[::-1]})
+
+
 @translates("Trilu")
 def triangle(b: Builder, x: Tensor, k: Numbers = 0, *, upper: int = 1) -> Tensor:
     row, column = np.moveaxis(_coordinates(b, x.shape[-2:]), -1, 0)
