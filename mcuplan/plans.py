@@ -162,11 +162,6 @@ class Plan(Layout):
     def outputs(self) -> Sequence[Tensor]:
         return tuple(port.tensor for entry in self.entries for port in entry.outputs)
 
-    @property
-    def streamed(self) -> Tensor | None:
-        """The first input that arrives row by row."""
-        return next((entry.stream.tensor for entry in self.entries if entry.stream), None)
-
     def address(self, tensor: Tensor) -> Address:
         buffer, offset = self.location(tensor)
         region, start = self.addresses[buffer]

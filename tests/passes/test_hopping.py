@@ -1,0 +1,117 @@
+"""--hop: each run gives what the whole model gives on the window that ends there."""
+
+import re
+
+import numpy as np
+import pytest
+
+import mcuplan
+from mcuplan.errors import ModelWarning
+from tests.builder import Builder
+from tests.interface.programs import run_c
+from tests.kernels.layers import Layers
+from tests.random_graphs import RandomGraph
+from tests.support import assert_matches_reference, load
+
+pytestmark = pytest.mark.filterwarnings("ignore:the model's strides")
+
+
+def multiplies(plan):
+    return sum(layer.multiplies for layer in plan.layers)
+
+
+def keyword_spotter():
+    """A flat input, a stride, a dilation, a residual branch and pools, all padded. Then a dense layer."""
+    net = Layers(2)
+    flat = net.source((1, 61 * 5))
+    x = net.convolution(
+        net.add("RESHAPE", [flat, [1, 61, 5, 1]], net.like(flat, shape=(1, 61, 5, 1))), 8, (4, 3), (2, 2)
+    )
+    x = net.binary("ADD", x, net.convolution(net.depthwise(x, dilation=(2, 1)), 8))
+    x = net.pool("MAX_POOL_2D", net.pool("AVERAGE_POOL_2D", x, (3, 2), (1, 1)), (2, 2), (2, 2))
+    net.output(net.fully_connected(net.add("RESHAPE", [x, [1, 256]], net.like(x, shape=(1, 256))), 6))
+    return net
+
+
+def unpadded_series():
+    """Conv1D as converters write it, with time along the width."""
+    net = Layers(1)
+    series = net.source((1, 40, 4))
+    x = net.add("EXPAND_DIMS", [series, 1], net.like(series, shape=(1, 1, 40, 4)))
+    for taps in (3, 7, 32):
+        x = net.convolution(net.depthwise(x, (1, taps), padding="VALID"), 16)
+    return net
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"hop": 4, "target": "cortex-m4", "max_slice": 5000, "self_test": True},
+        {"hop": 2, "memory_manager": "buddy", "import_inputs": [0]},
+        {"hop": 3, "optimize": "ram"},
+    ],
+    ids=["in step", "half in step", "out of step"],
+)
+def test_every_window_of_a_stream_matches_the_reference(options):
+    assert_matches_reference(keyword_spotter(), checked=True, samples=40, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_graphs_match_the_reference(seed):
+    assert_matches_reference(RandomGraph(seed), hop=1 + seed % 2)
+
+
+def test_only_new_rows_are_computed_and_only_needed_ones_kept():
+    plan = assert_matches_reference(unpadded_series(), hop=1)
+    assert multiplies(plan) == (3 * 4 + 7 * 16 + 32 * 16) + (4 + 16 + 16) * 16
+    assert plan.state_bytes == 3 * 4 + 7 * 16 + 32 * 16 + 4
+
+
+def test_a_limit_on_ram_trades_kept_rows_for_time():
+    model = load(keyword_spotter())
+    fast, small = mcuplan.plan(model, hop=4), mcuplan.plan(model, hop=4, optimize="ram")
+    between = mcuplan.plan(model, hop=4, ram_limit=fast.state_bytes)
+    assert small.ram_bytes <= between.ram_bytes <= fast.state_bytes
+    assert 2 * multiplies(fast) < multiplies(mcuplan.plan(model)) and multiplies(fast) <= multiplies(between)
+    with pytest.raises(mcuplan.DoesNotFitError, match=f"would fit is --ram-limit {small.ram_bytes}"):
+        mcuplan.plan(model, hop=4, ram_limit=100)
+
+
+def test_hops_that_would_save_more_are_named_and_impossible_ones_refused():
+    model = load(keyword_spotter())
+    with pytest.warns(ModelWarning, match="do not divide --hop 6, so --hop 4 or --hop 8 would save more"):
+        mcuplan.plan(model, hop=6)
+    assert mcuplan.plan(model, hop=61).state_bytes == 0
+    with pytest.raises(mcuplan.UsageError, match="--hop 62 is more than the window, since input 0 has 61 rows"):
+        mcuplan.plan(model, hop=62)
+
+
+def test_a_run_waits_until_the_window_is_full_and_init_empties_it(tmp_path):
+    """The model adds the window's sum to a total that is fed back, which a run that waits must leave alone."""
+    net = Builder()
+    window, total = net.input((5, 1)), net.input((1,))
+    net.add("ADD", [net.add("SUM", [window, [0]], net.like(total)), total], net.like(total))
+    mcuplan.compile(net.save(tmp_path), tmp_path, hop=2, feedback=["0:1"])
+    assert re.search("NET_INPUT_0_BYTES 8\n.*NET_INPUT_0_WINDOW_BYTES 20 ", (tmp_path / "net.h").read_text(), re.S)
+    run_c(tmp_path, """
+    #include "net.h"
+    NET_ALIGNED static uint8_t arena[NET_ARENA_BYTES], state[NET_STATE_BYTES];
+    static net_memory memory = {.arena = arena, .state = state};
+    static net_status hop(float first) {
+        memcpy(net_input_0(&memory), (float[]){first, first + 1}, NET_INPUT_0_BYTES);
+        return net_run(&memory);
+    }
+    int main(void) {
+        for (int stream = 0; stream < 2; stream++) {
+            assert(net_init(&memory) == NET_OK && hop(1) == NET_WAITING && hop(3) == NET_WAITING);
+            assert(hop(5) == NET_OK && *net_output_0(&memory) == 2 + 3 + 4 + 5 + 6);
+            assert(hop(7) == NET_OK && *net_output_0(&memory) == 20 + 4 + 5 + 6 + 7 + 8);
+        }
+    }""")  # fmt: skip
+
+
+def test_run_gives_the_outputs_of_the_hops_that_fill_a_window():
+    net = Builder()
+    net.add("SUM", [net.input((3, 1)), [0]], net.tensor((1,)))
+    (sums,) = mcuplan.run(load(net), [np.arange(5, dtype=np.float32).reshape(5, 1, 1)], hop=1)
+    assert sums.ravel().tolist() == [3, 6, 9]
