@@ -11,7 +11,7 @@ input that is already consumed, or so that the tensors on either side are only r
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -110,7 +110,6 @@ class Candidate(Operands):
     """Whether its weights take only 4 bits each in flash."""
     kernel_name: str = ""
     """The kernel that offered it, or "X on Y" if that calls another. Empty where the operator has only its own C."""
-    alternatives: Sequence[Candidate] = ()
     operator: Operator | None = None
     """What it was lowered from. Filled in by the caller of `lower`."""
 

@@ -1,4 +1,4 @@
-"""Every refusal of one option with another. Options compose, unless they ask for the same bytes in two places."""
+"""Every refusal of one option with another. Options compose, unless they contradict each other."""
 
 from collections.abc import Sequence, Set
 

@@ -99,7 +99,8 @@ def test_every_pair_that_has_a_meaning_builds(folder, monkeypatch):
 def share_to_run():
     """Some pairs of any kind, and those that give the ports of several signatures another storage."""
     meaningful = [options for options in PAIRS if not has_no_meaning(options)]
-    return list({title(each): each for each in [*PAIRS[:3], *PAIRS[5:7], *random.Random(0).sample(meaningful, 7)]}.values())
+    chosen = [*PAIRS[:3], *PAIRS[5:7], *random.Random(0).sample(meaningful, 7)]
+    return list({title(each): each for each in chosen}.values())
 
 
 @pytest.mark.parametrize("options", share_to_run(), ids=title)

@@ -67,6 +67,17 @@ def test_only_new_rows_are_computed_and_only_needed_ones_kept():
     assert plan.state_bytes == 3 * 4 + 7 * 16 + 32 * 16 + 4
 
 
+def test_a_mean_over_the_window_is_a_running_total():
+    net = Layers(4)
+    x = net.convolution((1, 90, 2, 3), 5, (3, 2))
+    net.pool("AVERAGE_POOL_2D", x, (90, 2), (1, 1), "VALID")
+    net.add("MEAN", [x, [1, 2]], net.like(x, shape=(1, 5), scale=x.scale / 2))
+    y = net.depthwise(x, padding="VALID", taps=(2, 2))
+    net.add("SUM", [y, [1, 2, 3]], net.like(y, shape=(1,), scale=y.scale * 400))
+    plan = assert_matches_reference(net, hop=3, samples=80, max_slice=2000)
+    assert sum(layer.kernel.macro == "state.running_total" for layer in plan.layers) == 3
+
+
 def test_a_limit_on_ram_trades_kept_rows_for_time():
     model = load(keyword_spotter())
     fast, small = mcuplan.plan(model, hop=4), mcuplan.plan(model, hop=4, optimize="ram")

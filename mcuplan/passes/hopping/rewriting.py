@@ -14,6 +14,7 @@ from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.windows import Padding, Windowed
 from mcuplan.passes.hopping.keeping import AwaitWindow, DelayRows, KeepRows, TakeRows
 from mcuplan.passes.hopping.motion import Motions, row_size, sliding_axis, time_axis
+from mcuplan.passes.hopping.summing import RunningTotal, suits_running_total
 from mcuplan.passes.rewriting import identity_of
 
 
@@ -40,7 +41,13 @@ class _Rewriter:
     def __init__(self, graph: Graph, motions: Motions) -> None:
         self._motions = motions.of
         moving = [each for each in graph.operators if each.outputs and each.output in motions.of]
-        others = [each for each in graph.operators if not (each.outputs and each.output in motions.of)]
+        summing = [
+            each
+            for each in graph.operators
+            if each.inputs and each.input in motions.of and suits_running_total(each, motions.of[each.input])
+        ]
+        replaced = {*moving, *summing}
+        others = [each for each in graph.operators if each not in replaced]
         self._needed_whole = {*graph.outputs, *(tensor for operator in others for tensor in operator.inputs)}
         self._longest: dict[tuple[Tensor, bool], int] = defaultdict(int)
         """For the head and the tail of each tensor, the most elements that a reader needs."""
@@ -61,6 +68,7 @@ class _Rewriter:
             for end in self._ends(operator.output):
                 self._compute(operator, end)
             self._keep(operator.output, operator)
+        self._operators += map(self._running_total, summing)
         runs = ceil_div(window.count, newest.count) - 1
         gate = AwaitWindow(kind="AWAIT_WINDOW", inputs=(_counter("runs so far"),), outputs=(), runs=runs)
         self.graph = Graph((newest, *graph.inputs[1:]), graph.outputs, (*self._operators, gate, *others))
@@ -128,6 +136,21 @@ class _Rewriter:
             self._operators.append(KeepRows(inputs=(_variable(tensor, suffix), ends[0]), outputs=(newest,), **common))
             self._held[tensor, True].append(newest)
 
+    def _running_total(self, operator: Operator) -> RunningTotal:
+        input = operator.input
+        shift, head, tail = self._motions[input]
+        ring = _variable(input, input.count - head - tail)
+        state = ring, _counter(f"position in {input.name}"), _counter(f"totals of {input.name}", operator.output.count)
+        ends = (self._take(end, operator) for end in reversed(self._ends(input)))
+        return RunningTotal(
+            kind=operator.kind,
+            inputs=(*state, *ends),
+            outputs=operator.outputs,
+            whole=operator,
+            shift=shift,
+            **identity_of(operator),
+        )
+
 
 def _part_of(axis: Axis, rows: int, is_tail: bool) -> Axis:
     """The axis of only the first or the last `rows` outputs, whose input is likewise an end of the whole one."""
@@ -138,8 +161,9 @@ def _part_of(axis: Axis, rows: int, is_tail: bool) -> Axis:
 
 
 def _variable(tensor: Tensor, count: int) -> Tensor:
-    return Tensor(f"kept rows of {tensor.name}", tensor.type, (count,), tensor.quantization, variable=True)
+    """It has no quantisation, so that `init` fills it with zeros, whose total is 0."""
+    return Tensor(f"kept rows of {tensor.name}", tensor.type, (count,), variable=True)
 
 
-def _counter(name: str) -> Tensor:
-    return Tensor(name, "int32", (1,), variable=True)
+def _counter(name: str, count: int = 1) -> Tensor:
+    return Tensor(name, "int32", (count,), variable=True)
