@@ -113,6 +113,12 @@ class Gelu(RealFunction):
     def name(self) -> str:
         return "gelu_tanh" if self.approximate else "gelu"
 
+    def plain_formula(self) -> Formula:
+        """Since (1 + tanh(u)) / 2 is logistic(2 * u), the approximation is a gated logistic function."""
+        linear = 2 * math.sqrt(2 / math.pi)
+        forms = [arithmetic.FloatSigmoid((self.input,), False, (linear, 0.044715 * linear))] if self.approximate else []
+        return replace(super().plain_formula(), arithmetic=forms)
+
 
 @register("LOGISTIC", "TANH", types=["float32", *QUANTIZED])
 @dataclass(frozen=True, eq=False, kw_only=True)

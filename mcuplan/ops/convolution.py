@@ -79,7 +79,7 @@ class DepthwiseConv2D(Convolution):
         return self.weights.shape[0] == 1 and self.channels % self.input.shape[3] == 0
 
 
-@register("TRANSPOSE_CONV", types=["float32", "int8", "int16", "uint8"])
+@register("TRANSPOSE_CONV", types=["float32", "int8", "int16", "uint8", "hybrid"])
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TransposeConv(Convolution):
     required_inputs = 3
@@ -95,6 +95,10 @@ class TransposeConv(Convolution):
     @property
     def neutral_value(self) -> None:
         return None
+
+    @property
+    def dequantizes_stepwise(self) -> bool:
+        return True
 
     @property
     def requested_shape(self) -> Shape:

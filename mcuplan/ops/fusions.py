@@ -9,6 +9,7 @@ from mcuplan.ir.arguments import Argument, Read
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import OMITTED, Array, Operator, Tensor, constant
 from mcuplan.ir.problems import Formula, VectorMap
+from mcuplan.ir.problems.arithmetic import FloatSigmoid
 from mcuplan.ops.compound import Compound
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.functions import Unary
@@ -48,6 +49,9 @@ class Tabulated(Compound, Elementwise):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Silu(Compound, Unary):
     """x * logistic(x), in float32."""
+
+    def plain_formula(self) -> Formula:
+        return replace(super().plain_formula(), arithmetic=[FloatSigmoid((self.input,), False, gate=(1.0, 0.0))])
 
     def parts(self) -> Sequence[Operator]:
         steps = Steps(self.output)

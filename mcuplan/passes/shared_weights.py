@@ -9,7 +9,7 @@ from dataclasses import replace
 from mcuplan.ir.graph import Graph, Operator
 from mcuplan.ops.dense import FullyConnected
 
-MOST_WASTE = 1024
+MOST_WASTE = 2048
 """The bytes of flash that copies of one matrix may take. Sharing it is a little slower."""
 
 

@@ -87,6 +87,7 @@ def add_transposed(net, sizes, output_sizes, taps, strides, padding, has_bias=Tr
         ("int16", "tflm", "int64"),
         ("int16", "litert", "int32"),
         ("uint8", "litert", None),
+        ("hybrid", "litert", None),
     ),
 )
 def test_transposed(variant, against, bias_type):
@@ -98,6 +99,13 @@ def test_transposed(variant, against, bias_type):
     add_transposed(net, (1, 7), (1, 28), (3, 6), (1, 4), "SAME")
     add_transposed(net, (1, 1), (4, 3), (4, 3), (1, 1), "VALID")
     assert_matches_reference(net, against=against)
+
+
+def test_hybrid_transposed_on_the_tuned_kernels():
+    net = Net("hybrid", seed=1)
+    add_transposed(net, (4, 3), (8, 6), (3, 3), (2, 2), "SAME")
+    add_transposed(net, (1, 7), (1, 28), (1, 6), (1, 4), "SAME")
+    assert_matches_reference(net, against="litert", target=["cortex-m4", "cortex-m55"])
 
 
 def test_transposed_with_an_int16_bias():

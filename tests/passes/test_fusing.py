@@ -6,7 +6,7 @@ from mcuplan.options import Options
 from mcuplan.passes import prepare
 from mcuplan.verification.child import run_reference
 from tests.ops.cases import Cases
-from tests.support import load
+from tests.support import assert_matches_reference, load
 
 
 class Spelt(Cases):
@@ -43,6 +43,16 @@ def test_activations_are_recognised_however_they_are_spelt():
     op("MINIMUM", op("MUL", x, op("LOGISTIC", x)), 5000.0)
     fused = ["GELU", "GELU", "SILU", "SILU", "HARD_SWISH", "MUL", "LOGISTIC", "MUL", "SILU", "MINIMUM"]
     assert net.check_also_as_written(against="litert") == fused
+
+
+def test_silu_and_the_approximate_gelu_run_on_the_tuned_kernels():
+    net = Spelt()
+    x = net.given(np.float32([*np.linspace(-12, 12, 97), -100, 100, -1e-20, 1e-20]))
+    net.op("MUL", x, net.op("LOGISTIC", x))
+    net.op("GELU", x, approximate=True)
+    for target in "cortex-m4", "cortex-m55":
+        plan = assert_matches_reference(net, against="litert", inputs=net.values, target=target, tolerance=1e-6)
+        assert [layer.kernel_name.endswith("float sigmoid") for layer in plan.layers] == [True, True]
 
 
 def test_layer_normalisations_are_recognised_however_they_are_spelt():

@@ -112,7 +112,7 @@ def functions_of(plan):
             layer.kernel_name if is_kernel or is_printed else "",
             definition.name.removeprefix(f"{plan.name}_").partition("_")[0] if is_printed else "",
             code.macro,
-            TARGETS[plan.options.target].instruction_set.value if is_assembly else "",
+            TARGETS[plan.options.target].backend.name if is_assembly else "",
         ]
         if not Path(code.macro).is_absolute():  # Those are kernels that a test brought along.
             found.setdefault(" | ".join(filter(None, words)), []).append((definition.text, layer.operator))

@@ -1,7 +1,8 @@
-"""float32 LOGISTIC, TANH and SOFTMAX in four lanes. The exponential is that of scalar/float_sigmoid.py."""
+"""float32 sigmoids and SOFTMAX in four lanes. The exponential is that of portable/float_sigmoid.py."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 from mcuplan.backends.arm.assembler import Function, Register, at
@@ -28,16 +29,21 @@ class HeliumFloatSigmoid(RoundsOtherwise, RunKernel[FloatSigmoid]):
     computes = FloatSigmoid
 
     def run(self, multiple: int) -> Run:
-        return _sigmoid(self.arithmetic.is_tanh, self.chip)
+        return _sigmoid(replace(self.arithmetic, inputs=()), self.chip)
 
 
 @cache
-def _sigmoid(is_tanh: bool, chip: Chip) -> Run:
-    loop, name = MapLoop(chip, ("float32", "float32")), "tanh" if is_tanh else "logistic"
+def _sigmoid(form: FloatSigmoid, chip: Chip) -> Run:
+    loop = MapLoop(chip, ("float32", "float32"))
     steps = _Steps(loop.asm)
-    summary = f"Computes {name} from exp(-t) = 2^-n * exp(r), with t = {'2 * ' * is_tanh}|x| and an r near 0."
-    built = loop.finish(f"{name}_float32", summary, lambda: (steps.tanh if is_tanh else steps.logistic)(loop.load(0)))
-    return run_with_plain_c("float_sigmoid", built, is_tanh=is_tanh)
+
+    def body() -> Register:
+        x = loop.load(0)
+        return steps.gated(x, *form.gate) if form.gate else steps.tanh(x) if form.is_tanh else steps.logistic(x)
+
+    summary = f"Works from exp(-t) = 2^-n * exp(r), with t = {'2 * ' * form.is_tanh}|x| and an r near 0."
+    built = loop.finish(f"{form.name}_float32", summary, body)
+    return run_with_plain_c("float_sigmoid", built, is_tanh=form.is_tanh, gate=form.gate)
 
 
 class HeliumFloatSoftmax(RoundsOtherwise, Kernel[VectorMap]):
@@ -116,6 +122,16 @@ class _Steps:
         asm.op("vcmp.s32", "lt", x, "zr")
         asm.op("vpsel", exponential, exponential, self.one)
         return self._divide(exponential, divisor)
+
+    def gated(self, x: Register, linear: float, cubic: float) -> Register:
+        asm, argument = self.asm, x
+        if (linear, cubic) != (1, 0):
+            asm.op("vmul.f32", argument := asm.take_one("the logistic function's argument", "q"), x, x)
+            self._with("vmul.f32", argument, argument, cubic)
+            self._with("vadd.f32", argument, argument, linear)
+            asm.op("vmul.f32", argument, argument, x)
+        asm.op("vmul.f32", result := self.logistic(argument), result, x)
+        return result
 
     def tanh(self, x: Register) -> Register:
         asm = self.asm

@@ -1,4 +1,4 @@
-"""float32 LOGISTIC and TANH from a short series, which needs no math library."""
+"""float32 LOGISTIC, TANH, SiLU and the approximate GELU from a short series, which needs no math library."""
 
 import math
 
@@ -20,8 +20,9 @@ class ScalarFloatSigmoid(RoundsOtherwise, RunKernel[FloatSigmoid]):
     computes = FloatSigmoid
 
     def run(self, multiple: int) -> Run:
-        is_tanh = self.arithmetic.is_tanh
-        name = f"{'tanh' if is_tanh else 'logistic'}_float32"
-        numbers = {"series": SERIES, "ln2_parts": LN2_PARTS, "largest": LARGEST}
-        code = Code("portable/elementwise.float_sigmoid", name=name, is_tanh=is_tanh, **numbers)
-        return Run(code, 35, self.chip.prices.of(step=22, load=2, float_operation=27, float_division=1, loop=1), 280)
+        form = self.arithmetic
+        numbers = {"is_tanh": form.is_tanh, "gate": form.gate, "series": SERIES, "ln2_parts": LN2_PARTS}
+        code = Code("portable/elementwise.float_sigmoid", name=f"{form.name}_float32", largest=LARGEST, **numbers)
+        floats = 27 + (0 if form.gate is None else 5 if form.gate[1] else 1)
+        cycles = self.chip.prices.of(step=22, load=2, float_operation=floats, float_division=1, loop=1)
+        return Run(code, 35, cycles, 280)

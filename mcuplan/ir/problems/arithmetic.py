@@ -140,3 +140,9 @@ class FloatSigmoid(Arithmetic):
     """float32 LOGISTIC or TANH, to within a few units of the last place."""
 
     is_tanh: bool
+    gate: tuple[float, float] | None = None
+    """With a gate (a, b) it is x * logistic(x * (a + b * x * x)), as SiLU and the approximate GELU are."""
+
+    @property
+    def name(self) -> str:
+        return "gated_logistic" if self.gate else "tanh" if self.is_tanh else "logistic"
