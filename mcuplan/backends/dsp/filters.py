@@ -73,11 +73,37 @@ class PairKernel(ProductKernel):
 
     @property
     def can_pair(self) -> bool:
-        return bool((256 * self.weights[1::2] + self.weights[::2]).min() >= -(2**15))
+        return bool(self._pairs_that_fit(1).all())
+
+    def _pairs_that_fit(self, sign: int) -> Array:
+        """Whether each pair's 256 * odd + even fits a halfword, if the odd filter is multiplied by `sign`."""
+        halves = 256 * sign * self.weights[1::2] + self.weights[::2]
+        return np.asarray(((halves >= -(2**15)) & (halves < 2**15)).all(axis=1))
+
+    @cached_property
+    def signs(self) -> Array:
+        """-1 for each filter that is stored negated, with its bias and its multiplier, which gives the same product.
+
+        An odd weight of -128 overflows beside a negative even one, and 128 does not. ONNX's quantisers use -128.
+        """
+        signs, fits = np.ones(len(self.weights), np.int32), self._pairs_that_fit(1)
+        if fits.all() or not self.problem.is_int8 or not (fits | self._pairs_that_fit(-1)).all():
+            return signs
+        if not (fused := fuse(self.problem, PAIRED_HEADROOM)):
+            return signs
+        # A negated sum of 0 is rounded like a negative one, which must make no difference.
+        _, offsets, shifts = fused.factors[2 * np.flatnonzero(~fits) + 1].T
+        if not fused.stage.corrects_sign or (offsets - 2 ** (PAIRED_HEADROOM - 1) >> shifts == offsets >> shifts).all():
+            signs[1::2] = np.where(fits, 1, -1)
+        return signs
 
     @cached_property
     def fused(self) -> FusedFactors | None:
-        return self.fuse(self.problem)
+        signs = self.signs[: self.geometry.output_channels]
+        if signs.min() > 0 or not (fused := fuse(self.problem, PAIRED_HEADROOM)):
+            return self.fuse(self.problem)
+        factors = np.column_stack([fused.factors[:, 0] * signs, fused.factors[:, 1:]])
+        return replace(fused, bias=fused.bias * signs, factors=factors)
 
     def fuse(self, problem: Contraction) -> FusedFactors | None:
         return (fuse(problem, PAIRED_HEADROOM) if self.can_pair else None) or fuse(problem, LEAST_HEADROOM)
@@ -111,8 +137,9 @@ class PairKernel(ProductKernel):
         """For each tile its biases, its weights step by step, and its factors; or those first, if they are shared."""
         assert self.fused
         bias, factors = padded(self.fused.bias, 2), self.fused.factors
-        even, odd = (self.weights[start + parity : start + matrix.channels + 1 : 2] for parity in (0, 1))
-        even = even[: len(odd)]
+        evens, odds = (slice(start + parity, start + matrix.channels + 1, 2) for parity in (0, 1))
+        odd = self.weights[odds] * self.signs[odds, None]
+        even = self.weights[evens][: len(odd)]
         if matrix.tile.is_paired:
             bias[1::2] = 256 * bias[1::2] + bias[::2]
         halves = 256 * odd + (even if matrix.tile.is_paired else even & 255)

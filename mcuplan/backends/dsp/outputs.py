@@ -17,10 +17,13 @@ class FusedRequantizer:
     corrects_sign: bool
     low: int
     high: int
+    has_negated_sums: bool = False
+    """Whether the true sign of a sum matters, and some sums are negated along with their multipliers."""
 
     @classmethod
     def of(cls, fused: FusedFactors) -> Self:
-        return cls(fused.headroom, fused.stage.corrects_sign, fused.stage.low, fused.stage.high)
+        stage, has_negated = fused.stage, bool((fused.factors[:, 0] < 0).any())
+        return cls(fused.headroom, stage.corrects_sign, stage.low, stage.high, stage.corrects_sign and has_negated)
 
     @property
     def registers(self) -> int:
@@ -30,8 +33,10 @@ class FusedRequantizer:
     def apply(self, asm: Assembler, sum: Register, registers: Sequence[Register]) -> None:
         """Turns a sum that is already shifted left by the headroom into the stored value."""
         multiplier, offset, shift, *spare = registers
+        if self.has_negated_sums:
+            asm.op("eor", spare[0], sum, multiplier)
         if self.corrects_sign:
-            asm.op("asr", spare[0], sum, 31)
+            asm.op("asr", spare[0], spare[0] if self.has_negated_sums else sum, 31)
             asm.op("add", spare[0], offset, shifted(spare[0], "lsl", self.headroom - 1))
         asm.op("smmla", sum, sum, multiplier, spare[0] if self.corrects_sign else offset)
         if sum.is_low and shift.is_low:

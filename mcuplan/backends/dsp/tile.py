@@ -96,7 +96,11 @@ class PairTile:
         pairs = self.channels // 2
         inputs = 6 if self.first_word_bytes else 3 * self.pixels if self.loads_singly else min(4, 2 * self.pixels)
         step_bytes = pairs * (8 * self.pixels + 8 - 4 * self.is_paired + (3 if self.loads_singly else 1.35)) + inputs
-        output_bytes = self.channels * (self.pixels * (18 + 8 * self.requantizer.corrects_sign) + 2) + 30
+        output_bytes = (
+            self.channels
+            * (self.pixels * (18 + 8 * self.requantizer.corrects_sign + 4 * self.requantizer.has_negated_sums) + 2)
+            + 30
+        )
         most = max(int((loop_bytes - output_bytes) // step_bytes), 2 * period)
         if self.steps <= most:
             return self.steps, 0
