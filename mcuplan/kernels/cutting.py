@@ -1,11 +1,16 @@
 """Turns problems into layers, and cuts those of which even one row would overrun a time slice."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.candidate import Candidate, Copy, Lowered, Problem
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems import Contraction, Dequantization, RawSums
 from mcuplan.ir.program import Choice, Offer
 from mcuplan.kernels.offers import offered
 from mcuplan.kernels.segments import segmenter
@@ -25,7 +30,11 @@ def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Offer | Co
         own_chip = replace(chip, keeps_last_bit=True) if item.operator and item.operator.keeps_last_bit else chip
         choice = offered(item, own_chip)
         assert choice, f"no kernel takes this {item}"
-        yield from [choice] if chip.longest_call is None else _cut(item, choice, own_chip, chip.longest_call)
+        if chip.longest_call is None:
+            yield choice
+            continue
+        parts = _cut(item, choice, own_chip, chip.longest_call)
+        yield from _cut_by_depth(item, own_chip, chip.longest_call, _longest_row(parts)) or parts
 
 
 def _cut(problem: Problem, whole: Choice, chip: Chip, longest_call: float) -> list[Choice]:
@@ -33,15 +42,57 @@ def _cut(problem: Problem, whole: Choice, chip: Chip, longest_call: float) -> li
     parts = [_shortened(problem, whole, chip, longest_call)]
     width = channels = problem.divisible_channels
     narrowest = ceil_div(channels, _MOST_PARTS)
-    while width > narrowest and (row := max(map(_row_cycles, parts))) > longest_call:
+    while width > narrowest and (row := _longest_row(parts)) > longest_call:
         width = _narrower(channels, width, max(narrowest, int(width * longest_call / row)))
         problems = [
             problem.of_channels(range(first, min(first + width, channels))) for first in range(0, channels, width)
         ]
         layers = [_shortened(each, layer, chip, longest_call) for each in problems if (layer := offered(each, chip))]
-        if len(layers) == len(problems) and max(map(_row_cycles, layers)) < row:
+        if len(layers) == len(problems) and _longest_row(layers) < row:
             parts = layers
     return parts
+
+
+def _cut_by_depth(problem: Problem, chip: Chip, longest_call: float, to_beat: float) -> list[Choice | Copy]:
+    """For a dense row whose single channels are too long. It is empty unless it gives shorter rows than `to_beat`."""
+    if to_beat <= longest_call or not (isinstance(problem, Contraction) and _adds_up_in_parts(problem, chip)):
+        return []
+    count, most = 2, min(_MOST_PARTS, problem.depth)
+    while True:
+        items = list(_partial_sums(problem, ceil_div(problem.depth, count), chip))
+        row = _longest_row(item for item in items if isinstance(item, Choice))
+        if row <= longest_call or count >= most:
+            return items if row < to_beat else []
+        count = min(most, max(count + 1, math.ceil(count * row / max(1, longest_call))))
+
+
+def _adds_up_in_parts(problem: Contraction, chip: Chip) -> bool:
+    is_one_row = problem.is_ordinary and not problem.is_depthwise and problem.input.count == problem.depth > 1
+    is_exact_enough = problem.input.type != "float32" or not chip.keeps_last_bit
+    is_dense = is_one_row and problem.geometry.is_one_vector and not isinstance(problem.stage, Dequantization)
+    return is_dense and is_exact_enough
+
+
+def _partial_sums(problem: Contraction, depth: int, chip: Chip) -> Iterator[Choice | Copy]:
+    """One layer for each `depth` inputs. Each takes the sums of the one before as its bias."""
+    input, sums = problem.input, None
+    for first in range(0, problem.depth, depth):
+        weights = problem.weights[..., first : first + depth]
+        inputs = Tensor(f"part of {input.name}", input.type, weights.shape[-1:], input.quantization)
+        yield Copy(input, inputs, source_offset=first * input.dtype.itemsize, operator=problem.operator)
+        geometry = replace(problem.geometry, input_channels=inputs.count)
+        bias = np.zeros_like(problem.bias) if sums else problem.bias
+        part = replace(problem, input=inputs, geometry=geometry, weights=weights, bias=bias, bias_tensor=sums)
+        if first + depth < problem.depth:
+            sums = Tensor(f"partial sums of {problem.output.name}", problem.sum_type, bias.shape)
+            part = replace(part, output=sums, stage=RawSums(), first_channel=0)
+        choice = offered(part, chip)
+        assert choice, "plain C takes any contraction"
+        yield _fitting_ones(choice, chip.longest_call or 0)
+
+
+def _longest_row(choices: Iterable[Choice]) -> float:
+    return max(map(_row_cycles, choices))
 
 
 def _narrower(channels: int, width: int, wanted: int) -> int:

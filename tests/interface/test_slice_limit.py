@@ -9,6 +9,7 @@ import mcuplan
 from mcuplan.estimates import figures_of
 from tests.kernels.layers import Layers
 from tests.ops.detection_models import OPTIONS, Detections
+from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
 
 
@@ -95,10 +96,18 @@ def test_operators_that_rank_resume_anywhere():
     net.check(against="litert", max_slice=shortest_slice(net))
 
 
+@pytest.mark.parametrize("variant", ["int8", "uint8", "int16", "float32"])
+def test_a_deep_dense_layer_is_cut_along_its_inputs(variant):
+    net = Net(variant)
+    net.dense(net.activations((1, 2003)), 5)
+    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=3000, samples=2, cycles=True)
+    assert len(plan.layers) > 5
+
+
 def test_a_slice_that_cannot_be_met_is_refused_with_the_least_that_can():
     net = Layers(2)
-    net.fully_connected((1, 9000), 3)
-    with pytest.raises(mcuplan.DoesNotFitError, match=r"slices of 2,000 cycles: FULLY_CONNECTED \(operator 0\) needs"):
+    net.add("SOFTMAX", [x := net.input((1, 900))], net.like(x), beta=1.0)
+    with pytest.raises(mcuplan.DoesNotFitError, match=r"slices of 2,000 cycles: SOFTMAX \(operator 0\) needs"):
         mcuplan.plan(load(net), target="cortex-m4", max_slice="20us", clock="100M")
     least = shortest_slice(net, target="cortex-m4")
     assert_matches_reference(net, target="cortex-m4", max_slice=least, samples=1, cycles=True)
