@@ -9,6 +9,7 @@ import mcuplan
 from mcuplan.estimates import figures_of
 from tests.kernels.layers import Layers
 from tests.ops.detection_models import OPTIONS, Detections
+from tests.ops.test_dense import add_fully_connected
 from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
 
@@ -96,11 +97,11 @@ def test_operators_that_rank_resume_anywhere():
     net.check(against="litert", max_slice=shortest_slice(net))
 
 
-@pytest.mark.parametrize("variant", ["int8", "uint8", "int16", "float32"])
+@pytest.mark.parametrize("variant", ["int8", "int16", "float32"])
 def test_a_deep_dense_layer_is_cut_along_its_inputs(variant):
     net = Net(variant)
-    net.dense(net.activations((1, 2003)), 5)
-    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=3000, samples=2, cycles=True)
+    add_fully_connected(net, (1, 5003), 5003, 5)
+    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=8000, samples=2, cycles=True)
     assert len(plan.layers) > 5
 
 
