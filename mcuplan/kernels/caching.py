@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.assembler import Assembler, Function
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Constant, IsFirstCall, Packing, Read, Scratch, Struct, Write
@@ -15,6 +14,7 @@ from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import call_outline, joined_blocks, padded
+from mcuplan.kernels.kernel import table_of
 
 Offers = Callable[[Contraction, Chip], Sequence[Candidate]]
 """Gives the kernels' own candidates for a problem, the fastest first."""
@@ -46,16 +46,6 @@ class Parameter(NamedTuple):
     """How many elements this pointer advances from one block to the next."""
 
 
-def with_weights_in_ram(layer: Candidate, blocks: int, block_channels: int, chip: Chip) -> Candidate:
-    """`layer` computes one block of the output channels, but its "weights" are the words of all blocks."""
-    weights = layer.arguments["weights"]
-    assert isinstance(weights, Constant)
-    block_bytes = weights.bytes // blocks
-    copy = _copy_words(block_bytes // 4, chip)
-    loader = Loader(copy.code, copy.cycles + chip.flash_waits(block_bytes), copy.bytes)
-    return loading_weights([layer] * blocks, block_channels, weights, block_bytes // 4, block_bytes, loader)
-
-
 def staged_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iterator[Candidate]:
     """Copy each block's weights out of slow flash once for a call, where a kernel would read them for every tile."""
     memory, channels = chip.constant_memory, problem.geometry.output_channels
@@ -64,8 +54,8 @@ def staged_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Itera
         return
     for blocks in blocked_candidates(problem, chip, offers):
         words = ceil_div(_weights_of(blocks[0]).bytes, 4)
-        cycles = chip.prices.of(load=words, store=words, loop=words / 4) + chip.flash_waits(4 * words)
-        loader = Loader(Code("caching.copy_words", count=words), cycles, code_bytes=50)
+        copy = table_of(chip).copy_words(words, chip)
+        loader = Loader(copy.code, copy.cycles + chip.flash_waits(4 * words), int(copy.bytes))
         stored = Constant("weights", Packing(4 * words * len(blocks), partial(_joined_words, blocks)))
         yield loading_weights(blocks, channels // len(blocks), stored, words, 4 * words, loader)
 
@@ -172,26 +162,3 @@ def _parameter(name: str, argument: Argument, channels: int) -> Parameter:
         case Scratch():
             return Parameter(name, None, is_const=False)
     return Parameter(name, "float32" if isinstance(argument, float) else "int32", is_pointer=False, is_const=False)
-
-
-@lru_cache(maxsize=256)
-def _copy_words(count: int, chip: Chip) -> Function:
-    asm = Assembler(chip)
-    source, to = asm.parameter("const int32_t *from"), asm.parameter("void *to")
-    end, words = asm.take_one("where the loop ends"), asm.take(8, "words on their way")
-
-    def move(length: int) -> None:
-        asm.load_next(source, words[:length])
-        asm.op("stm", f"{to}!", words[:length])
-
-    rounds, rest = divmod(count, 2 * len(words))
-    if rounds:
-        asm.add(end, source, 4 * (count - rest))
-        with asm.loop(rounds) as loop:
-            move(len(words))
-            move(len(words))
-            asm.op("cmp", source, end)
-            asm.repeat(loop, "ne")
-    for first in range(0, rest, len(words)):
-        move(min(len(words), rest - first))
-    return asm.finish(f"copy_{count}_words", f"Copies {count} words.")

@@ -7,6 +7,7 @@ from mcuplan.ir.candidate import Candidate, Problem, Refusal
 from mcuplan.ir.problems import Contraction
 from mcuplan.ir.program import Choice
 from mcuplan.kernels.caching import staged_candidates
+from mcuplan.kernels.halves import halved_candidates
 from mcuplan.kernels.kernel import kernels_for
 from mcuplan.kernels.packing import packed_candidates
 
@@ -14,7 +15,7 @@ from mcuplan.kernels.packing import packed_candidates
 def offered(problem: Problem, chip: Chip) -> Choice | None:
     candidates, refusals = _offers(problem, chip)
     if isinstance(problem, Contraction) and problem.is_ordinary:
-        for wrapped in packed_candidates, staged_candidates:
+        for wrapped in packed_candidates, halved_candidates, staged_candidates:
             candidates += wrapped(problem, chip, lambda part, chip: _offers(part, chip)[0])
     if not candidates:
         return None

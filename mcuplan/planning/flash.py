@@ -13,6 +13,7 @@ from mcuplan.ir.program import Choice, KernelCall
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.problem import Pool
 from mcuplan.memory.traffic import constant_memory
+from mcuplan.ops.weighted import Weighted
 from mcuplan.options import Options
 from mcuplan.planning.search import RamGoal, Search
 from mcuplan.plans import Layout
@@ -47,15 +48,16 @@ class FlashTrades:
     def default(self, goal: RamGoal) -> Layout:
         """Narrow weights are packed where they need no more RAM than the plan has, and save more flash than time."""
         forms = self._forms(weighs_flash=False, may_chain=goal.is_short)
-        plain = self._search(forms, _unpacked, cycles).best(goal)
-        if not (packable := _packable(forms)):
+        usual = _unpacked if goal.is_short else _as_in_the_file
+        plain = self._search(forms, usual, cycles).best(goal)
+        if not (packable := {each for each in _packable(forms) if goal.is_short or not _was_compressed(each)}):
             return plain
         room = plain.ram_bytes if goal.limit is None or goal.is_frugal else goal.limit
         has_chains = any(len(step.layers) > 1 for step in plain.schedule.steps)
         price = _price_of_bytes(forms, _even_trade(plain))
 
         def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
-            return candidates if candidates[0].operator in packable else _unpacked(candidates)
+            return candidates if candidates[0].operator in packable else usual(candidates)
 
         # Gaps between buffers can spoil a choice that fits on paper. Then the most crowded layer stays unpacked.
         for _ in range(_PACKING_TRIES):
@@ -64,7 +66,7 @@ class FlashTrades:
                 break
             if layout.ram_bytes <= room:
                 return layout
-            packable = set(packed[:-1])
+            packable = set([each for each in packed if each in packable][:-1])
         return plain
 
     def can_buy_speed(self, goal: RamGoal) -> bool:
@@ -117,6 +119,15 @@ def _choices(forms: Sequence[Lowering]) -> list[Choice]:
 
 def _unpacked(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
     return [each for each in candidates if not each.is_packed] or candidates
+
+
+def _as_in_the_file(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
+    """Weights that the user has compressed stay packed, and all others are not."""
+    return [each for each in candidates if each.is_packed == _was_compressed(each.operator)] or candidates
+
+
+def _was_compressed(operator: Operator | None) -> bool:
+    return isinstance(operator, Weighted) and operator.was_compressed
 
 
 def _packable(forms: Sequence[Lowering]) -> set[Operator | None]:

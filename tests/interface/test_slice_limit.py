@@ -43,11 +43,17 @@ def wide_layers():
 
 @pytest.mark.parametrize(
     ("target", "limit", "options"),
-    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {})],
+    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("cortex-m55", 4000, {})],
 )
 def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, options):
     plan = assert_matches_reference(wide_layers(), target=target, max_slice=limit, samples=2, cycles=True, **options)
     assert any(layer.kernel_name.startswith("patches") for layer in plan.layers)
+
+
+def test_a_hybrid_layer_finds_its_range_in_parts():
+    net = Net("hybrid")
+    net.convolve(net.activations((1, 30, 8, 8)), (1, 1), 4)
+    assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=10_000, samples=2, cycles=True)
 
 
 def test_flash_does_not_grow_with_the_number_of_slices():

@@ -2,16 +2,20 @@
 
 import ctypes
 import math
+import re
 import subprocess
 
 import numpy as np
 import pytest
 
+import mcuplan
 from mcuplan.codegen.definitions import Definitions
+from mcuplan.installation import TEMPLATES
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Context
 from mcuplan.names import Namespace
 from mcuplan.options import Options
+from tests.builder import Builder
 
 # For each function: its reference in float64, and its largest error in units of the result's last place.
 UNARY = {
@@ -83,3 +87,22 @@ def test_each_function_is_within_its_stated_error(name, evaluate):
 def test_whole_powers_that_a_float_holds_are_exact(evaluate):
     x, y = np.float32([(x, y) for x in range(-60, 61) for y in range(25) if abs(x) ** y < 2**23]).T.copy()
     assert np.array_equal(evaluate("pow", x, y), x.astype(np.float64) ** y)
+
+
+def test_no_template_calls_a_function_that_may_set_errno():
+    stems = "a?(sin|cos|tan)h?|atan2|cbrt|erfc?|exp(2|m1)?|fmod|hypot|ldexp|log(2|10|1p)?|pow|remainder|scalbn|sqrt"
+    for path in TEMPLATES.rglob("*.c.j2"):
+        code = re.sub(r"(?s)/\*.*?\*/|\{#.*?#\}", "", path.read_text("utf-8"))
+        assert not re.search(rf"\b({stems})f\b", code), path
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55", "rv32imc"])
+def test_float_functions_need_no_static_ram(target, tmp_path):
+    net = Builder()
+    x = net.add("ABS", [net.input((2, 5))], net.tensor((2, 5)))
+    unary = "EXP LOG SQRT RSQRT SIN COS TANH LOGISTIC ELU GELU FLOOR CEIL ROUND LOG_SOFTMAX L2_NORMALIZATION"
+    net.output(*(net.add(kind, [x], net.like(x)) for kind in unary.split()))
+    net.output(*(net.add(kind, [x, x], net.like(x)) for kind in ("POW", "FLOOR_MOD", "FLOOR_DIV")))
+    net.output(net.add("SOFTMAX", [x], net.like(x), beta=1.0))
+    result = mcuplan.verify(net.save(tmp_path), target=target, against="litert", checked=False, cycles=False).targets[0]
+    assert result.passed and result.static_ram_bytes == 0
