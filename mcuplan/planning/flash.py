@@ -54,10 +54,11 @@ class FlashTrades:
             return plain
         room = plain.ram_bytes if goal.limit is None or goal.is_frugal else goal.limit
         has_chains = any(len(step.layers) > 1 for step in plain.schedule.steps)
-        with_bytes = _price_of_bytes(forms, _even_trade(plain))
+        per_byte = _even_trade(plain)
 
         def price(candidate: Candidate, calls: int) -> float:
-            return (with_bytes if candidate.operator in packable else cycles)(candidate, calls)
+            own_bytes = candidate.cost.code_bytes + _data_bytes(candidate) if candidate.operator in packable else 0
+            return cycles(candidate, calls) + per_byte * own_bytes
 
         def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
             return candidates if candidates[0].operator in packable else usual(candidates)
