@@ -38,7 +38,7 @@ class Region:
         return f"{self.member}_base" if self.pool else self.member
 
 
-class Address(NamedTuple):
+class RegionAddress(NamedTuple):
     region: Region
     offset: int
 
@@ -54,7 +54,7 @@ class Location(NamedTuple):
 class StoredConstant:
     name: str
     data: Array
-    address: Address | None
+    address: RegionAddress | None
     """Its place in a constant pool. None if there are no such pools, and it is a C array of its own."""
 
 
@@ -75,7 +75,7 @@ class Layout:
     """The buffers that are planned in workspace pools."""
     solution: Solution
     regions: Sequence[Region]
-    addresses: Mapping[Buffer, Address]
+    addresses: Mapping[Buffer, RegionAddress]
     """The address of every buffer, in the order of the generated buffer table."""
     borrowed: Sequence[Buffer]
     """The buffers that a memory manager places at run time. Under `simple`, their offsets here mean nothing."""
@@ -162,10 +162,10 @@ class Plan(Layout):
     def outputs(self) -> Sequence[Tensor]:
         return tuple(port.tensor for entry in self.entries for port in entry.outputs)
 
-    def address(self, tensor: Tensor) -> Address:
+    def address(self, tensor: Tensor) -> RegionAddress:
         buffer, offset = self.location(tensor)
         region, start = self.addresses[buffer]
-        return Address(region, start + offset)
+        return RegionAddress(region, start + offset)
 
     def location(self, tensor: Tensor) -> Location:
         storage, offset = self.schedule.program.parts[tensor]
@@ -198,7 +198,7 @@ class Member(NamedTuple):
     pools: Sequence[PoolUse]
 
 
-class Group(NamedTuple):
+class ModelGroup(NamedTuple):
     """Models that take turns on the same workspace pools."""
 
     name: str

@@ -8,15 +8,15 @@ from typing import NamedTuple
 from mcuplan.codegen.definitions import Definitions
 from mcuplan.codegen.prototypes import Parameter, read_prototype
 from mcuplan.codegen.tables import buffer_indices
-from mcuplan.codegen.text import Expression, Term
+from mcuplan.codegen.text import CExpression, CTerm
 from mcuplan.errors import InvalidPlanError, naming
 from mcuplan.ir.arguments import (
     Argument,
+    CallerMemory,
     Constant,
     Field,
     FirstRow,
     IsFirstCall,
-    Memory,
     Read,
     RingRows,
     RowCount,
@@ -41,7 +41,7 @@ Count = int | str
 
 
 @dataclass(frozen=True)
-class Span:
+class Indices:
     """Some consecutive rows or images."""
 
     first: Count
@@ -51,20 +51,20 @@ class Span:
 class Extent(NamedTuple):
     """The work of one call."""
 
-    rows: Span
-    images: Span
+    rows: Indices
+    images: Indices
     is_first: Count
     """Whether it is the layer's first call."""
 
 
 @dataclass(frozen=True)
-class Call:
+class WrittenCall:
     layer: int
     title: str
     extent: Extent
     function: str | None
     """None for a layer that opens or closes a block. Its one argument, if it has any, points to its condition."""
-    arguments: Mapping[str, Expression]
+    arguments: Mapping[str, CExpression]
     """By the parameters' names, and in their order."""
     fallible: bool
 
@@ -91,15 +91,15 @@ class Resolver:
         used, self._used_regions = self._used_regions, set()
         return [region for region in self._plan.regions if region in used]
 
-    def call(self, step: Step, index: int, extent: Extent) -> Call:
+    def call(self, step: Step, index: int, extent: Extent) -> WrittenCall:
         layer = self._plan.layers[index]
         if isinstance(layer, Marker | Delimiter):
             flag = layer.arguments.get("condition")
             condition = {"condition": self._operand(flag, layer, extent)} if isinstance(flag, Read) else {}
-            return Call(index, self._title(layer), extent, None, condition, fallible=False)
+            return WrittenCall(index, self._title(layer), extent, None, condition, fallible=False)
         with naming(layer.operator or layer.label):
             function, arguments = self._bind(layer, step, index, extent)
-        return Call(index, self._title(layer), extent, function, arguments, layer.fallible)
+        return WrittenCall(index, self._title(layer), extent, function, arguments, layer.fallible)
 
     def _title(self, layer: Layer) -> str:
         """The comment above a layer's call, such as `CONV_2D (operator 3) -> "features" [1, 8, 8, 16]`."""
@@ -112,7 +112,7 @@ class Resolver:
         results = [f'"{_shortened(write.tensor.name)}" {list(write.tensor.shape)}' for write in layer.writes[-1:]]
         return " -> ".join([str(what), *results])
 
-    def _bind(self, layer: KernelCall, step: Step, index: int, extent: Extent) -> tuple[str, dict[str, Expression]]:
+    def _bind(self, layer: KernelCall, step: Step, index: int, extent: Extent) -> tuple[str, dict[str, CExpression]]:
         definition = self._definitions.define(layer.kernel, index)
         definition.layers.append(index)
         prototype = self._prototype(definition.name, definition.text)
@@ -137,7 +137,7 @@ class Resolver:
 
     def _argument(
         self, argument: Argument, parameter: Parameter, index: int, extent: Extent
-    ) -> tuple[Expression, bool]:
+    ) -> tuple[CExpression, bool]:
         """Its value, and whether the parameter can take it."""
         layer, prefix = self._plan.layers[index], self._plan.name
         match argument:
@@ -150,9 +150,9 @@ class Resolver:
                 return self._in_flash(data), parameter.takes_pointer(element, is_const=True)
             case Struct():
                 struct = self._struct(argument, index)
-                return Expression(f"&{prefix}_{struct.name}"), parameter.takes_pointer(struct.type, is_const=True)
-            case Memory():
-                return Expression("memory"), parameter.type.endswith(f"{prefix}_memory *")
+                return CExpression(f"&{prefix}_{struct.name}"), parameter.takes_pointer(struct.type, is_const=True)
+            case CallerMemory():
+                return CExpression("memory"), parameter.type.endswith(f"{prefix}_memory *")
             case FirstRow():
                 return _multiple(extent.rows.first, 1), parameter.takes_number(layer.rows)
             case IsFirstCall():
@@ -161,9 +161,9 @@ class Resolver:
                 return _multiple(extent.rows.count, times), parameter.takes_number(layer.rows * times)
         assert not isinstance(argument, Scratch)
         number = self._ring_rows(argument, layer) if isinstance(argument, RingRows) else argument
-        return Expression(constant=number), parameter.takes_number(number)
+        return CExpression(constant=number), parameter.takes_number(number)
 
-    def _operand(self, operand: Read | Write, layer: Layer, extent: Extent) -> Expression:
+    def _operand(self, operand: Read | Write, layer: Layer, extent: Extent) -> CExpression:
         """The pointer to the call's first row of a tensor, such as `arena + 64 + (row % 3) * 48` in a ring of 3."""
         tensor = operand.tensor
         row_step = row_bytes(operand, layer) if operand.access == "rows" and extent.rows.first != 0 else 0
@@ -178,24 +178,24 @@ class Resolver:
             offset += operand.offset * tensor.dtype.itemsize if isinstance(operand, Write) else 0
             start, unit = self._in_ram(buffer, offset), 1
             ring_rows = buffer.size // row_step if row_step and buffer.size < tensor.bytes else 0
-        terms = Term(str(extent.rows.first), row_step // unit, ring_rows), Term(image, image_step // unit)
+        terms = CTerm(str(extent.rows.first), row_step // unit, ring_rows), CTerm(image, image_step // unit)
         return replace(start, terms=terms)
 
-    def _in_ram(self, buffer: Buffer, offset: int) -> Expression:
+    def _in_ram(self, buffer: Buffer, offset: int) -> CExpression:
         if buffer in self._borrowed:
-            return Expression(f"memory->buffers[{self._borrowed[buffer]}]", offset, is_bytes=True)
+            return CExpression(f"memory->buffers[{self._borrowed[buffer]}]", offset, is_bytes=True)
         region, start = self._plan.addresses[buffer]
         self._used_regions.add(region)
-        return Expression(region.variable, start + offset, is_bytes=True)
+        return CExpression(region.variable, start + offset, is_bytes=True)
 
-    def _in_flash(self, data: Array) -> Expression:
+    def _in_flash(self, data: Array) -> CExpression:
         stored = self._plan.constants.get(constant_key(data))
         if stored is None:
-            return Expression("NULL")
+            return CExpression("NULL")
         if stored.address is None:
-            return Expression(f"{self._plan.name}_{stored.name}")
+            return CExpression(f"{self._plan.name}_{stored.name}")
         self._used_regions.add(stored.address.region)
-        return Expression(f"{stored.address.region.variable}->{stored.name}")
+        return CExpression(f"{stored.address.region.variable}->{stored.name}")
 
     def _struct(self, struct: Struct, index: int) -> StructDefinition:
         layer = self._plan.layers[index]
@@ -220,8 +220,8 @@ class Resolver:
         return max(1, ring.tensor.count)  # It is not read through a window, so no row may wrap.
 
 
-def _multiple(count: Count, times: int) -> Expression:
-    return Expression(terms=[Term(count, times)]) if isinstance(count, str) else Expression(constant=count * times)
+def _multiple(count: Count, times: int) -> CExpression:
+    return CExpression(terms=[CTerm(count, times)]) if isinstance(count, str) else CExpression(constant=count * times)
 
 
 def _shortened(name: str) -> str:

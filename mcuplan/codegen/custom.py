@@ -8,13 +8,13 @@ from mcuplan.ir.program import KernelCall
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.custom_spec import CustomSpec
 from mcuplan.ops.specified import Specified
-from mcuplan.plans import Address, Plan
+from mcuplan.plans import Plan, RegionAddress
 
 
 class InitCall(NamedTuple):
     function: str
     info: str
-    state: Address | None
+    state: RegionAddress | None
 
 
 class CustomFunctions(NamedTuple):

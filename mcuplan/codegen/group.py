@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from mcuplan.codegen.jinja import environment
 from mcuplan.installation import VERSION
-from mcuplan.plans import Group
+from mcuplan.plans import ModelGroup
 
 
-def with_group(group: Group, files: Mapping[str, str]) -> dict[str, str]:
+def with_group(group: ModelGroup, files: Mapping[str, str]) -> dict[str, str]:
     """The `files` of the group's plans, and its header. The first plan's source also gets the group's own pools."""
     models = {member.name: [pool for pool in member.pools if pool.can_be_shared] for member in group.members}
     host = group.plans[0].name if group.internal_pools else None

@@ -8,7 +8,7 @@ live in the caller's `memory`, so that they outlast a pause.
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from mcuplan.codegen.calls import Call, Count, Extent, Resolver, Span
+from mcuplan.codegen.calls import Count, Extent, Resolver, Indices, WrittenCall
 from mcuplan.ir.candidate import Marker
 from mcuplan.ir.program import EntryPoint
 from mcuplan.plans import Plan, Region
@@ -29,7 +29,7 @@ class Stepping(NamedTuple):
 
 
 class RunLayer(NamedTuple):
-    call: Call
+    call: WrittenCall
     loops: Sequence[Stepping]
     """The loops around the call, the outermost first."""
     cycles: Count | None
@@ -52,7 +52,7 @@ class RunStep(NamedTuple):
     """For each call of a chain, the layer's position in the chain and the number of rows."""
 
 
-class Run(NamedTuple):
+class EntryRun(NamedTuple):
     steps: Sequence[RunStep]
     regions: Sequence[Region]
     """The regions that its calls point into. Each needs a local variable."""
@@ -70,15 +70,15 @@ class Runs:
         self.chained_rows = [[plan.layers[i].rows for i in step.layers] for step in plan.steps if len(step.layers) > 1]
         self.by_entry = {entry: self._run(entry) for entry in plan.entries}
 
-    def _run(self, entry: EntryPoint) -> Run:
+    def _run(self, entry: EntryPoint) -> EntryRun:
         steps = [self._step(n, step) for n, step in enumerate(self._plan.steps) if step.layers.start in entry.layers]
-        return Run(steps, self._resolver.take_used_regions())
+        return EntryRun(steps, self._resolver.take_used_regions())
 
     def _step(self, number: int, step: Step) -> RunStep:
         head, row = self._plan.layers[step.layers.start], f"{self.at}row"
-        rows, loops, turns = Span(0, head.rows), [], []
+        rows, loops, turns = Indices(0, head.rows), [], []
         if len(step.layers) > 1:
-            rows = Span(row, f"{self.at}rows")
+            rows = Indices(row, f"{self.at}rows")
             turns = [(call.layer - step.layers.start, call.rows) for call in step.calls]
         elif len(step.calls) > 1:
             # A layer whose output overlaps its input runs in bands, in the direction that spares what is unread.
@@ -88,9 +88,9 @@ class Runs:
         layers = [self._layer(step, index, rows, loops) for index in step.layers]
         return RunStep(number, layers, head.flow.value if isinstance(head, Marker) else None, turns)
 
-    def _layer(self, step: Step, index: int, rows: Span, outer: Sequence[Stepping]) -> RunLayer:
+    def _layer(self, step: Step, index: int, rows: Indices, outer: Sequence[Stepping]) -> RunLayer:
         layer, calls = self._plan.layers[index], [call for call in step.calls if call.layer == index]
-        loops, images = list(outer), Span(0, layer.batch)
+        loops, images = list(outer), Indices(0, layer.batch)
         slicing = self._slicings[index] if self._slicings else None
         if slicing and slicing.images < layer.batch:
             loop, images = self._cut("image", images, [layer.batch], slicing.images)
@@ -109,9 +109,9 @@ class Runs:
         call = self._resolver.call(step, index, Extent(rows, images, is_first))
         return RunLayer(call, loops, cycles, bool(self._plan.schedule.program.lowering.streamed_by(layer)))
 
-    def _cut(self, name: str, whole: Span, lengths: Collection[int], most: int) -> tuple[Stepping, Span]:
-        """A loop over parts of the span, and the part of one round. `lengths` are those that the span can have."""
+    def _cut(self, name: str, whole: Indices, lengths: Collection[int], most: int) -> tuple[Stepping, Indices]:
+        """A loop over parts of `whole`, and the part of one round. `lengths` are those that `whole` can have."""
         variable, stop = f"{self.at}{name}", f"{whole.first} + {whole.count}" if whole.first else whole.count
         is_even = all(length % most == 0 for length in lengths)
         count = most if is_even else f"{self._plan.name.upper()}_MIN({most}, {stop} - {variable})"
-        return Stepping(variable, whole.first, stop, most), Span(variable, count)
+        return Stepping(variable, whole.first, stop, most), Indices(variable, count)

@@ -10,13 +10,13 @@ from mcuplan.ir.graph import Array, Tensor
 from mcuplan.ir.program import Port
 from mcuplan.memory.buddy import SMALLEST_BLOCK
 from mcuplan.memory.problem import Buffer
-from mcuplan.plans import Address, Plan, Region, StoredConstant
+from mcuplan.plans import Plan, Region, RegionAddress, StoredConstant
 
 
 class TensorRow(NamedTuple):
     tensor: Tensor
     buffer: int
-    address: Address
+    address: RegionAddress
     bytes: int
     """Its size in RAM. For a streamed tensor, that is only the size of its ring."""
 
@@ -48,7 +48,7 @@ class FirstValue(NamedTuple):
     """What `init` writes into a variable."""
 
     tensor: Tensor
-    address: Address
+    address: RegionAddress
     byte: int | None
     """The value of its bytes if they are all equal, so that a memset will do. Otherwise None, and `data` is copied."""
     data: Array

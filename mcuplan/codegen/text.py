@@ -19,7 +19,7 @@ _LONGEST_NAME = 200
 _ARGUMENT_WIDTH = 96
 
 
-class Term(NamedTuple):
+class CTerm(NamedTuple):
     """`variable * factor`, or `variable % modulus * factor` if it has a modulus."""
 
     variable: str
@@ -28,12 +28,12 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Expression:
+class CExpression:
     """The value of an argument: a pointer `base`, if there is one, plus a constant and some terms."""
 
     base: str | None = None
     constant: int | float = 0
-    terms: Sequence[Term] = ()
+    terms: Sequence[CTerm] = ()
     is_bytes: bool = False
     """The base is a `uint8_t *` into RAM."""
     cast: str | None = None
@@ -90,7 +90,7 @@ def c_plus(augend: str, addend: int) -> str:
     return f"{augend} {'-' if addend < 0 else '+'} {abs(addend)}" if addend else augend
 
 
-def c_expression(value: Expression) -> str:
+def c_expression(value: CExpression) -> str:
     addends = [value.base] if value.base else []
     if value.constant:
         addends.append(c_literal(value.constant))
@@ -101,11 +101,11 @@ def c_expression(value: Expression) -> str:
     return total if not value.cast else f"({value.cast})({total})" if len(addends) > 1 else f"({value.cast}){total}"
 
 
-def c_arguments(arguments: Mapping[str, Expression | int | str]) -> str:
+def c_arguments(arguments: Mapping[str, CExpression | int | str]) -> str:
     """A call's arguments, labelled as in `/* rows */ 4` unless their own text says what they are."""
     lines = [""]
     for name, value in arguments.items():
-        written = c_expression(value) if isinstance(value, Expression) else str(value)
+        written = c_expression(value) if isinstance(value, CExpression) else str(value)
         speaks_for_itself = re.search(rf"(^|[_>]){name}$|^&|(^|>)row$", written)
         argument = written if speaks_for_itself else f"/* {name} */ {written}"
         if lines[-1] and len(lines[-1] + argument) > _ARGUMENT_WIDTH:

@@ -126,7 +126,7 @@ class RowCount:
 
 
 @dataclass(frozen=True)
-class Memory:
+class CallerMemory:
     """The caller's `memory` struct."""
 
 
@@ -140,4 +140,4 @@ class Struct:
 
 Field = int | float | RingRows | Struct | Sequence["Field"]
 CallFact = FirstRow | RowCount | IsFirstCall | RingRows
-Argument = int | float | Read | Write | Scratch | Constant | Struct | CallFact | Memory
+Argument = int | float | Read | Write | Scratch | Constant | Struct | CallFact | CallerMemory

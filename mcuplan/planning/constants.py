@@ -12,7 +12,7 @@ from mcuplan.memory.problem import Buffer, Pool, Problem, Solution
 from mcuplan.names import Namespace, identifier
 from mcuplan.options import Options
 from mcuplan.planning.regions import ALIGNMENT, member_names
-from mcuplan.plans import Address, ConstantKey, Region, StoredConstant, constant_key
+from mcuplan.plans import ConstantKey, Region, RegionAddress, StoredConstant, constant_key
 
 
 def store_constants(
@@ -52,7 +52,7 @@ def store_constants(
         for pool in flash
     }
     stored = {
-        key: StoredConstant(buffer.name, data, Address(regions[place.pool], place.offset))
+        key: StoredConstant(buffer.name, data, RegionAddress(regions[place.pool], place.offset))
         for key, (buffer, data) in found.items()
         for place in [solution.places[buffer]]
     }

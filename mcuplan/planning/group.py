@@ -15,12 +15,12 @@ from mcuplan.names import model_name
 from mcuplan.options import Options
 from mcuplan.planning import make_plan, usable_pools
 from mcuplan.planning.regions import member_names
-from mcuplan.plans import Group, Member, Plan, PoolUse
+from mcuplan.plans import Member, ModelGroup, Plan, PoolUse
 
 _LATEST_SCHEMA = 1
 
 
-def plan_group(name: str, sources: Sequence[Model | Path], options: Options) -> Group:
+def plan_group(name: str, sources: Sequence[Model | Path], options: Options) -> ModelGroup:
     """A source is a model, or the JSON report of one that is compiled already.
 
     Models are planned in turn, each with the room that the reports and the earlier models have left in each pool.
@@ -36,7 +36,7 @@ def plan_group(name: str, sources: Sequence[Model | Path], options: Options) -> 
             members[at] = _member_of(plans[-1])
     names = member_names(pools)
     internal = {names[pool.name]: pool for pool in pools if pool.kind == "workspace" and pool.is_internal and plans}
-    group = Group(model_name(name, name), [members[at] for at in sorted(members)], plans, internal)
+    group = ModelGroup(model_name(name, name), [members[at] for at in sorted(members)], plans, internal)
     _check_members(group)
     _check_limits(group.members)
     return group
@@ -67,7 +67,7 @@ def _kept_bytes(members: Sequence[Member]) -> Counter[str]:
     return kept
 
 
-def _check_members(group: Group) -> None:
+def _check_members(group: ModelGroup) -> None:
     names = Counter(name.lower() for name in (group.name, *(member.name for member in group.members)))
     for name in (name for name, times in names.items() if times > 1):
         raise UsageError(f"a group and its models all need names of their own, but two are called {name!r}")

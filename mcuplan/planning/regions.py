@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from mcuplan.errors import UsageError
 from mcuplan.integers import round_up
 from mcuplan.memory.bounds import live_bytes
 from mcuplan.memory.buddy import SMALLEST_BLOCK, plan_buddy_heap
@@ -10,7 +11,7 @@ from mcuplan.memory.planners import solve
 from mcuplan.memory.problem import Buffer, Place, Pool, Problem
 from mcuplan.names import KEYWORDS, Namespace, identifier
 from mcuplan.options import Options
-from mcuplan.plans import Address, Layout, Region
+from mcuplan.plans import Layout, Region, RegionAddress
 from mcuplan.schedule.steps import Schedule, settle_overlaps
 
 ALIGNMENT = 8
@@ -64,12 +65,12 @@ def lay_out(schedule: Schedule, pools: Sequence[Pool], options: Options) -> Layo
         )
         for pool in problem.pools
     }
-    in_heap: dict[Buffer, Address] = {}
+    in_heap: dict[Buffer, RegionAddress] = {}
     if options.memory_manager == "buddy":
         heap, offsets = plan_buddy_heap(borrowed)
         start = round_up(regions["arena"].size, SMALLEST_BLOCK)
         regions["arena"] = replace(regions["arena"], size=start + heap)
-        in_heap = {buffer: Address(regions["arena"], start + offsets[buffer]) for buffer in borrowed}
+        in_heap = {buffer: RegionAddress(regions["arena"], start + offsets[buffer]) for buffer in borrowed}
     elif options.memory_manager == "simple":
         regions["heap"] = Region("heap", "heap", "heap", max(live_bytes(Problem(borrowed)), default=0), ALIGNMENT)
         in_heap = _end_to_end(borrowed, regions["heap"])
@@ -78,13 +79,16 @@ def lay_out(schedule: Schedule, pools: Sequence[Pool], options: Options) -> Layo
     variables = [buffer for storage, buffer in schedule.buffers.items() if storage.home == "state"]
     state = Region("state", "state", "state", _length(variables), ALIGNMENT)
     imported = dict(_imported(schedule))
-    addresses |= _end_to_end(variables, state) | {buffer: Address(region, 0) for buffer, region in imported.items()}
+    for name in {region.member for region in imported.values()}.intersection(member_names(pools).values()):
+        raise UsageError(f"a pool cannot be called {name!r}, since an imported buffer has that name in C")
+    addresses |= _end_to_end(variables, state)
+    addresses |= {buffer: RegionAddress(region, 0) for buffer, region in imported.items()}
     settled = settle_overlaps(schedule, solution.places)
     return Layout(settled, problem, solution, [*regions.values(), state, *imported.values()], addresses, borrowed)
 
 
-def _address(place: Place, regions: Mapping[str, Region]) -> Address:
-    return Address(regions[place.pool], place.offset)
+def _address(place: Place, regions: Mapping[str, Region]) -> RegionAddress:
+    return RegionAddress(regions[place.pool], place.offset)
 
 
 def _offsets(buffers: Sequence[Buffer]) -> Iterator[tuple[Buffer, int]]:
@@ -98,8 +102,8 @@ def _length(buffers: Sequence[Buffer]) -> int:
     return max((offset + buffer.size for buffer, offset in _offsets(buffers)), default=0)
 
 
-def _end_to_end(buffers: Sequence[Buffer], region: Region) -> dict[Buffer, Address]:
-    return {buffer: Address(region, offset) for buffer, offset in _offsets(buffers)}
+def _end_to_end(buffers: Sequence[Buffer], region: Region) -> dict[Buffer, RegionAddress]:
+    return {buffer: RegionAddress(region, offset) for buffer, offset in _offsets(buffers)}
 
 
 def _imported(schedule: Schedule) -> Iterator[tuple[Buffer, Region]]:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.arguments import Code, FirstRow, Memory, Read, RowCount, Write
-from mcuplan.ir.candidate import Candidate, Context, Copy, Cost
+from mcuplan.ir.arguments import CallerMemory, Code, FirstRow, Read, RowCount, Write
+from mcuplan.ir.candidate import Candidate, Context, Copy
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.program import Choice, Delimiter, EntryPoint, Layer, Offer, Port
 from mcuplan.kernels.cutting import with_candidates
@@ -88,7 +89,7 @@ def _reading(input: Tensor) -> Candidate:
     return Candidate(
         Code("transfer.read_rows"),
         {
-            "memory": Memory(),
+            "memory": CallerMemory(),
             "to": to,
             "first": FirstRow(),
             "rows": RowCount(),

@@ -17,7 +17,7 @@ import numpy as np
 
 from mcuplan.ir.graph import Array
 from mcuplan.ir.program import KernelCall, Layer
-from mcuplan.schedule.cursors import Cursor, narrowest_band
+from mcuplan.schedule.cursors import OperandCursor, narrowest_band
 from mcuplan.schedule.rings import Ring, with_ring
 from mcuplan.schedule.storage import Program, Storage
 
@@ -59,7 +59,7 @@ def whole(program: Program, position: int) -> Segment:
 
 
 def chains_from(
-    program: Program, cursors: Sequence[Sequence[Cursor]], start: int, grain: int | None = None
+    program: Program, cursors: Sequence[Sequence[OperandCursor]], start: int, grain: int | None = None
 ) -> Iterator[Segment]:
     """Ever longer chains that begin at one layer, for which `grain` may give another grain than its own."""
     chain = _Chain(program, start)
@@ -74,7 +74,7 @@ def chains_from(
 class _Use(NamedTuple):
     """One operand of a layer in the chain. The arrays give the cursor's byte positions after each round."""
 
-    cursor: Cursor
+    cursor: OperandCursor
     reached: Array
     passed: Array
 
@@ -97,7 +97,7 @@ class _Chain:
         """The uses so far of every storage that has not become a ring."""
         self._rings: Sequence[Ring] = ()
 
-    def add(self, position: int, layer: Layer, cursors: Sequence[Cursor]) -> bool:
+    def add(self, position: int, layer: Layer, cursors: Sequence[OperandCursor]) -> bool:
         """Appends a layer and works out how many rows it has done after each round. False if it cannot join.
 
         The earlier layers never wait for it, so their progress stands. It runs as early as it can, and the rings
@@ -130,7 +130,7 @@ class _Chain:
         self._record(position, cursors, done[: done.searchsorted(layer.rows) + 1])
         return True
 
-    def _possible_rows(self, layer: Layer, cursors: Sequence[Cursor], rounds: int) -> Array | None:
+    def _possible_rows(self, layer: Layer, cursors: Sequence[OperandCursor], rounds: int) -> Array | None:
         """None if it has to wait for all of a tensor that the chain is still working on."""
         limits = []
         for cursor in cursors:
@@ -152,7 +152,7 @@ class _Chain:
         first = self._progress[0]
         return np.asarray(_stretched(first, rounds) * layer.rows // first[-1])
 
-    def _record(self, position: int, cursors: Sequence[Cursor], done: Array) -> None:
+    def _record(self, position: int, cursors: Sequence[OperandCursor], done: Array) -> None:
         self._progress.append(done)
         self._calls.append(int(np.count_nonzero(done[1:] != done[:-1])))
         self._rounds = max(self._rounds, len(done))

@@ -15,7 +15,7 @@ MOST_CALLS = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Cursor:
+class OperandCursor:
     """A layer's progress through one operand. Both arrays are indexed by the number of the layer's rows that are done.
 
     For an unpadded 3x3 filter on input rows of 10 bytes, `reached` starts 0, 30, 40 and `passed` starts 0, 10, 20.
@@ -36,20 +36,20 @@ def row_bytes(operand: Read | Write, layer: Layer) -> int:
     return operand.tensor.bytes // max(1, rows * layer.batch)
 
 
-def cursors_of(layer: Layer, program: Program) -> list[Cursor]:
+def cursors_of(layer: Layer, program: Program) -> list[OperandCursor]:
     return [_cursor(operand, layer, program) for operand in layer.operands]
 
 
-def _cursor(operand: Read | Write, layer: Layer, program: Program) -> Cursor:
+def _cursor(operand: Read | Write, layer: Layer, program: Program) -> OperandCursor:
     storage, is_write = program.parts[operand.tensor].storage, isinstance(operand, Write)
     size = row_bytes(operand, layer)
     if operand.access == "whole" or layer.batch > 1 or not size or not program.spans(operand.tensor):
-        return Cursor(storage, is_write, 0, np.zeros(0), np.zeros(0))
+        return OperandCursor(storage, is_write, 0, np.zeros(0), np.zeros(0))
     if isinstance(operand.access, Window):
         reached, passed = np.append(0, operand.access.stop * size), np.append(operand.access.first * size, storage.size)
-        return Cursor(storage, is_write, size, reached, passed)
+        return OperandCursor(storage, is_write, size, reached, passed)
     edges = np.arange(layer.rows + 1) * size
-    return Cursor(storage, is_write, size, edges, edges)
+    return OperandCursor(storage, is_write, size, edges, edges)
 
 
 def narrowest_band(layer: Layer, calls: int = MOST_CALLS) -> int:

@@ -30,7 +30,7 @@ class _Partial(NamedTuple):
 
 def order_for_lowest_peak(graph: Graph) -> Graph:
     """The best of three orders: the file's, which wins a tie; one by demand; and the result of a beam search."""
-    search = _Search(graph)
+    search = _OrderSearch(graph)
     orders = range(len(graph.operators)), _on_demand(search.dependencies)
     best = min(map(search.along, orders), key=lambda partial: partial.peak)
     step = search.below(best.peak) or best
@@ -88,7 +88,7 @@ def _on_demand(dependencies: Sequence[set[int]]) -> list[int]:
     return list(order)
 
 
-class _Search:
+class _OrderSearch:
     def __init__(self, graph: Graph) -> None:
         self.dependencies = _dependencies(graph.operators)
         self._needs = [sum(1 << other for other in earlier) for earlier in self.dependencies]

@@ -8,11 +8,11 @@ import pytest
 
 import mcuplan
 from mcuplan.ir.arguments import Scratch
-from mcuplan.ir.candidate import Cost
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.program import Choice
 from mcuplan.kernels.cutting import with_candidates
 from mcuplan.planning import check_layout
-from mcuplan.plans import Address
+from mcuplan.plans import RegionAddress
 from mcuplan.schedule import boundary, chains, storage
 from mcuplan.schedule.rings import with_ring
 from tests.builder import Builder
@@ -219,7 +219,7 @@ def test_the_last_few_bytes_are_not_bought_with_a_slow_kernel(tmp_path, monkeypa
 def test_the_audit_catches_a_buffer_on_top_of_another(tmp_path, optimize):
     plan = mcuplan.plan(bottleneck().save(tmp_path), optimize=optimize)
     source, target = (plan.location(operand.tensor).buffer for operand in plan.layers[1].operands)
-    moved = {**plan.addresses, target: Address(*plan.addresses[source])}
+    moved = {**plan.addresses, target: RegionAddress(*plan.addresses[source])}
     with pytest.raises(mcuplan.InvalidPlanError, match=f"at step .*{source.name}.*overwritten by.*{target.name}"):
         check_layout(dataclasses.replace(plan, addresses=moved))
 

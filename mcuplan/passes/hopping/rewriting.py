@@ -34,10 +34,10 @@ class _End(NamedTuple):
 
 def for_hops(graph: Graph, motions: Motions) -> Graph:
     """The graph whose input 0 has only the newest rows of the window."""
-    return _Rewriter(graph, motions).graph
+    return _HopRewriter(graph, motions).graph
 
 
-class _Rewriter:
+class _HopRewriter:
     def __init__(self, graph: Graph, motions: Motions) -> None:
         self._motions = motions.of
         moving = [each for each in graph.operators if each.outputs and each.output in motions.of]
