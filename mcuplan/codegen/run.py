@@ -8,7 +8,7 @@ live in the caller's `memory`, so that they outlast a pause.
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from mcuplan.codegen.calls import Count, Extent, Resolver, Indices, WrittenCall
+from mcuplan.codegen.calls import Count, Extent, Indices, Resolver, WrittenCall
 from mcuplan.ir.candidate import Marker
 from mcuplan.ir.program import EntryPoint
 from mcuplan.plans import Plan, Region

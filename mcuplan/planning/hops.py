@@ -8,10 +8,12 @@ from dataclasses import replace
 
 from mcuplan.errors import DoesNotFitError, ModelWarning, UsageError
 from mcuplan.ir.graph import Graph, Tensor
+from mcuplan.ops.rearrange import Transpose
 from mcuplan.options import Options
 from mcuplan.passes.hopping.motion import trace_motions, window_row_size
 from mcuplan.passes.hopping.rewriting import for_hops
 from mcuplan.passes.pinned import sparing_pinned
+from mcuplan.passes.rewriting import before_reshapes
 from mcuplan.plans import Layout
 
 LayOut = Callable[[Sequence[Graph], Mapping[Tensor, Tensor], Options], Layout]
@@ -26,6 +28,7 @@ def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out
     moving = [graph for graph in graphs if hop < _window_rows(graph)]
     for graph in moving:
         _warn_of_better_hops(graph, hop)
+        _warn_of_channels_as_rows(graph)
     depths = range(max((trace_motions(graph, hop).depth for graph in moving), default=0), -1, -1)
 
     def at_depth(depth: int, chosen: Options) -> Layout:
@@ -69,4 +72,15 @@ def _warn_of_better_hops(graph: Graph, hop: int) -> None:
     nearest = (next((n for n in side if len(trace_motions(graph, n).of) > len(own.of)), None) for side in sides)
     if better := [f"--hop {n}" for n in nearest if n]:
         message = f"the model's strides do not divide --hop {hop}, so {' or '.join(better)} would save more"
+        warnings.warn(message, ModelWarning, stacklevel=1)
+
+
+def _warn_of_channels_as_rows(graph: Graph) -> None:
+    window, writers = graph.inputs[0], graph.writers()
+    sources = (before_reshapes(each.input, writers) for each in graph.operators if isinstance(each, Transpose))
+    if window in sources and window.shape[1:2] == (window.rows,):
+        message = (
+            f"--hop moves along the {window.rows} rows of {list(window.shape)}, which the model transposes first: "
+            "if those are its channels, add --channels-last"
+        )
         warnings.warn(message, ModelWarning, stacklevel=1)

@@ -97,6 +97,15 @@ def test_hops_that_would_save_more_are_named_and_impossible_ones_refused():
         mcuplan.plan(model, hop=62)
 
 
+def test_an_input_whose_rows_may_be_channels_is_pointed_out():
+    net = Layers(0)
+    x = net.source((1, 3, 20, 1))
+    net.convolution(net.add("TRANSPOSE", [x, [0, 2, 3, 1]], net.like(x, shape=(1, 20, 1, 3))), 4, (3, 1))
+    with pytest.warns(ModelWarning, match=r"the 3 rows of \[1, 3, 20, 1\].* add --channels-last"):
+        mcuplan.plan(load(net), hop=1)
+    assert mcuplan.plan(load(net), hop=1, channels_last=True).inputs[0].shape == (1, 1, 1, 3)
+
+
 def test_a_run_waits_until_the_window_is_full_and_init_empties_it(tmp_path):
     """The model adds the window's sum to a total that is fed back, which a run that waits must leave alone."""
     net = Builder()
