@@ -122,7 +122,7 @@ class Gelu(RealFunction):
 
 @register("LOGISTIC", "TANH", types=["float32", *QUANTIZED])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Sigmoid(RealFunction):
+class SigmoidFunction(RealFunction):
     @supported_only_if
     def int16_scales_suit(self) -> bool:
         """In int16, the input's scale is below 100,000 and the output's is 1/32768."""

@@ -87,7 +87,7 @@ class Power(Binary):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Arithmetic(Rescaling, Fused, Binary):
+class BinaryArithmetic(Rescaling, Fused, Binary):
     def formula(self, rounding: Rounding) -> Formula:
         if is_quantized(self.output):
             return self.quantized_formula()
@@ -117,7 +117,7 @@ def _common_scale(tensors: Sequence[Tensor]) -> float:
 
 @register("ADD", "SUB", types=NUMBERS)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Add(Arithmetic):
+class Add(BinaryArithmetic):
     pot_scale_int16: bool = False
     """Lets LiteRT, but not TFLM, use a simpler rounding where all int16 scales are powers of two."""
 
@@ -173,7 +173,7 @@ class Add(Arithmetic):
 
 @register("MUL", types=NUMBERS)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Mul(Arithmetic):
+class Mul(BinaryArithmetic):
     def scalings(self) -> Scalings:
         a, b = self.inputs
         factor = a.scale * b.scale / self.output.scale
@@ -194,7 +194,7 @@ class Mul(Arithmetic):
 
 @register("DIV", types=["float32", *QUANTIZED, "int32", "int64"])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Div(Arithmetic):
+class Div(BinaryArithmetic):
     @valid_only_if
     def divisor_has_scale(self) -> bool:
         """A quantised divisor's scale is above 0."""

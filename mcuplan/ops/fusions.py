@@ -54,7 +54,7 @@ class Silu(Compound, Unary):
         return replace(super().plain_formula(), arithmetic=[FloatSigmoid((self.input,), False, gate=(1.0, 0.0))])
 
     def parts(self) -> Sequence[Operator]:
-        steps = Steps(self.output)
+        steps = FloatSteps(self.output)
         steps.add("MUL", self.input, steps.add("LOGISTIC", self.input))
         return steps.finished()
 
@@ -76,7 +76,7 @@ class LayerNorm(Compound, AlongLastAxis):
         yield self.problem("normalization.layer_normalize", arguments, centres=self.centres, weights=tuple(weights))
 
     def parts(self) -> Sequence[Operator]:
-        steps, (x, gamma, beta) = Steps(self.output), self.inputs
+        steps, (x, gamma, beta) = FloatSteps(self.output), self.inputs
         x = steps.add("SUB", x, steps.mean(x)) if self.centres else x
         x = steps.add("MUL", x, steps.add("RSQRT", steps.add("ADD", steps.mean(steps.add("SQUARE", x)), self.epsilon)))
         for kind, operand in ("MUL", gamma), ("ADD", beta):
@@ -84,7 +84,7 @@ class LayerNorm(Compound, AlongLastAxis):
         return steps.finished()
 
 
-class Steps:
+class FloatSteps:
     """Collects the float operators that lead to an output."""
 
     def __init__(self, output: Tensor) -> None:

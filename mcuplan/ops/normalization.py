@@ -47,7 +47,7 @@ class L2Normalization(AlongLastAxis, SameType):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Weighted(SameType):
+class ScaledNormalization(SameType):
     """A normalisation whose further inputs, gamma and beta, scale and shift each channel."""
 
     epsilon: float = 0.0
@@ -71,7 +71,7 @@ class Weighted(SameType):
 
 @register("RMS_NORM", types=["float32"])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RmsNorm(Weighted, AlongLastAxis):
+class RmsNorm(ScaledNormalization, AlongLastAxis):
     required_inputs = 2
 
     def lower(self, context: Context) -> Iterator[VectorMap]:
@@ -88,7 +88,7 @@ class Images(Operator):
 
 @register("INSTANCE_NORM", types=["float32"])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class InstanceNorm(Weighted, Images, Fused):
+class InstanceNorm(ScaledNormalization, Images, Fused):
     required_inputs = 3
 
     @property

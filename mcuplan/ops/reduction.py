@@ -125,7 +125,7 @@ class Total(PlainReduction, Rescaling):
 
 @register("REDUCE_PROD", types=["float32", "int8", "int16", "int32", "int64"])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Product(PlainReduction, Rescaling):
+class ReduceProduct(PlainReduction, Rescaling):
     @property
     def factor(self) -> float:
         """Applied at each multiplication, so that the running product stays small."""

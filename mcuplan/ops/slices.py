@@ -14,7 +14,7 @@ from mcuplan.ops.strided import Strided, View
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Slicing(Strided):
+class BoxSlice(Strided):
     @property
     def moving_bound(self) -> Tensor | None:
         """An operand that places the box at run time. `views` then has the box's size, but no place."""
@@ -51,7 +51,7 @@ class Slicing(Strided):
 
 @register("SLICE", types=TYPES)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Slice(Slicing):
+class Slice(BoxSlice):
     required_inputs = 3
 
     @valid_only_if
@@ -80,7 +80,7 @@ class Slice(Slicing):
 
 @register("STRIDED_SLICE", types=TYPES)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StridedSlice(Slicing):
+class StridedSlice(BoxSlice):
     begin_mask: int = 0
     end_mask: int = 0
     ellipsis_mask: int = 0

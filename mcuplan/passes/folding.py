@@ -13,7 +13,7 @@ import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor, constant
 from mcuplan.ops.activations import BOUNDS, Relu
-from mcuplan.ops.arithmetic import Arithmetic
+from mcuplan.ops.arithmetic import BinaryArithmetic
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.dense import BatchMatMul, FullyConnected
 from mcuplan.ops.pooling import Pool
@@ -41,7 +41,7 @@ class Affine(NamedTuple):
 
 def affine_of(operator: Operator) -> Affine | None:
     """What float arithmetic with a constant computes, before any fused activation."""
-    if not isinstance(operator, Arithmetic) or operator.variant != "float32":
+    if not isinstance(operator, BinaryArithmetic) or operator.variant != "float32":
         return None
     if operator.keeps_last_bit or operator.keeps_infinity:
         return None
@@ -181,7 +181,7 @@ def _has_no_activation(operator: Operator) -> bool:
 
 def _activated(layer: Operator, relu: Relu) -> Operator | None:
     """The layer with the activation fused. That is exact, provided that an integer activation does not rescale."""
-    if not isinstance(layer, Weighted | Arithmetic | Pool) or isinstance(layer, BatchMatMul):
+    if not isinstance(layer, Weighted | BinaryArithmetic | Pool) or isinstance(layer, BatchMatMul):
         return None
     (low, high), (new_low, new_high) = CLAMPS[layer.fused_activation_function], BOUNDS[relu.kind]
     activation = _ACTIVATIONS.get((max(low, new_low), min(high, new_high)))

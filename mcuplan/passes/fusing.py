@@ -14,13 +14,13 @@ import numpy as np
 from mcuplan.errors import naming
 from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor, constant
 from mcuplan.ops.activations import Gelu, HardSwish, Relu
-from mcuplan.ops.arithmetic import Arithmetic
+from mcuplan.ops.arithmetic import BinaryArithmetic
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.functions import FUNCTIONS
 from mcuplan.ops.fusions import LayerNorm, Silu, Tabulated
 from mcuplan.ops.quantized import Activation, Fused
 from mcuplan.ops.reduction import Total
-from mcuplan.passes.groups import Group, replace_groups
+from mcuplan.passes.groups import OperatorGroup, replace_groups
 from mcuplan.passes.rewriting import identity_of, is_plain_elementwise
 
 _ARITHMETIC = {"ADD", "SUB", "MUL", "DIV", "NEG", "POW", "SQUARE"}
@@ -45,7 +45,7 @@ def fuse_activations(graph: Graph, *, with_silu: bool = True) -> Graph:
     def belongs(operator: Operator) -> bool:
         return operator.kind in _IN_ACTIVATIONS and _is_inexact_float(operator) and _has_single_constants(operator)
 
-    def replacement(group: Group) -> list[Operator]:
+    def replacement(group: OperatorGroup) -> list[Operator]:
         found = _evaluated(group, _PROBES)[group.output]
         for name, make in _ACTIVATIONS.items():
             with np.errstate(all="ignore"):
@@ -78,7 +78,7 @@ def tabulate_groups(graph: Graph) -> Graph:
         with naming(operator):
             return all(operator.formula(rounding).evaluate for rounding in ("tflm", "litert"))
 
-    def replacement(group: Group) -> list[Operator]:
+    def replacement(group: OperatorGroup) -> list[Operator]:
         if group.source.type not in ("int8", "uint8") or group.output.dtype.itemsize > 1:
             return []
         steps = tuple(step for step in group.operators if isinstance(step, Elementwise))
@@ -96,12 +96,12 @@ def _has_single_constants(operator: Operator) -> bool:
     return all(t.count == 1 if t.is_constant else t.shape == operator.output.shape for t in operator.inputs)
 
 
-def _in_place_of(group: Group) -> dict[str, Any]:
+def _in_place_of(group: OperatorGroup) -> dict[str, Any]:
     return {"inputs": (group.source,), "outputs": (group.output,), **identity_of(group.operators[-1])}
 
 
 @np.errstate(all="ignore")
-def _evaluated(group: Group, values: Array) -> dict[Tensor, Array]:
+def _evaluated(group: OperatorGroup, values: Array) -> dict[Tensor, Array]:
     """Every result of the group in float64, if these are the vectors of its source."""
     known = {group.source: values}
     for step in group.operators:
@@ -115,23 +115,23 @@ def _evaluated(group: Group, values: Array) -> dict[Tensor, Array]:
     return known
 
 
-def _normalization(group: Group) -> list[Operator]:
+def _normalization(group: OperatorGroup) -> list[Operator]:
     roots, last = [step for step in group.operators if step.kind in _ROOTS], group.operators[-1]
     inner = (step.fused_activation_function for step in group.operators[:-1] if isinstance(step, Fused))
     has_mean = any(isinstance(step, Total) for step in group.operators)
     if len(roots) != 1 or not has_mean or any(inner) or group.source.shape != group.output.shape:
         return []
-    if not (isinstance(last, Arithmetic) and last.fused_activation_function is not Activation.NONE):
+    if not (isinstance(last, BinaryArithmetic) and last.fused_activation_function is not Activation.NONE):
         return _layer_norm(group, roots[0])
     before = Tensor(f"{group.output.name} before its activation", "float32", group.output.shape)
     plain = replace(last, outputs=(before,), fused_activation_function=Activation.NONE)
     relu = Relu(kind=last.fused_activation_function.name, inputs=(before,), outputs=last.outputs, **identity_of(last))
-    fused = _layer_norm(Group(group.source, (*group.operators[:-1], plain)), roots[0])
+    fused = _layer_norm(OperatorGroup(group.source, (*group.operators[:-1], plain)), roots[0])
     return fused and [*fused, relu]
 
 
 @np.errstate(all="ignore")
-def _layer_norm(group: Group, root: Operator) -> list[Operator]:
+def _layer_norm(group: OperatorGroup, root: Operator) -> list[Operator]:
     """An input of zeros shows epsilon and beta. Gamma is fitted to other inputs, and must then explain them all."""
     depth = group.source.shape[-1]
     at_zero = _evaluated(group, np.zeros((1, depth)))

@@ -9,7 +9,7 @@ from mcuplan.ir.graph import Graph, Operator, Tensor
 _MOST_OPERATORS = 16
 
 
-class Group(NamedTuple):
+class OperatorGroup(NamedTuple):
     """Its operators read only `source`, constants and each other's results. Others read only the last result."""
 
     source: Tensor
@@ -21,7 +21,7 @@ class Group(NamedTuple):
 
 
 def replace_groups(
-    graph: Graph, belongs: Callable[[Operator], bool], replacement: Callable[[Group], Sequence[Operator]]
+    graph: Graph, belongs: Callable[[Operator], bool], replacement: Callable[[OperatorGroup], Sequence[Operator]]
 ) -> Graph:
     """Tries the largest groups first. `replacement` gives no operators for a group that has to stay."""
     members = [each for each in graph.operators if len(each.outputs) == 1 and not each.is_stateful and belongs(each)]
@@ -41,7 +41,7 @@ def _ending_in(
     members: Sequence[Operator],
     positions: Mapping[Tensor, int],
     readers: Mapping[Tensor, Sequence[Operator | None]],
-) -> Iterator[Group]:
+) -> Iterator[OperatorGroup]:
     """The groups of two operators or more, from the smallest up. Each step adds the writer of the latest input."""
     operators, inputs = [last], {tensor for tensor in last.inputs if not tensor.is_constant}
     while inputs and len(operators) < _MOST_OPERATORS:
@@ -51,4 +51,4 @@ def _ending_in(
         operators.insert(0, members[positions[latest]])
         inputs = inputs - {latest} | {tensor for tensor in operators[0].inputs if not tensor.is_constant}
         if len(inputs) == 1:
-            yield Group(next(iter(inputs)), tuple(operators))
+            yield OperatorGroup(next(iter(inputs)), tuple(operators))

@@ -1,7 +1,7 @@
 """Chooses an order of axes for each operator that has a choice, so that few bytes are transposed.
 
-A *root* is a tensor that no reshape or transpose writes. Its *ports* are the operator that writes it and those that
-read it, directly or through reshapes and transposes. Each port has the root's elements in some order, its *form*, and
+A *root* is a tensor that no reshape or transpose writes. Its *accesses* are the operator that writes it and those that
+read it, directly or through reshapes and transposes. Each access has the root's elements in some order, its *form*, and
 each form that a reader needs and the writer does not give costs one transpose.
 """
 
@@ -17,7 +17,7 @@ from mcuplan.passes.dense_orders import absorbs
 from mcuplan.passes.shuffles import Axes, Shuffle
 
 
-class Port(NamedTuple):
+class Access(NamedTuple):
     operator: Operator | None
     """None stands for the caller of the graph."""
     root: Tensor
@@ -32,15 +32,15 @@ class Layouts:
         self.freedoms: dict[Operator, Freedom] = {}
         self.orders: dict[Operator, Axes] = {}
         self._sources: dict[Tensor, tuple[Tensor, Shuffle]] = {}
-        self._writers: dict[Tensor, Port] = {}
-        self._readers: dict[Tensor, list[Port]] = defaultdict(list)
-        self._free_ports: dict[Operator, list[Port]] = defaultdict(list)
+        self._writers: dict[Tensor, Access] = {}
+        self._readers: dict[Tensor, list[Access]] = defaultdict(list)
+        self._free_accesses: dict[Operator, list[Access]] = defaultdict(list)
         for operator in graph.operators:
             if not self._add_view(operator):
-                self._add_ports(operator)
+                self._add_accesses(operator)
         for tensor in graph.outputs:
             root, shuffle = self.source(tensor)
-            self._readers[root].append(Port(None, root, shuffle))
+            self._readers[root].append(Access(None, root, shuffle))
         while self._improve():
             pass
 
@@ -58,34 +58,36 @@ class Layouts:
             self._sources[operator.output] = root, both
         return both is not None
 
-    def _add_ports(self, operator: Operator) -> None:
+    def _add_accesses(self, operator: Operator) -> None:
         if freedom := freedom_of(operator):
             self.freedoms[operator], self.orders[operator] = freedom, tuple(range(freedom.rank))
-        ports = []
+        accesses = []
         for tensor in dict.fromkeys(operator.inputs):
             if not (tensor.is_constant or tensor.variable):
-                ports.append(Port(operator, *self.source(tensor), freedom.input_shape(tensor) if freedom else None))
-                self._readers[ports[-1].root].append(ports[-1])
+                accesses.append(
+                    Access(operator, *self.source(tensor), freedom.input_shape(tensor) if freedom else None)
+                )
+                self._readers[accesses[-1].root].append(accesses[-1])
         for tensor in operator.outputs:
-            ports.append(Port(operator, tensor, Shuffle(), freedom.output_shape(tensor) if freedom else None))
-            self._writers[tensor] = ports[-1]
-        self._free_ports[operator] = ports if freedom else []
+            accesses.append(Access(operator, tensor, Shuffle(), freedom.output_shape(tensor) if freedom else None))
+            self._writers[tensor] = accesses[-1]
+        self._free_accesses[operator] = accesses if freedom else []
 
-    def _ports(self, root: Tensor) -> list[Port]:
+    def _accesses(self, root: Tensor) -> list[Access]:
         """The writer comes first."""
-        return [self._writers.get(root, Port(None, root, Shuffle())), *self._readers.get(root, ())]
+        return [self._writers.get(root, Access(None, root, Shuffle())), *self._readers.get(root, ())]
 
-    def _form(self, port: Port) -> Shuffle | None:
+    def _form(self, access: Access) -> Shuffle | None:
         """None if no single transpose of the root gives it."""
-        if port.operator is None or port.shape is None:
-            return port.shuffle
-        return port.shuffle.then(Shuffle.of(port.shape, self.orders[port.operator]))
+        if access.operator is None or access.shape is None:
+            return access.shuffle
+        return access.shuffle.then(Shuffle.of(access.shape, self.orders[access.operator]))
 
     def _cost(self, roots: Iterable[Tensor]) -> int:
-        """The bytes that are transposed between the ports of these roots."""
+        """The bytes that are transposed between the accesses of these roots."""
         total = 0
         for root in roots:
-            writer, *readers = self._ports(root)
+            writer, *readers = self._accesses(root)
             back = (self._form(writer) or Shuffle()).undone
             needed = set()
             for reader in readers:
@@ -98,17 +100,17 @@ class Layouts:
         return total
 
     def _improve(self) -> bool:
-        """Where two ports of a root differ in form, it tries to give each the other's, and keeps what saves bytes."""
+        """Where two accesses of a root differ in form, it tries each in the other form, and keeps what saves bytes."""
         has_improved = False
         tried: set[tuple[Operator, Axes]] = set()
         for root in self._readers:
-            forms = [form for form in dict.fromkeys(map(self._form, self._ports(root))) if form is not None]
+            forms = [form for form in dict.fromkeys(map(self._form, self._accesses(root))) if form is not None]
             for old, new in ((old, new) for old in forms for new in forms if old != new):
                 if tried.issuperset(self._realigned(root, old, new).items()):
                     continue
                 changes = self._spread(root, old, new)
                 tried.update(changes.items())
-                roots = {port.root for operator in changes for port in self._free_ports[operator]}
+                roots = {access.root for operator in changes for access in self._free_accesses[operator]}
                 before, kept = self._cost(roots), {operator: self.orders[operator] for operator in changes}
                 self.orders |= changes
                 if self._cost(roots) < before:
@@ -118,17 +120,17 @@ class Layouts:
         return has_improved
 
     def _realigned(self, root: Tensor, old: Shuffle, new: Shuffle) -> dict[Operator, Axes]:
-        """The orders with which the root's free ports that have the `old` form come nearest to the `new` one."""
+        """The orders with which the root's free accesses that have the `old` form come nearest to the `new` one."""
         orders = {}
-        for port in self._ports(root):
-            if port.operator is None or port.shape is None or self._form(port) != old:
+        for access in self._accesses(root):
+            if access.operator is None or access.shape is None or self._form(access) != old:
                 continue
-            if (own := port.shuffle.undone.then(new)) is not None:
-                orders[port.operator] = own.axes_for(port.shape, self.orders[port.operator])
+            if (own := access.shuffle.undone.then(new)) is not None:
+                orders[access.operator] = own.axes_for(access.shape, self.orders[access.operator])
         return orders
 
     def _spread(self, root: Tensor, old: Shuffle, new: Shuffle) -> dict[Operator, Axes]:
-        """Realigns a root's ports, and then all the ports that agreed with those, so that they still agree."""
+        """Realigns a root's accesses, and then all the accesses that agreed with those, so that they still agree."""
         changes: dict[Operator, Axes] = {}
         pending = [(root, old, new)]
         seen = {(root, old)}
@@ -136,9 +138,9 @@ class Layouts:
             for operator, axes in self._realigned(*pending.pop()).items():
                 if changes.setdefault(operator, axes) is not axes:
                     continue
-                for port in self._free_ports[operator]:
-                    before, after = self._form(port), port.shuffle.then(Shuffle.of(port.shape or (), axes))
-                    if before is not None and after not in (None, before) and (port.root, before) not in seen:
-                        seen.add((port.root, before))
-                        pending.append((port.root, before, after or Shuffle()))
+                for access in self._free_accesses[operator]:
+                    before, after = self._form(access), access.shuffle.then(Shuffle.of(access.shape or (), axes))
+                    if before is not None and after not in (None, before) and (access.root, before) not in seen:
+                        seen.add((access.root, before))
+                        pending.append((access.root, before, after or Shuffle()))
         return changes

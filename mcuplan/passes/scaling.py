@@ -10,7 +10,7 @@ from mcuplan.ops.convolution import DepthwiseConv2D
 from mcuplan.ops.quantized import Activation, Fused
 from mcuplan.passes.derived import reshaped
 from mcuplan.passes.folding import affine_of, for_each_channel
-from mcuplan.passes.groups import Group, replace_groups
+from mcuplan.passes.groups import OperatorGroup, replace_groups
 from mcuplan.passes.rewriting import identity_of, reshape
 
 _FEWEST_PIXELS = 4
@@ -21,7 +21,7 @@ def fuse_scale_and_shift(graph: Graph) -> Graph:
     return replace_groups(graph, lambda operator: affine_of(operator) is not None, _as_filter)
 
 
-def _as_filter(group: Group) -> list[Operator]:
+def _as_filter(group: OperatorGroup) -> list[Operator]:
     source, output = group.source, group.output
     if len(group.operators) != 2 or not source.shape or source.count < _FEWEST_PIXELS * source.shape[-1]:
         return []

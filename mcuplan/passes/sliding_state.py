@@ -16,7 +16,7 @@ from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.reshape import Reshaping
-from mcuplan.ops.slices import Slicing
+from mcuplan.ops.slices import BoxSlice
 from mcuplan.ops.variables import AssignVariable, ReadVariable
 from mcuplan.passes.rewriting import Writers, private_tensors
 
@@ -78,7 +78,7 @@ def _appends(joint: Operator | None) -> bool:
 def _tails(tensor: Tensor, writers: Writers) -> list[Tensor]:
     """The tensor, then the one whose last bytes it was sliced or reshaped from, and so on."""
     writer = writers.get(tensor)
-    if isinstance(writer, Slicing) and writer.moving_bound is None:
+    if isinstance(writer, BoxSlice) and writer.moving_bound is None:
         view = writer.views()[0].collapsed()
         is_tail = view.strides in ((), (1,)) and view.offset + tensor.count == writer.input.count
     else:

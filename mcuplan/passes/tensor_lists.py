@@ -38,7 +38,7 @@ def replace_tensor_lists(graph: Graph, batch: int) -> Graph:
         graph, operators = graph.substituted(plain), []
         for operator in graph.operators:
             with naming(operator):
-                operators += _Steps(operator).replacement(batch) if _action(operator) else [operator]
+                operators += _ListSteps(operator).replacement(batch) if _action(operator) else [operator]
         return replace(graph, operators=tuple(operators))
 
     return everywhere(rewritten, graph)
@@ -77,7 +77,7 @@ def _same_elements(operator: Operator) -> Iterator[Sequence[Tensor]]:
             yield from zip(operator.inputs, operator.outputs, strict=False)
 
 
-class _Steps:
+class _ListSteps:
     """Collects the operators that replace one operator on lists."""
 
     def __init__(self, operator: Operator) -> None:

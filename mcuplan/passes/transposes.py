@@ -19,7 +19,7 @@ from mcuplan.passes.shuffles import Axes, Shuffle, inverse
 def cancel_transposes(graph: Graph) -> Graph:
     if not transposed_bytes(graph):
         return graph
-    rewriter = _Rewriter(Layouts(graph))
+    rewriter = _Reorderer(Layouts(graph))
     for operator in graph.operators:
         rewriter.add(operator)
     return absorb_transposes(replace(graph, operators=tuple(rewriter.operators)).without_dead_code())
@@ -34,7 +34,7 @@ def transpose(source: Tensor, axes: Sequence[int], target: Tensor, replaces: Ope
     return Transpose(kind="TRANSPOSE", inputs=inputs, outputs=(target,), **identity_of(replaces))
 
 
-class _Rewriter:
+class _Reorderer:
     """It writes every tensor of the old graph, and leaves those that nothing reads any more as dead code."""
 
     def __init__(self, layouts: Layouts) -> None:

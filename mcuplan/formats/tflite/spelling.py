@@ -9,7 +9,7 @@ from mcuplan.ir.graph import OMITTED, Graph, Operator, Quantization, Tensor, con
 from mcuplan.ops.compound import Compound
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.functions import Unary
-from mcuplan.ops.fusions import Steps
+from mcuplan.ops.fusions import FloatSteps
 from mcuplan.ops.padding import Pad
 from mcuplan.ops.reshape import Reshape
 from mcuplan.ops.variables import AssignVariable, CallOnce, ReadVariable, VariableHandle
@@ -80,7 +80,7 @@ def _padded_first(operator: Windowed) -> list[Operator]:
 
 def _as_tanh(erf: Operator) -> list[Operator]:
     """erf(x) is tanh(x * a polynomial of x * x), to within 1e-7. From 4 on, it is 1 in float32."""
-    steps = Steps(erf.output)
+    steps = FloatSteps(erf.output)
     x = steps.add("MAXIMUM", steps.add("MINIMUM", erf.input, 4.0), -4.0)
     square = steps.add("SQUARE", x)
     total = steps.add("MUL", square, _ERF_POLYNOMIAL[0])
