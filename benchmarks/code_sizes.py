@@ -95,7 +95,9 @@ def fit(found: Sequence[Sample]) -> dict[str, float]:
     weights = [(20 + sample.kinds.total()) ** -1.5 for sample in found]
     return {
         kind: size
-        for kind, size in least_squares(found, weights, usual=defaultdict(lambda: _INSTRUCTION_BYTES), pull=1).items()
+        for kind, size in least_squares(
+            found, weights, usual=defaultdict(lambda: _INSTRUCTION_BYTES), pull=defaultdict(lambda: 1)
+        ).items()
         if size
     }
 

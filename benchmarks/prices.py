@@ -30,7 +30,8 @@ HEADING = "# Written by benchmarks/prices.py. The cycles of one unit of work on 
 COLUMNS = {name: name for name in TARGETS if name.startswith("cortex") and not name.endswith("nodsp")}
 COLUMNS |= {"cv32e40p": "rv32imc", "ibex": "rv32imc", "hazard3": "rv32imac", "cv32e40p with FPU": "rv32imafc"}
 """For each column of the tables, the target on which it is measured."""
-PULL = 0.05
+OWN_PULL, SHARED_PULL = 0.001, 30
+"""A unit of one kernel follows its samples. One that all kernels share stays near what the core's manual suggests."""
 RUNS = [1, 2, 4, 8, 3, 7, 12, 21, 32, 48, 101, 256]
 """In bytes."""
 CALL_CYCLES = 10
@@ -153,7 +154,7 @@ def share_after_relu(target: str) -> float:
 
 
 def refit(target: str, core: str, column: str) -> None:
-    """Each price is drawn towards the one that the table has, so that a rare unit explains no noise."""
+    """Each price is drawn towards the one that the table has."""
     path = TARGETS[target].backend.module("timings").PRICES
     table = tomllib.loads(path.read_text())
     rows, position = table["cycles"], table["cores"].index(column)
@@ -161,7 +162,8 @@ def refit(target: str, core: str, column: str) -> None:
         found = list(samples(target))
         usual = Options(target=target).processor.prices.by_unit
     weights = [traced**-2 for _, _, traced in found]
-    fitted = least_squares([(work, traced - fixed) for work, fixed, traced in found], weights, usual=usual, pull=PULL)
+    pull = {unit: SHARED_PULL if unit in vars(Prices(usual)) else OWN_PULL for unit in usual}
+    fitted = least_squares([(work, traced - fixed) for work, fixed, traced in found], weights, usual=usual, pull=pull)
     ratios = [(fixed + Prices(usual | fitted).of(**work)) / traced for work, fixed, traced in found]
     spread = np.percentile(ratios, [0, 10, 50, 90, 100]).round(2)
     print(f"{column}: {len(found)} layers; estimated / traced, at 0, 10, 50, 90 and 100%: {spread}")

@@ -79,6 +79,7 @@ class PlainContraction(Kernel[Contraction]):
         runs = tap_rows if layout == "dense" and geometry.x.dilation == 1 else taps
         inputs = TILE_CHANNELS if layout in ("depthwise", "grouped") else 1
         step = inputs * (prices.load + 1) + TILE_CHANNELS * (prices.load + prices.product(partial)) + prices.loop
+        step += TILE_CHANNELS * prices.step * (problem.weight_zero_point != 0)
         spanning = 40 + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
         pixel = spanning + 25 * tap_rows + 18 * runs + taps * problem.depth * step
         passes = ceil_div(channels, TILE_CHANNELS)
