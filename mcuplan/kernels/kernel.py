@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.candidate import PLAIN_C, Candidate, Problem, Refusal
+from mcuplan.ir.candidate import Candidate, Problem, Refusal
 from mcuplan.ir.conditions import Condition, Predicate, conditions_of
 from mcuplan.kernels import import_shared_kernels
 from mcuplan.kernels.routine import Routine
@@ -25,6 +25,8 @@ class Kernel(Generic[P]):
     name: ClassVar[str]
     """As the reports give it."""
     solves: ClassVar[type[Problem]]
+    is_tuned = True
+    """Whether it is a back end's microkernel, and is built for speed rather than to be small."""
     deference = 0
     """How many back ends are asked first. If one of those offers a tuned kernel, this one is not asked at all: it would
     never be faster, and working out candidates takes time."""
@@ -36,11 +38,6 @@ class Kernel(Generic[P]):
     def applies(self) -> bool:
         """Whether the kernel is meant for this sort of problem on this chip at all. If not, no report mentions it."""
         return True
-
-    @property
-    def is_tuned(self) -> bool:
-        """Whether it is built for speed, rather than to take any problem or to be small."""
-        return self.name != PLAIN_C
 
     def candidates(self) -> Iterable[Candidate]:
         """One layer or more, each with its cost. Called only once the conditions hold."""
@@ -106,5 +103,6 @@ def kernel_types(chip: Chip) -> list[tuple[type[Kernel[Any]], int]]:
 def kernels_for(problem: Problem, chip: Chip) -> Iterator[Kernel[Any]]:
     for kind, tier in kernel_types(chip):
         if isinstance(problem, kind.solves) and (kernel := kind(problem, chip)).applies():
+            kernel.is_tuned &= kind not in KERNELS
             kernel.deference = tier if kernel.is_tuned else 0
             yield kernel

@@ -17,12 +17,10 @@ SHIFT_BITS = 5
 class CompactKernel(FilterKernel):
     """Its loops take the geometry at run time, unlike those of `Strips` and `Tiles`."""
 
+    is_tuned = False
+
     def applies(self) -> bool:
         return self.chip.saves_flash and super().applies()
-
-    @property
-    def is_tuned(self) -> bool:
-        return False
 
     @only_if
     def scales_down(self) -> bool:
