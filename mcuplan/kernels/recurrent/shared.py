@@ -38,7 +38,7 @@ class SharedWeights(Kernel[SharedProduct]):
         own: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write, "rows": RowCount()}
         own |= {"input_zero_point": problem.input.zero_point, "output_zero_point": problem.requantization.zero_point}
         own["totals"] = Constant("totals", outputs.weights.sum(axis=1, dtype=np.int32))
-        own["records"] = Constant("records", np.ravel(records[0] if has_one_record else records))
+        own["records"] = Constant("records", np.ravel(records[0] if has_one_record else records[:, 2:]))
         own |= {"bias": Constant("bias", problem.bias)} if has_bias else {}
         code = Code(
             "shared.dense",
@@ -48,6 +48,7 @@ class SharedWeights(Kernel[SharedProduct]):
             sizes=(problem.depth, channels, size, problem.pixel_pitch),
             has_one_record=has_one_record,
             has_bias=has_bias,
+            rounds_once=problem.requantization.rounds_once,
         )
         per_row = ceil_div(channels, size) * (product.cycles + 20) + channels * (
             3 + output_cycles(problem.stage, self.chip.prices)
