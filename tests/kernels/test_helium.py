@@ -17,7 +17,7 @@ DOT_PRODUCTS, FLOAT_PRODUCTS, DEPTHWISE = "Helium dot products", "Helium float p
 FLOAT_DEPTHWISE, HYBRID = "Helium float depthwise", "Helium hybrid dot products"
 UNPACKED = "Helium float dot products"
 POOLS = {"Helium pool", "Helium global average"}
-ELEMENTWISE = {"Helium add", "Helium linear add", "Helium multiply"}
+ELEMENTWISE = {"Helium arithmetic", "Helium linear add"}
 INTEGERS_ONLY = "-mcpu=cortex-m55+nomve.fp"
 
 

@@ -164,7 +164,7 @@ KERNELS = {
     convolution: ("convolution", "convolution", "dot products"),
     depthwise: ("depthwise", "depthwise strips, depthwise pixels", "depthwise"),
     pooling: ("pooling", "pooling", "pool"),
-    elementwise: ("add, multiply", "add, multiply", "multiply"),
+    elementwise: ("add, multiply", "add, multiply", "arithmetic"),
     extremes: ("convolution, dense, depthwise", "convolution, dense, depthwise strips", "dot products, depthwise"),
     worst_cases: ("convolution, dense, depthwise", "convolution, dense, depthwise strips", "dot products, depthwise"),
     network: ("convolution, depthwise, add, pooling", "convolution, depthwise strips, add", "dot products, depthwise"),

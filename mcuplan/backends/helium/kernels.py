@@ -2,7 +2,6 @@
 
 from mcuplan.backends.dsp import kernels as dsp
 from mcuplan.backends.helium.depthwise import HeliumDepthwise
-from mcuplan.backends.helium.elementwise import HeliumAdd, HeliumMultiply, LinearAdd
 from mcuplan.backends.helium.exponential import HeliumFloatSigmoid, HeliumFloatSoftmax
 from mcuplan.backends.helium.float_convolution import FloatConvolution
 from mcuplan.backends.helium.float_depthwise import FloatDepthwise
@@ -11,6 +10,7 @@ from mcuplan.backends.helium.float_pooling import FloatPool
 from mcuplan.backends.helium.float_unpacked import UnpackedFloats
 from mcuplan.backends.helium.hybrid import HybridConvolution
 from mcuplan.backends.helium.integer_convolution import IntegerConvolution
+from mcuplan.backends.helium.linear_add import LinearAdd
 from mcuplan.backends.helium.long_sums import LongSums
 from mcuplan.backends.helium.lstm import HeliumLstm
 from mcuplan.backends.helium.maps import HeliumLookUp
@@ -24,7 +24,7 @@ from mcuplan.backends.helium.svdf import HeliumSvdf
 TABLE = dsp.TABLE.extended(
     *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedFloats),
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
-    *(HeliumAdd, LinearAdd, HeliumMultiply, HeliumRescaled, HeliumLookUp, HeliumSigmoid),
+    *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid),
     *(HeliumFloatArithmetic, HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumFloatSoftmax),
     *(HeliumSum, GlobalMean, HeliumLstm, HeliumSvdf),
 )

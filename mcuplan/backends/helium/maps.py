@@ -48,9 +48,9 @@ class MapLoop:
         asm.op("vdup.32", vector, pointer)
         return vector
 
-    def load(self, index: int, vector: Register | None = None) -> Register:
+    def load(self, index: int) -> Register:
         """The next elements of an input."""
-        vector, type = vector or self.asm.take_one("elements of an input", "q"), self._types[index]
+        vector, type = self.asm.take_one("elements of an input", "q"), self._types[index]
         self.asm.step(load_type(type, self._lanes), vector, self._pointers[index], self._bytes(type))
         return vector
 

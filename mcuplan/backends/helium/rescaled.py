@@ -1,4 +1,4 @@
-"""Quantised arithmetic in any type and with any broadcast. It follows the reference step by step, in four lanes."""
+"""Quantised arithmetic in any type and with any broadcast. It works in four lanes."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -8,7 +8,7 @@ import numpy as np
 from mcuplan.backends.arm.assembler import Register
 from mcuplan.backends.arm.assembler.vectors import VectorAssembler
 from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.backends.helium.requantization import scale_by
+from mcuplan.backends.helium.requantization import VectorRequantization, VectorTables, scale_by
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Operation, Rescaled, Term
@@ -23,9 +23,11 @@ class HeliumRescaled(RunKernel[Rescaled]):
     def run(self, multiple: int) -> Run:
         form, stage = self.arithmetic, OutputFormat.of(self.arithmetic.requantization)
         inputs = tuple(zip(form.terms, self.singles, strict=True))
-        return rescaled_run(
-            form.operation, self.types, inputs, form.requantization.factor, form.positive, stage, self.chip
-        )
+        tables = VectorTables.of(form.requantization, self.problem.output.dtype, max(map(abs, form.bounds)))
+        is_quick = tables and not (tables.form.shifts_left or form.positive or stage.rounds_once)
+        quick = (tables.form, int(tables.factors[0])) if tables and is_quick else None
+        factor = form.requantization.factor
+        return rescaled_run(form.operation, self.types, inputs, factor, form.positive, stage, self.chip, quick)
 
 
 class OutputClamp:
@@ -40,26 +42,27 @@ class OutputClamp:
             for vector, value in zip(self._bounds, (stage.low, stage.high), strict=True):
                 asm.broadcast(vector, 32, value)
 
-    def apply(self, values: Register) -> None:
+    def apply(self, values: Register, form: VectorRequantization | None = None) -> None:
+        """Values that a `form` has scaled already have the zero point."""
         asm = self._asm
-        if self._zero_point:
+        if self._zero_point and not form:
             asm.with_scalar("vqadd.s32", values, values, self._zero_point)
         if self._bounds:
             asm.op("vmax.s32", values, values, self._bounds[0])
             asm.op("vmin.s32", values, values, self._bounds[1])
             return
-        asm.op("vqmovnb.s32", values, values)
+        if not (form and form.fits_16_bits):
+            asm.op("vqmovnb.s32", values, values)
         if self._type != "int16":
             asm.op("vqmovnb.s16" if self._type == "int8" else "vqmovunb.s16", values, values)
 
 
-def hold_constants(asm: VectorAssembler, factors: Iterable[Factor], offsets: Iterable[int]) -> None:
+def hold_constants(asm: VectorAssembler, factors: Iterable[Factor], offsets: Iterable[int]) -> dict[int, Register]:
     """Keeps in registers all that `scale_by` needs for these factors, and the offsets that are not 0."""
     constants = dict.fromkeys(filter(None, offsets), "a zero point")
     for multiplier, shift in factors:
         constants |= {multiplier: "a multiplier"} | ({1: "1, to round negative halves"} if shift < 0 else {})
-    for value, holds in constants.items():
-        asm.hold(value, holds)
+    return {value: asm.hold(value, holds) for value, holds in constants.items()}
 
 
 def _make_term(asm: VectorAssembler, values: Register, term: Term) -> None:
@@ -84,8 +87,10 @@ def rescaled_run(
     positive: Factor | None,
     stage: OutputFormat,
     chip: Chip,
+    quick: tuple[VectorRequantization, int] | None = None,
 ) -> Run:
-    """`inputs` has each input's term, and whether it is a single value."""
+    """`inputs` has each input's term, and whether it is a single value. `quick` is a form that scales the result in
+    two multiplications, with its shift factor."""
     loop = MapLoop(chip, types)
     asm, output_clamp = loop.asm, OutputClamp(loop.asm, stage, types[-1])
     singles = {index: loop.single(index) for index, (_, is_single) in enumerate(inputs) if is_single}
@@ -93,7 +98,9 @@ def rescaled_run(
         _make_term(asm, values, inputs[index][0])
     moving = {index: term for index, (term, is_single) in enumerate(inputs) if not is_single}
     factors = [factor, *filter(None, [positive]), *(term.factor for term in moving.values() if term.gain is None)]
-    hold_constants(asm, factors, [stage.zero_point, *(term.zero_point for term in moving.values())])
+    held = hold_constants(asm, factors, [stage.zero_point, *(term.zero_point for term in moving.values())])
+    zero_point = held.get(stage.zero_point) or (asm.hold(0, "a zero point") if quick else None)
+    shift_factors = loop.filled(quick[1], "the output's shift factor") if quick else None
 
     def body() -> Register:
         terms = singles | {index: loop.load(index) for index in moving}
@@ -106,13 +113,17 @@ def rescaled_run(
             asm.op(f"{mnemonic}.i32", result, terms[0], terms[1])
         if operation == "squared_difference":
             asm.op("vmul.i32", result, result, result)
-        scale_by(asm, result, *factor)
+        if quick and shift_factors and zero_point:
+            quick[0].multiply(asm, [result], held[factor.multiplier])
+            quick[0].shift_right(asm, [result], shift_factors, zero_point)
+        else:
+            scale_by(asm, result, *factor)
         if positive:
             asm.op("vmov", above := asm.take_one("the results for inputs that are not negative", "q"), terms[0])
             scale_by(asm, above, *positive)
             asm.op("vcmp.s32", "ge", terms[0], "zr")
             asm.op("vpsel", result, above, result)
-        output_clamp.apply(result)
+        output_clamp.apply(result, quick[0] if quick else None)
         return result
 
     summary = f"Computes {operation.replace('_', ' ')} from {types[0]} to {types[-1]}, with its scales built in."
