@@ -7,7 +7,7 @@ import mcuplan
 from mcuplan.codegen import render
 from tests.interface.review import findings
 from tests.kernels.choosing import take_turns
-from tests.kernels.wide_layers import filters, recurrent, rewritten, worst_cases, worst_hybrid, worst_products
+from tests.kernels.wide_layers import filters, grouped, recurrent, rewritten, worst_cases, worst_hybrid, worst_products
 from tests.ops.test_recurrent import add_lstm
 from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
@@ -117,9 +117,25 @@ def test_a_long_lstm_step_is_cut_by_units(variant):
     ("variant", "options"), [("int8", {}), ("int8", {"optimize": "ram"}), ("int16", {}), ("float32", {})]
 )
 def test_rewritten_contractions(variant, options):
-    expected = {"phases", "matrix tiles"} | (set() if variant == "float32" else {"groups joined"})
+    expected = {"phases", "matrix tiles", "groups"}
     names = check(rewritten(variant), **options)
     assert {name.partition(" on ")[0] for name in names} == expected and not any("plain" in name for name in names)
+
+
+@pytest.mark.parametrize(
+    ("variant", "target", "options"),
+    [
+        ("int8", "cortex-m4", {}),
+        ("int8", "cortex-m55", {}),
+        ("int8", "portable", {"optimize": "ram"}),
+        ("int16", "rv32imc", {}),
+        ("float32", "cortex-m4", {}),
+    ],
+)
+def test_groups_and_depth_multipliers_never_fall_to_plain_c(variant, target, options):
+    plan = assert_matches_reference(grouped(variant), against="litert", target=target, **options)
+    assert not any("plain" in name for name in kernels(plan))
+    assert sum(layer.kernel.macro == "rewritten.by_groups" for layer in plan.layers) >= 3
 
 
 def test_a_transposed_convolution_streams():

@@ -46,10 +46,21 @@ def rewritten(variant):
     add_transposed(net, (1, 7), (1, 21), (1, 5), (1, 3), "SAME")
     if variant != "float32":
         add_transposed(net, (2, 2), (6, 6), (2, 1), (3, 3), "VALID")  # Some outputs meet no tap.
-        net.convolve(net.activations((1, 4, 5, 24)), (3, 3), 12, groups=3)
+    net.convolve(net.activations((1, 4, 5, 24)), (3, 3), 12, groups=3)
     add_fully_connected(net, (3, 7), 7, 11, constant=False, zero_point=-9 if variant == "int8" else 0)
     for adjoints in (False, False), (True, True):
         add_product(net, (2,), (2,), *adjoints, lambda shape, depth: net.activations(shape))
+    return net
+
+
+def grouped(variant):
+    """Groups of 1 channel are depthwise, those of 2 bytes must be joined, and the others take turns."""
+    net = Net(variant)
+    net.convolve(net.activations((1, 4, 6, 6)), (3, 3), 12, groups=6)
+    net.convolve(net.activations((1, 4, 7, 24)), (3, 3), 24, groups=12, strides=(1, 2))
+    net.convolve(net.activations((2, 3, 5, 50)), (1, 1), 30, groups=10)
+    net.convolve(net.activations((1, 9, 1, 63)), (3, 1), 18, groups=9, dilations=(2, 1))
+    net.convolve(net.activations((1, 5, 7, 3)), (3, 3), 6, kind=DEPTHWISE)
     return net
 
 

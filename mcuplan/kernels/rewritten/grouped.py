@@ -1,43 +1,112 @@
-"""A grouped convolution is an ordinary one whose weights are 0 outside each channel's group."""
+"""A grouped convolution is an ordinary one for each group, and all of them can run the same code.
 
-from collections.abc import Iterator
+To one of G groups, each input pixel looks like G pixels, of which it reads only its own. So its filter has G times the
+stride, dilation and padding along x, and starts as many channels further on as the groups before it read.
+
+Neighbouring groups can also be joined, with weights of 0 outside each channel's own. That makes short runs longer.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.ir.candidate import Candidate
-from mcuplan.ir.problems import Contraction
+from mcuplan.ir.arguments import Code
+from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.problems import Axis, Contraction, Dequantization
+from mcuplan.kernels.common import call_outline, shape_name
+from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest
+from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest, in_place_of, ordinary_candidates
+from mcuplan.kernels.windows import ring_arguments
 
-MOST_GROUPS = 8
+MOST_JOINED = 8
 """The weights grow by as many times, and so does the work."""
+MOST_TURNS = 64
+"""The kernels are asked for each."""
+SHORTEST_RUN = 4
+"""In bytes. A kernel may read a whole word where a row has one, which past a later group's last run it has not."""
 
 
 @register
 class GroupedAsOrdinary(Kernel[Contraction]):
-    name = "groups joined"
+    name = "groups"
     solves = Contraction
 
     def applies(self) -> bool:
         return not self.problem.simplified.is_depthwise and self.problem.groups > 1
 
     @only_if
-    def zeros_add_nothing(self) -> bool:
-        """The filter is constant, and has integer weights. A float 0 would let a NaN into other groups."""
-        return self.problem.is_constant and self.problem.input.type != "float32"
+    def filter_is_constant(self) -> bool:
+        """The weights and the bias are constant."""
+        return self.problem.is_constant
 
     @only_if
     def groups_are_few(self) -> bool:
-        """There are at most 8 groups."""
-        return self.problem.groups <= MOST_GROUPS
+        """Joining up to 8 groups at a time leaves at most 64. Floats are not joined, since 0 would spread a NaN."""
+        return bool(self._joinings())
 
     def candidates(self) -> Iterator[Candidate]:
+        for joined in self._joinings():
+            parts = [self._part(first, joined) for first in range(0, self.problem.groups, joined)]
+            if len(parts) == 1:
+                yield from in_place_of(self.problem, parts[0], self.name, self.chip)
+                continue
+            offers = [{call_outline(each): each for each in ordinary_candidates(part, self.chip)} for part in parts]
+            shared = [layer for call, layer in offers[0].items() if all(call in offer for offer in offers)]
+            if tuned := [layer for layer in shared if layer.kernel_name != PLAIN_C]:
+                for layer in dict.fromkeys(fastest_and_leanest(tuned, self.problem.geometry.y.output)):
+                    yield self._in_turn([offer[call_outline(layer)] for offer in offers])
+
+    def _joinings(self) -> list[int]:
+        """The fewest groups that can be joined, and all of them."""
         problem, groups = self.problem, self.problem.groups
-        channels, *taps, depth = problem.weights.shape
-        weights = np.full((channels, *taps, groups, depth), problem.weight_zero_point, problem.weights.dtype)
-        weights[np.arange(channels), :, :, np.arange(channels) // (channels // groups)] = problem.weights
-        ordinary = replace(problem, weights=weights.reshape(channels, *taps, -1))
-        for layer in dict.fromkeys(fastest_and_leanest(ordinary, self.chip, problem.geometry.y.output)):
-            name = f"{self.name} on {layer.kernel_name}"
-            yield replace(layer, kernel_name=name, multiplies=problem.multiplies, in_place=False)
+        counts = range(1, 1 + (1 if problem.input.type == "float32" else MOST_JOINED))
+        run = problem.depth * problem.input.dtype.itemsize
+        able = [n for n in counts if groups % n == 0 and groups <= n * MOST_TURNS and n * run >= SHORTEST_RUN]
+        return sorted({*able[:1], *[groups] * (groups in counts)})
+
+    def _part(self, first: int, joined: int) -> Contraction:
+        """The ordinary convolution of so many groups, from `first` on."""
+        problem, x, turns = self.problem, self.problem.geometry.x, self.problem.groups // joined
+        width = len(problem.weights) // problem.groups
+        part = problem.of_channels(range(first * width, (first + joined) * width))
+        channels, *taps, depth = part.weights.shape
+        weights = np.full((channels, *taps, joined, depth), problem.weight_zero_point, problem.weights.dtype)
+        weights[np.arange(channels), :, :, np.arange(channels) // width] = part.weights
+        spread = Axis(x.input * turns, x.output, x.taps, x.stride * turns, x.dilation * turns, x.padding * turns)
+        geometry = replace(part.geometry, x=spread, input_channels=joined * depth)
+        return replace(part, geometry=geometry, weights=weights.reshape(channels, *taps, -1), first_channel=0)
+
+    def _in_turn(self, layers: Sequence[Candidate]) -> Candidate:
+        problem, geometry, turns, first = self.problem, self.problem.geometry, len(layers), layers[0]
+        arguments = ring_arguments(problem, problem.window)
+        tensors = {problem.input: Value("ring", block_step=geometry.input_channels // turns)}
+        tensors[problem.output] = Value("output", block_step=geometry.output_channels // turns)
+        if isinstance(problem.stage, Dequantization):
+            arguments["range"], tensors[problem.stage.input_ranges] = problem.read_range, Value("range")
+        arguments |= {"scratch": first.scratches[0]} if first.scratches else {}
+        call, gained = inner_call(layers, "group", Surroundings(tensors, row="first_row", ring_rows="ring_rows"))
+        call = replace(call, arguments=tuple({**dict(call.arguments), "rows": Value("rows")}.items()))
+        code = Code(
+            "rewritten.by_groups",
+            name=f"grouped_{shape_name(geometry)}",
+            types=(problem.input.type, problem.output.type),
+            extras=tuple(name for name in ("scratch", "range") if name in arguments),
+            turns=turns,
+            group=call,
+        )
+        cost = first.cost
+        return replace(
+            first,
+            kernel=code,
+            arguments=arguments | gained,
+            multiplies=problem.multiplies,
+            cost=Cost(
+                once=turns * cost.once,
+                per_call=turns * (cost.per_call + 20),
+                per_row=turns * cost.per_row,
+                code_bytes=cost.code_bytes + 80,
+            ),
+            kernel_name=f"{self.name} on {first.kernel_name}",
+        )

@@ -20,7 +20,7 @@ from mcuplan.ir.problems import Axis, Contraction, Dequantization
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest
+from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest, in_place_of, ordinary_candidates
 from mcuplan.kernels.windows import ring_arguments
 
 MOST_FILTERS = 16
@@ -76,7 +76,9 @@ class TransposedByPhases(Kernel[Contraction]):
             if len(ys) == len(xs) == 1 and self._can_merge_columns:
                 yield from self._as_one(ys[0], xs[0])
                 continue
-            offers = [[fastest_and_leanest(self._filter(y, x), self.chip, 1) for x in xs] for y in ys]
+            offers = [
+                [fastest_and_leanest(ordinary_candidates(self._filter(y, x), self.chip), 1) for x in xs] for y in ys
+            ]
             choices = (tuple(tuple(offer[index] for offer in row) for row in offers) for index in (0, 1))
             yield from (self._row_by_row(layers, ys) for layers in dict.fromkeys(choices))
 
@@ -117,9 +119,7 @@ class TransposedByPhases(Kernel[Contraction]):
     def _as_one(self, y: Phases, x: Phases) -> Iterator[Candidate]:
         problem = self.problem
         ordinary = replace(self._filter(y, x), output=problem.output, first_channel=problem.first_channel)
-        for layer in dict.fromkeys(fastest_and_leanest(ordinary, self.chip, y.axis.output)):
-            name = f"{self.name} on {layer.kernel_name}"
-            yield replace(layer, kernel_name=name, multiplies=problem.multiplies, in_place=False)
+        return in_place_of(problem, ordinary, self.name, self.chip)
 
     def _row_by_row(self, layers: Sequence[Sequence[Candidate]], ys: Sequence[Phases]) -> Candidate:
         """`layers` are [phase along y, filter along x]."""
@@ -144,13 +144,12 @@ class TransposedByPhases(Kernel[Contraction]):
                 calls.append((y, call))
                 arguments |= gained
         code = Code(
-            "transposed.by_phases",
+            "rewritten.by_phases",
             name=f"transposed_{shape_name(geometry)}",
             types=(problem.input.type, problem.output.type),
             stride=geometry.y.stride,
             row_lengths=(geometry.x.input * geometry.input_channels, geometry.x.output * problem.pixel_pitch),
-            has_scratch=bool(scratches),
-            has_range=bool(ranges),
+            extras=tuple(name for name in ("scratch", "range") if name in arguments),
             has_pointwise=any(read.access == "rows" for layer in every for read in layer.reads),
             calls=tuple(calls),
         )
