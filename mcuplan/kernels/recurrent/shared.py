@@ -38,7 +38,8 @@ class SharedWeights(Kernel[SharedProduct]):
         own: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write, "rows": RowCount()}
         own |= {"input_zero_point": problem.input.zero_point, "output_zero_point": problem.requantization.zero_point}
         own["totals"] = Constant("totals", outputs.weights.sum(axis=1, dtype=np.int32))
-        own["records"] = Constant("records", np.ravel(records[0] if has_one_record else records[:, 2:]))
+        own["records"] = Constant("records", np.ravel(records[0] if has_one_record else records[:, 2]))
+        own |= {} if has_one_record else {"shifts": Constant("shifts", records[:, 3].astype(np.int8))}
         own |= {"bias": Constant("bias", problem.bias)} if has_bias else {}
         code = Code(
             "shared.dense",
