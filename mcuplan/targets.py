@@ -98,7 +98,7 @@ class Board:
 @dataclass(frozen=True, kw_only=True)
 class Target:
     name: str
-    instruction_set: InstructionSet
+    instruction_set: str
     features: frozenset[Feature] = frozenset()
     guard: str | None = None
     """A preprocessor condition without which the generated code refuses to build."""
@@ -116,7 +116,7 @@ class Target:
 
     def __post_init__(self) -> None:
         if not any(kind.instruction_set == self.instruction_set for kind in BACKENDS):
-            raise ValueError(f"{self.name}: {self.instruction_set!r} is not an InstructionSet")
+            raise ValueError(f"{self.name}: {self.instruction_set!r} is not an instruction set that has a back end")
         if unknown := [feature for feature in self.features if not isinstance(feature, Feature)]:
             raise ValueError(f"{self.name}: {unknown[0]!r} is not a Feature")
         if Feature.DSP in self.features and self.instruction_set != InstructionSet.THUMB2:
@@ -142,7 +142,7 @@ class Backend:
     Each subclass lies in mcuplan/backends/NAME/backend.py, and inherits its parents' modules and templates too.
     """
 
-    instruction_set: ClassVar[InstructionSet]
+    instruction_set: ClassVar[str]
     needs: ClassVar[frozenset[Feature]] = frozenset()
     architecture: ClassVar[Architecture | None] = None
     channel_multiple: ClassVar[int] = 4
@@ -163,6 +163,8 @@ class Backend:
     """Whether it has a template `complex`, which computes on two int16 in one word."""
     package_formats: ClassVar[tuple[str, ...]] = ("arduino", "zephyr", "esp-idf", "cmsis-pack")
     """Those that have chips with such a core."""
+    system_headers: ClassVar[tuple[str, ...]] = ()
+    """Those of its compilers, without ".h". A generated header of such a name would hide them."""
     needs_fpu_enabled: ClassVar[bool] = False
     """Whether even integer kernels use the FPU's registers, so that an RTOS must enable and save them."""
 

@@ -1,4 +1,4 @@
-"""What the tuned elementwise kernels share: each computes a run of elements, and this does the broadcasting."""
+"""The driver of elementwise maps. A microkernel computes one run of elements, and the driver does the broadcasting."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ def input_names(count: int) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Run:
+class MapRoutine:
     """A C function (input, output, count) or (left, right, output, count), and then its tables."""
 
     code: Code
@@ -31,13 +31,13 @@ class Run:
     tables: Mapping[str, Constant] = field(default_factory=dict)
 
 
-class RunKernel(Kernel[ElementwiseMap], Generic[A]):
+class MapKernel(Kernel[ElementwiseMap], Generic[A]):
     solves = ElementwiseMap
     computes: type[A]
     takes_single_values: ClassVar[bool] = True
     """Whether its function can pair a run of one input with one value of the other: see `singles`."""
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         """The function for runs whose length is some multiple of this."""
         raise NotImplementedError
 

@@ -6,36 +6,35 @@ import subprocess
 from collections.abc import Sequence
 
 from mcuplan.errors import UsageError
-from mcuplan.targets import TARGETS
+from mcuplan.targets import ARCHITECTURES, TARGETS
 
-_RESERVES_R9 = re.compile(
-    r"-ffixed-(r9|sb|v6)|-msingle-pic-base|-mno-pic-data-is-text-relative|-mpic-register=(r9|sb|v6)|-frwpi|-mfdpic"
-)
-# The same conditions as in the generated code's own guards.
-_NEEDS = {
-    "--reserve-r9": "defined(__thumb__) && (defined(__ARM_RWPI) || defined(__PIC__))",
-    "--aligned-access": "defined(__thumb2__) && !defined(__ARM_FEATURE_UNALIGNED)"
-    " && !(defined(__clang__) && __clang_major__ < 19)",
-}
+_RESTRICTIONS = [
+    (f"--{option.replace('_', '-')}", restriction)
+    for architecture in ARCHITECTURES.values()
+    for option, restriction in architecture.restrictions.items()
+]
 
 
 def reserves_r9(flags: Sequence[str]) -> bool:
-    return any(_RESERVES_R9.fullmatch(flag) for flag in flags)
+    return any(re.fullmatch(dict(_RESTRICTIONS)["--reserve-r9"].flags, flag) for flag in flags)
 
 
 def detect(compiler: Sequence[str]) -> tuple[str, list[str]]:
     """The best target for what this gcc or clang command builds, and the options that its flags call for."""
     guards = {f"guard {name}": target.guard for name, target in TARGETS.items() if target.guard}
     marks = {f"mark {name}": target.recognised_by for name, target in TARGETS.items() if target.recognised_by}
-    holding = _conditions_that_hold(compiler, guards | marks | _NEEDS)
+    needs = {f"need {index}": restriction.condition for index, (_, restriction) in enumerate(_RESTRICTIONS)}
+    holding = _conditions_that_hold(compiler, guards | marks | needs)
 
     # Predefined macros do not tell a Cortex-M7 from an M4, but -mcpu does. The M33 has two targets.
     cpus = [flag.removeprefix("-mcpu=").partition("+")[0] for flag in compiler if flag.startswith("-mcpu=")]
     named = [name for name in TARGETS if cpus and f"{name}-".startswith(f"{cpus[-1]}-") and f"guard {name}" in holding]
     recognised = [name for name in TARGETS if f"mark {name}" in holding]
-    # Some flags define no macro.
-    flagged = {"--reserve-r9": reserves_r9(compiler), "--aligned-access": "-mno-unaligned-access" in compiler}
-    options = [option for option in _NEEDS if option in holding or flagged[option]]
+    options = [
+        option
+        for key, (option, restriction) in zip(needs, _RESTRICTIONS, strict=True)
+        if key in holding or any(re.fullmatch(restriction.flags, flag) for flag in compiler)
+    ]
     return (named or recognised or ["portable"])[0], options
 
 

@@ -34,7 +34,7 @@ def test_clang_builds_for_risc_v():
     ("facts", "message"),
     [
         ({"features": frozenset({"dsp"})}, "'dsp' is not a Feature"),
-        ({"instruction_set": "z80"}, "'z80' is not an InstructionSet"),
+        ({"instruction_set": "z80"}, "'z80' is not an instruction set"),
         ({"features": frozenset({Feature.DSP})}, "needs Thumb-2"),
     ],
 )

@@ -22,6 +22,7 @@ _ALIGNED_ACCESS = Restriction(
 
 class CortexM(Backend):
     package_formats = ("arduino", "zephyr", "cmsis-pack")
+    system_headers = ("arm_acle", "arm_mve")
     architecture = Architecture(
         name="arm",
         prefix="arm-none-eabi-",

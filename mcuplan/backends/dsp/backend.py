@@ -24,7 +24,7 @@ class Dsp(Thumb2):
             recognised_by=f"{_GUARD} && __ARM_ARCH < 8",
             flags="-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16",
             timings="cortex-m4",
-            board=Board("arm", "mps2-an386", "mps2-an385.ld", "cortex-m4"),
+            board=Board("arm", "mps2-an386", "mps2-an385.ld"),
         )
         m7 = Target(
             name="cortex-m7",
@@ -33,7 +33,7 @@ class Dsp(Thumb2):
             guard=_GUARD,
             flags="-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16",
             timings="cortex-m7",
-            board=Board("arm", "mps2-an500", "mps2-an500.ld", "cortex-m7"),
+            board=Board("arm", "mps2-an500", "mps2-an500.ld"),
         )
         m33 = Target(
             name="cortex-m33",
@@ -43,6 +43,6 @@ class Dsp(Thumb2):
             recognised_by=f"{_GUARD} && __ARM_ARCH >= 8",
             flags="-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16",
             timings="cortex-m33",
-            board=Board("arm", "mps2-an505", "mps2-an505.ld", "cortex-m33"),
+            board=Board("arm", "mps2-an505", "mps2-an505.ld"),
         )
         return [m4, m7, m33]

@@ -5,13 +5,13 @@ from functools import cached_property
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems import Product, Sum
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.requantization.fused import LONGEST_SHIFT
 from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 
 
-class DspAdd(RunKernel[Sum]):
+class DspAdd(MapKernel[Sum]):
     name = "DSP add"
     computes = Sum
 
@@ -25,7 +25,7 @@ class DspAdd(RunKernel[Sum]):
         """SMLAW keeps only the upper 32 bits of its product, so each loses 8 bits of fraction."""
         return fit(self.arithmetic, longest_shift(self.arithmetic), dropped_bits=8)
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         assert self.weighted_sum
         stage = OutputFormat.of(self.arithmetic.requantization)
         code = Code(
@@ -39,7 +39,7 @@ class DspAdd(RunKernel[Sum]):
         return _run(code, 5.5 if any(self.singles) else 7.5, stage, multiple)
 
 
-class DspMultiply(RunKernel[Product]):
+class DspMultiply(MapKernel[Product]):
     name = "DSP multiply"
     computes = Product
 
@@ -52,7 +52,7 @@ class DspMultiply(RunKernel[Product]):
         """The product is scaled by a factor between 2^-24 and 1/2, and is rounded twice."""
         return 0 < self.shift <= LONGEST_SHIFT and not self.arithmetic.requantization.rounds_once
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         requantization = self.arithmetic.requantization
         stage = OutputFormat.of(requantization)
         code = Code(
@@ -69,7 +69,7 @@ class DspMultiply(RunKernel[Product]):
         return _run(code, 8.5 if any(self.singles) else 9.5, stage, multiple)
 
 
-def _run(code: Code, cycles_per_element: float, stage: OutputFormat, multiple: int) -> Run:
+def _run(code: Code, cycles_per_element: float, stage: OutputFormat, multiple: int) -> MapRoutine:
     clamps = (stage.low > -128) + (stage.high < 127)
     code_bytes = 170 + 30 * clamps + 70 * (multiple % 4 > 0)
-    return Run(code, 35, cycles_per_element + 2.5 * clamps, code_bytes)
+    return MapRoutine(code, 35, cycles_per_element + 2.5 * clamps, code_bytes)

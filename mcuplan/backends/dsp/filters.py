@@ -18,7 +18,7 @@ from mcuplan.kernels.requantization.fused import LEAST_HEADROOM, FusedFactors, f
 
 
 @dataclass(frozen=True)
-class Span:
+class WordSpan:
     """Input bytes under a filter that lie side by side, and are read as words.
 
     Nothing past the span may be read. So if its length is no multiple of 4, only part of the first word counts, and the
@@ -52,10 +52,10 @@ class PairKernel(ProductKernel):
         return self.fused is not None
 
     @property
-    def span(self) -> Span:
+    def span(self) -> WordSpan:
         """A row of the filter is one span, unless it is dilated."""
         x = self.geometry.x
-        return Span((1 if x.dilation > 1 else x.taps) * self.geometry.input_channels)
+        return WordSpan((1 if x.dilation > 1 else x.taps) * self.geometry.input_channels)
 
     @cached_property
     def weights(self) -> Array:

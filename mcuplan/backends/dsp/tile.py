@@ -113,7 +113,7 @@ class PairTile:
         return next(split for split in splits if sum(split) <= most or split[1] == period)
 
 
-class _Steps:
+class _Loads:
     period: int
     """After this many steps, every register that was loaded has been used."""
 
@@ -147,7 +147,7 @@ class _Steps:
                 self.asm.op("smlad", own[channel], values, factor, start[channel])
 
 
-class _MultipleLoads(_Steps):
+class _MultipleLoads(_Loads):
     """Inputs and weights each have registers of their own, which one LDM refills when all are used."""
 
     def __init__(self, tile: PairTile, asm: Assembler, input: Register, weights: Register, pairs: int) -> None:
@@ -180,7 +180,7 @@ class _MultipleLoads(_Steps):
                 self.multiply(self._inputs[slot : slot + pixels], self._words[index % len(self._words)], pair, starts)
 
 
-class _SingleLoads(_Steps):
+class _SingleLoads(_Loads):
     """Whenever a word is missing, a row of LDR fills every free register with the next words of either kind."""
 
     def __init__(self, tile: PairTile, asm: Assembler, input: Register, weights: Register, pairs: int) -> None:

@@ -17,25 +17,25 @@ from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.problems import VectorMap
 from mcuplan.ir.problems.arithmetic import FloatSigmoid
 from mcuplan.kernels.kernel import Kernel, RoundsOtherwise
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 from mcuplan.kernels.plain.vectors import vector_layer
 
 VANISHING = 88.0
 """Here n is 127, for which the bits of 2^-n are those of 0."""
 
 
-class HeliumFloatSigmoid(RoundsOtherwise, RunKernel[FloatSigmoid]):
+class HeliumFloatSigmoid(RoundsOtherwise, MapKernel[FloatSigmoid]):
     name = "Helium float sigmoid"
     computes = FloatSigmoid
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         return _sigmoid(replace(self.arithmetic, inputs=()), self.chip)
 
 
 @cache
-def _sigmoid(form: FloatSigmoid, chip: Chip) -> Run:
+def _sigmoid(form: FloatSigmoid, chip: Chip) -> MapRoutine:
     loop = MapLoop(chip, ("float32", "float32"))
-    steps = _Steps(loop.asm)
+    steps = _Series(loop.asm)
 
     def body() -> Register:
         x = loop.load(0)
@@ -67,7 +67,7 @@ def _softmax(depth: int, beta: float, chip: Chip) -> tuple[Function, float]:
     declarations = "const float *input", "float *output", "int32_t vectors", "int32_t depth"
     input, output, vectors, count = map(asm.parameter, declarations)
     top, total = asm.take(2, "the largest input, and the sum of the exponentials in each lane", "q")
-    steps = _Steps(asm)
+    steps = _Series(asm)
     with asm.loop(times=0) as each_vector:
         with asm.borrow(1, "the largest input") as (largest,):
             asm.op("ldr", largest, at(input))
@@ -105,7 +105,7 @@ def _softmax(depth: int, beta: float, chip: Chip) -> tuple[Function, float]:
     return asm.finish(f"softmax_float32_{depth}", summary), each_vector.cycles
 
 
-class _Steps:
+class _Series:
     def __init__(self, asm: VectorAssembler) -> None:
         self.asm = asm
         self.one, self.vanishing = asm.take(2, "1, and the largest t", "q")

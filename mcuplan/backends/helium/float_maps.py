@@ -12,25 +12,25 @@ from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems.arithmetic import Conversion, FloatArithmetic
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 
 
-def run_with_plain_c(macro: str, built: tuple[Function, Run], **facts: object) -> Run:
+def run_with_plain_c(macro: str, built: tuple[Function, MapRoutine], **facts: object) -> MapRoutine:
     """Pairs the assembly with this macro's plain C, which a build without Helium's floats gets in its place."""
     function, run = built
     return replace(run, code=Code(f"helium/maps.{macro}", name=function.name, function=function, **facts))
 
 
-class HeliumFloatArithmetic(RunKernel[FloatArithmetic]):
+class HeliumFloatArithmetic(MapKernel[FloatArithmetic]):
     name = "Helium float arithmetic"
     computes = FloatArithmetic
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         return _arithmetic(self.arithmetic.operation, self.arithmetic.bounds, self.singles, self.chip)
 
 
 @cache
-def _arithmetic(operation: str, bounds: tuple[float, float], singles: tuple[bool, ...], chip: Chip) -> Run:
+def _arithmetic(operation: str, bounds: tuple[float, float], singles: tuple[bool, ...], chip: Chip) -> MapRoutine:
     loop = MapLoop(chip, ("float32",) * 3)
     asm, held = loop.asm, {index: loop.single(index) for index in (0, 1) if singles[index]}
     low, high = (loop.filled(float(bound), "a bound of the outputs") for bound in bounds)
@@ -48,7 +48,7 @@ def _arithmetic(operation: str, bounds: tuple[float, float], singles: tuple[bool
     return run_with_plain_c("arithmetic", built, operation=operation, bounds=bounds, singles=singles)
 
 
-class HeliumConversion(RunKernel[Conversion]):
+class HeliumConversion(MapKernel[Conversion]):
     name = "Helium conversion"
     computes = Conversion
 
@@ -57,13 +57,13 @@ class HeliumConversion(RunKernel[Conversion]):
         """The scale is between 2^-60 and 2^60, so that it does no harm that Helium takes denormal numbers for 0."""
         return 2**-60 <= self.arithmetic.scale <= 2**60
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         build = _quantize if self.types[0] == "float32" else _dequantize
         return build(self.types, self.arithmetic.scale, self.arithmetic.zero_point, self.chip)
 
 
 @cache
-def _quantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip) -> Run:
+def _quantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip) -> MapRoutine:
     """Helium cannot divide, and a product with the reciprocal may be one bit off, which shows at a half step.
 
     So a fused multiply-add gives the product's exact remainder, and a second adds what that is worth. The sum is the
@@ -94,7 +94,7 @@ def _quantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip)
 
 
 @cache
-def _dequantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip) -> Run:
+def _dequantize(types: tuple[str, ...], scale: float, zero_point: int, chip: Chip) -> MapRoutine:
     loop = MapLoop(chip, types)
     asm = loop.asm
     offset, factor = asm.hold(zero_point, "the zero point"), asm.hold(float_bits(scale), "the scale")

@@ -8,11 +8,11 @@ from mcuplan.backends.helium.requantization import clamp
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.problems import Sum
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 from mcuplan.kernels.requantization.weighted_sum import WeightedSum, fit, longest_shift
 
 
-class LinearAdd(RunKernel[Sum]):
+class LinearAdd(MapKernel[Sum]):
     name = "Helium linear add"
     computes = Sum
     takes_single_values = False
@@ -27,14 +27,14 @@ class LinearAdd(RunKernel[Sum]):
         """One weighted sum gives exactly the reference's output for all 65,536 pairs of inputs."""
         return self.weighted_sum is not None
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         assert self.weighted_sum
         stage = self.arithmetic.requantization
         return _linear_add(self.weighted_sum, stage.low, stage.high, self.chip)
 
 
 @cache
-def _linear_add(weighted_sum: WeightedSum, low: int, high: int, chip: Chip) -> Run:
+def _linear_add(weighted_sum: WeightedSum, low: int, high: int, chip: Chip) -> MapRoutine:
     loop, (slopes, offset, shift) = MapLoop(chip, ("int8",) * 3), weighted_sum
     asm, left_slope = loop.asm, loop.filled(int(slopes[0]), "the slope of the left input")
     right_slope, start = asm.hold(slopes[1], "that of the right one"), asm.hold(offset, "the offset")

@@ -15,12 +15,12 @@ from mcuplan.ir.arguments import Code, c_type
 from mcuplan.ir.candidate import Cost
 from mcuplan.ir.problems import Contraction, Factor, IntegerCell, LstmSteps, product_with
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.recurrent.lstm import MOST_UNITS, Lstm
+from mcuplan.kernels.recurrent.lstm import MOST_UNITS, LstmKernel
 
 INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE = range(4)
 
 
-class HeliumLstm(Lstm):
+class HeliumLstm(LstmKernel):
     name = "Helium LSTM"
 
     def __init__(self, problem: LstmSteps, chip: Chip) -> None:

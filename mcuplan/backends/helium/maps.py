@@ -12,7 +12,7 @@ from mcuplan.backends.arm.assembler.vectors import VectorAssembler, float_bits, 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Constant, c_type
 from mcuplan.ir.problems.arithmetic import Table
-from mcuplan.kernels.maps import Run, RunKernel, input_names
+from mcuplan.kernels.maps import MapKernel, MapRoutine, input_names
 
 
 def load_type(type: str, lanes: int) -> str:
@@ -24,7 +24,7 @@ def store_type(type: str, lanes: int) -> str:
 
 
 class MapLoop:
-    """Builds the function of a `Run`. `types` are those of the inputs and then of the output."""
+    """Builds the function of a `MapRoutine`. `types` are those of the inputs and then of the output."""
 
     def __init__(self, chip: Chip, types: Sequence[str], lanes: int = 4, table: str | None = None) -> None:
         self.asm = asm = VectorAssembler(chip)
@@ -54,13 +54,13 @@ class MapLoop:
         self.asm.step(load_type(type, self._lanes), vector, self._pointers[index], self._bytes(type))
         return vector
 
-    def finish(self, name: str, summary: str, body: Callable[[], Register]) -> tuple[Function, Run]:
+    def finish(self, name: str, summary: str, body: Callable[[], Register]) -> tuple[Function, MapRoutine]:
         """`body` loads the inputs, and returns the vector that holds the outputs."""
         asm, type = self.asm, self._types[-1]
         with asm.repeated(self._count, times=0, lanes=self._lanes) as loop, asm.interleaved():
             asm.step(store_type(type, self._lanes), body(), self._output, self._bytes(type))
         function = asm.finish(name, summary)
-        return function, Run(
+        return function, MapRoutine(
             function.code, function.cycles + loop.cycles / 2, loop.cycles / self._lanes, function.bytes
         )
 
@@ -68,18 +68,18 @@ class MapLoop:
         return self._lanes * np.dtype(type).itemsize
 
 
-class HeliumLookUp(RunKernel[Table]):
+class HeliumLookUp(MapKernel[Table]):
     name = "Helium table"
     computes = Table
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         if (offset := self.arithmetic.offset) is not None:
             return _add_offset(self.types, offset, self.chip)
         return replace(_look_up(self.types, self.chip), tables={"table": Constant("table", self.arithmetic.entries)})
 
 
 @cache
-def _look_up(types: tuple[str, ...], chip: Chip) -> Run:
+def _look_up(types: tuple[str, ...], chip: Chip) -> MapRoutine:
     loop = MapLoop(chip, types, lanes=16, table=types[-1])
 
     def body() -> Register:
@@ -91,7 +91,7 @@ def _look_up(types: tuple[str, ...], chip: Chip) -> Run:
 
 
 @cache
-def _add_offset(types: tuple[str, ...], offset: int, chip: Chip) -> Run:
+def _add_offset(types: tuple[str, ...], offset: int, chip: Chip) -> MapRoutine:
     loop = MapLoop(chip, types, lanes=16)
     step = loop.asm.hold(offset, "the offset")
 

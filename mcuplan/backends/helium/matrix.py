@@ -10,7 +10,7 @@ from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES
 from mcuplan.backends.helium.requantization import VectorRequantization
 
 
-class Step(NamedTuple):
+class DotStep(NamedTuple):
     """The inputs of a pixel that one dot product takes."""
 
     first: int
@@ -45,17 +45,17 @@ class Matrix:
     is_per_tensor: bool
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[DotStep]:
         """Vectors that cover the depth. The last may overlap the one before, and then has zero weights there.
 
         It is only as wide as it must be, unless the pixels need a pointer each: a widening load needs one of the four
         low odd registers.
         """
         widths = [lanes for lanes in (4, 8, 16) if lanes <= min(VECTOR_BYTES // self.input_bytes, self.readable)]
-        steps = [Step(first, widths[-1]) for first in range(0, self.depth - widths[-1] + 1, widths[-1])]
+        steps = [DotStep(first, widths[-1]) for first in range(0, self.depth - widths[-1] + 1, widths[-1])]
         if rest := self.depth % widths[-1]:
             lanes = next(lanes for lanes in widths if lanes >= rest) if self.shares_pointer else widths[-1]
-            steps.append(Step(min(self.depth - rest, self.readable - lanes), lanes))
+            steps.append(DotStep(min(self.depth - rest, self.readable - lanes), lanes))
         return steps
 
     @property

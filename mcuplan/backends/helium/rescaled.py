@@ -12,15 +12,15 @@ from mcuplan.backends.helium.requantization import VectorRequantization, VectorT
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Operation, Rescaled, Term
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 from mcuplan.kernels.requantization import OutputFormat
 
 
-class HeliumRescaled(RunKernel[Rescaled]):
+class HeliumRescaled(MapKernel[Rescaled]):
     name = "Helium arithmetic"
     computes = Rescaled
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         form, stage = self.arithmetic, OutputFormat.of(self.arithmetic.requantization)
         inputs = tuple(zip(form.terms, self.singles, strict=True))
         tables = VectorTables.of(form.requantization, self.problem.output.dtype, max(map(abs, form.bounds)))
@@ -88,7 +88,7 @@ def rescaled_run(
     stage: OutputFormat,
     chip: Chip,
     quick: tuple[VectorRequantization, int] | None = None,
-) -> Run:
+) -> MapRoutine:
     """`inputs` has each input's term, and whether it is a single value. `quick` is a form that scales the result in
     two multiplications, with its shift factor."""
     loop = MapLoop(chip, types)

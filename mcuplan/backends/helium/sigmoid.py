@@ -9,7 +9,7 @@ from mcuplan.backends.helium.maps import MapLoop
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems.arithmetic import Sigmoid
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 
 TABLE_BYTES = 512
 
@@ -46,16 +46,16 @@ class SigmoidTable:
                 asm.with_scalar("vmlas.s32", x, size, 2**14)
 
 
-class HeliumSigmoid(RunKernel[Sigmoid]):
+class HeliumSigmoid(MapKernel[Sigmoid]):
     name = "Helium sigmoid"
     computes = Sigmoid
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         return _sigmoid(self.arithmetic.is_tanh, self.arithmetic.multiplier, self.arithmetic.shift, self.chip)
 
 
 @cache
-def _sigmoid(is_tanh: bool, multiplier: int, shift: int, chip: Chip) -> Run:
+def _sigmoid(is_tanh: bool, multiplier: int, shift: int, chip: Chip) -> MapRoutine:
     loop = MapLoop(chip, ("int16", "int16"), table="uint16")
     asm, table = loop.asm, SigmoidTable(loop.asm, loop.tables[0])
     gain, half = loop.filled(multiplier, "the input's multiplier"), asm.hold(1 << shift >> 1, "half of its divisor")

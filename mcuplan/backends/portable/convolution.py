@@ -25,7 +25,7 @@ SCRATCH_LIMIT = 2048
 
 
 @dataclass(frozen=True)
-class Gathering:
+class LaneGathering:
     """How the inputs under a filter reach the scratch: in runs of adjacent bytes, a slice of runs at a time.
 
     Nearly always a run is a whole span, and all runs are one slice. The rest is for filters too large for the scratch.
@@ -63,7 +63,7 @@ class ScalarConvolution(ProductKernel):
         return min(x.output, min(self.widths(), key=lambda width: (width == 3, -x.output % width)))
 
     @cached_property
-    def gathering(self) -> Gathering:
+    def gathering(self) -> LaneGathering:
         x, channels, pixels = self.geometry.x, self.geometry.output_channels, self.pixels
         spans_per_row = 1 if x.dilation == 1 else x.taps
         span = x.taps * self.geometry.input_channels // spans_per_row
@@ -71,14 +71,14 @@ class ScalarConvolution(ProductKernel):
         # Each tap takes a halfword for each pixel. At an edge, two runs are also copied and padded first.
         tap_bytes, copy_bytes = 2 * round_up(pixels, 2), 2 * self.geometry.is_padded
         if round_up(spans * span, 2) * tap_bytes + copy_bytes * span <= SCRATCH_LIMIT:
-            return Gathering(span, spans_per_row, span, (0,), 1, ceil_div(spans * span, 2), channels)
+            return LaneGathering(span, spans_per_row, span, (0,), 1, ceil_div(spans * span, 2), channels)
         group = min(channels, 64 if pixels <= 4 else 32)
         most_taps = (SCRATCH_LIMIT - 4 * pixels * group) // (tap_bytes + copy_bytes) // 2 * 2
         pieces = ceil_div(span, most_taps)
         run = ceil_div(span, pieces)
         starts = tuple(min(piece * run, span - run) for piece in range(pieces))
         runs = largest_divisor(spans * pieces, most_taps // run)
-        return Gathering(span, spans_per_row, run, starts, spans * pieces // runs, ceil_div(runs * run, 2), group)
+        return LaneGathering(span, spans_per_row, run, starts, spans * pieces // runs, ceil_div(runs * run, 2), group)
 
     @cached_property
     def tile_channels(self) -> int:

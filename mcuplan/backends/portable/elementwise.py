@@ -9,22 +9,24 @@ from mcuplan.ir.problems import Product, Sum
 from mcuplan.ir.problems.arithmetic import Table
 from mcuplan.kernels.common import largest_divisor
 from mcuplan.kernels.kernel import only_if, table_of
-from mcuplan.kernels.maps import A, Run, RunKernel
+from mcuplan.kernels.maps import A, MapKernel, MapRoutine
 
 SMALLEST_TABULATED = 256
 
 
-class _ScalarBinary(RunKernel[A]):
+class _ScalarBinary(MapKernel[A]):
     takes_single_values = False
 
-    def _run(self, macro: str, multiple: int, tables: dict[str, Constant], **parameters: object) -> Run:
+    def _run(self, macro: str, multiple: int, tables: dict[str, Constant], **parameters: object) -> MapRoutine:
         unroll = largest_divisor(multiple, table_of(self.chip).sizes.dense_channels // 2)
         code = Code(f"portable/elementwise.{macro}", name=f"{macro}_int8", unroll=unroll, **parameters)
         cycles, size = (
             (2 + len(tables)) * each.load + each.multiply_add + each.output
             for each in (cycles_of(self.chip), bytes_of(self.chip))
         )
-        return Run(code, 30, cycles + self.chip.prices.of(step=2, loop=1) / unroll, int(50 + unroll * size), tables)
+        return MapRoutine(
+            code, 30, cycles + self.chip.prices.of(step=2, loop=1) / unroll, int(50 + unroll * size), tables
+        )
 
 
 class ScalarAdd(_ScalarBinary[Sum]):
@@ -36,7 +38,7 @@ class ScalarAdd(_ScalarBinary[Sum]):
         """There are at least 256 elements, which repays a table of 1 KiB."""
         return self.problem.output.count >= SMALLEST_TABULATED
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         """Each input's scaled values come from a table, unless scaling does not round them: then they lie on a line."""
         terms = dict(zip(("left", "right"), self.arithmetic.terms(), strict=True))
         largest = np.array([sum(np.abs(term).max() for term in terms.values())])
@@ -58,21 +60,21 @@ class ScalarMultiply(_ScalarBinary[Product]):
     name = "scalar multiply"
     computes = Product
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         requantizer, factors = requantizer_for(self.arithmetic.requantization, np.array([255 * 255]), self.chip)
         zero_points = tuple(tensor.zero_point for tensor in self.arithmetic.inputs)
         scaling = {"requantizer": requantizer, "factors": tuple(factors[0].tolist())}
         return self._run("multiply", multiple, {}, zero_points=zero_points, **scaling)
 
 
-class ScalarLookUp(RunKernel[Table]):
+class ScalarLookUp(MapKernel[Table]):
     name = "scalar table"
     computes = Table
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         offset, has_rest = self.arithmetic.offset, multiple % 4 > 0
         name = f"look_up_{self.types[0]}" if offset is None else "_to_".join(self.types)
         code = Code("portable/elementwise.look_up", name=name, types=self.types, offset=offset, has_rest=has_rest)
         tables = {"table": Constant("table", self.arithmetic.entries)} if offset is None else {}
         cycles = self.chip.prices.of(step=1.25, load=1 + len(tables), loop=0.25)
-        return Run(code, 30 + 15 * has_rest, cycles, 70 + 30 * has_rest, tables)
+        return MapRoutine(code, 30 + 15 * has_rest, cycles, 70 + 30 * has_rest, tables)

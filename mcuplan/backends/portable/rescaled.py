@@ -8,7 +8,7 @@ from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Bounds, Rescaled
-from mcuplan.kernels.maps import Run, RunKernel
+from mcuplan.kernels.maps import MapKernel, MapRoutine
 from mcuplan.kernels.requantization import OutputFormat
 
 Method = Literal["instruction", "halves", "long", "general"]
@@ -41,11 +41,11 @@ def scale_for(factor: Factor, bounds: Bounds, chip: Chip) -> Scale:
     return Scale(factor, method, low < 0)
 
 
-class ScalarRescaled(RunKernel[Rescaled]):
+class ScalarRescaled(MapKernel[Rescaled]):
     name = "scalar arithmetic"
     computes = Rescaled
 
-    def run(self, multiple: int) -> Run:
+    def run(self, multiple: int) -> MapRoutine:
         form = self.arithmetic
         scales: list[Scale | None] = []
         for term, tensor in zip(form.terms, form.inputs, strict=True):
@@ -67,4 +67,4 @@ class ScalarRescaled(RunKernel[Rescaled]):
         moving = [scale for scale, is_single in zip(scales, self.singles, strict=True) if not is_single]
         cycles = self.chip.prices.of(step=4 + 1.5 * len(moving) + 4 * bool(positive), load=1 + len(moving), loop=1)
         cycles += sum(scale.cycles(self.chip) for scale in (*moving, result) if scale)
-        return Run(code, 30, cycles, 40 + int(4 * cycles))
+        return MapRoutine(code, 30, cycles, 40 + int(4 * cycles))

@@ -24,9 +24,7 @@ class Thumb1(CortexM):
             recognised_by=f"{_GUARD} && __ARM_ARCH < 8",
             flags="-mcpu=cortex-m0",
             timings="cortex-m0plus",
-            board=Board(
-                "arm", "mps2-an385", "mps2-an385.ld", "cortex-m3", stand_in="a Cortex-M3 that traps unaligned access"
-            ),
+            board=Board("arm", "mps2-an385", "mps2-an385.ld", stand_in="a Cortex-M3 that traps unaligned access"),
         )
         m23 = Target(
             name="cortex-m23",
@@ -36,8 +34,6 @@ class Thumb1(CortexM):
             recognised_by=f"{_GUARD} && __ARM_ARCH >= 8",
             flags="-mcpu=cortex-m23",
             timings="cortex-m23",
-            board=Board(
-                "arm", "mps2-an505", "mps2-an505.ld", "cortex-m33", stand_in="a Cortex-M33 that traps unaligned access"
-            ),
+            board=Board("arm", "mps2-an505", "mps2-an505.ld", stand_in="a Cortex-M33 that traps unaligned access"),
         )
         return [m0, replace(m0, name="cortex-m0plus", recognised_by=None, flags="-mcpu=cortex-m0plus"), m23]

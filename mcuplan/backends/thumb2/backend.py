@@ -22,7 +22,7 @@ class Thumb2(CortexM):
             recognised_by=f"{_GUARD} && __ARM_ARCH < 8",
             flags="-mcpu=cortex-m3",
             timings="cortex-m3",
-            board=Board("arm", "mps2-an385", "mps2-an385.ld", "cortex-m3"),
+            board=Board("arm", "mps2-an385", "mps2-an385.ld"),
         )
         m33 = Target(
             name="cortex-m33-nodsp",
@@ -32,9 +32,7 @@ class Thumb2(CortexM):
             recognised_by=f"{_GUARD} && __ARM_ARCH >= 8",
             flags="-mcpu=cortex-m33+nodsp",
             timings="cortex-m33",
-            board=Board(
-                "arm", "mps2-an505", "mps2-an505.ld", "cortex-m33", stand_in="a Cortex-M33 with the DSP extension"
-            ),
+            board=Board("arm", "mps2-an505", "mps2-an505.ld", stand_in="a Cortex-M33 with the DSP extension"),
         )
         return [m3, m33]
 

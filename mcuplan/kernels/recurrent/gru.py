@@ -16,7 +16,7 @@ MOST_UNITS = 8
 
 
 @register
-class Gru(Kernel[GruSequence]):
+class GruKernel(Kernel[GruSequence]):
     name = "GRU"
     solves = GruSequence
 

@@ -21,7 +21,7 @@ CALL_CYCLES = 40
 
 
 @dataclass(frozen=True)
-class Steps:
+class LstmOutline:
     """What templates/kernels/lstm.c.j2 needs to know of a layer."""
 
     type: str
@@ -41,7 +41,7 @@ class Steps:
 
 
 @register
-class Lstm(Kernel[LstmSteps]):
+class LstmKernel(Kernel[LstmSteps]):
     name = "LSTM"
     solves = LstmSteps
 
@@ -94,7 +94,7 @@ class Lstm(Kernel[LstmSteps]):
         of_input, input_arguments = products[0].call("input", "quantized_input" if is_hybrid else "input", "of_input")
         vector = "quantized_hidden" if is_hybrid else "hidden"
         of_hidden, hidden_arguments = products[1].call("hidden", vector, "of_hidden")
-        steps = Steps(
+        steps = LstmOutline(
             *(problem.output.type, problem.cell.type, self.contractions[0].output.type),
             *(problem.of_input.depth, problem.units, self.block_units, problem.batch, problem.rows_per_entry),
             stage.is_asymmetric if isinstance(stage, Dequantization) else None,

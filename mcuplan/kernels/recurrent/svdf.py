@@ -39,7 +39,7 @@ class Filters:
 
 
 @register
-class Svdf(Kernel[SvdfStep]):
+class SvdfKernel(Kernel[SvdfStep]):
     name = "SVDF"
     solves = SvdfStep
 

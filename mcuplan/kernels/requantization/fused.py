@@ -42,7 +42,7 @@ def fuse(problem: Contraction, headroom: int) -> FusedFactors | None:
         reaches = replace(problem, bias=np.zeros_like(problem.bias)).largest_sums
         for channel in np.flatnonzero(~is_exact).tolist():
             centre, reach = int(problem.bias[channel]), int(reaches[channel])
-            line = _Search(problem, channel, headroom, centre - reach, centre + reach).line()
+            line = _LineSearch(problem, channel, headroom, centre - reach, centre + reach).line()
             if line is None:
                 return None
             bias[channel] += line.bias
@@ -75,7 +75,7 @@ class _Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Search:
+class _LineSearch:
     """Looks for other factors that step to each output at the same sum as the reference, from `lowest` to `highest`.
 
     Training leaves nearly dead channels with a huge bias and a tiny scale. Those overflow the formula, but their
