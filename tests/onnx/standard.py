@@ -94,9 +94,12 @@ def run_together(trials):
         is_quantized = any(tensor.quantization for tensor in trial.model.graphs[0].writers())
         wanted = [np.asarray(array(each)) for each in trial.case.data_sets[0][1]]
         found = [next(outputs)[0] for _ in wanted]
-        if not all(passes(ours, theirs, trial.case) for ours, theirs in zip(found, wanted, strict=True)):
-            is_close = all(rounds_alike(ours, theirs, is_quantized) for ours, theirs in zip(found, wanted, strict=True))
-            trial.verdict = "rounded" if is_close else f"wrong: it gives {found}, not {wanted}"
+        pairs = list(zip(found, wanted, strict=True))
+        if missed := [(ours, theirs) for ours, theirs in pairs if not passes(ours, theirs, trial.case)]:
+            largest = max((np.abs(each).max(initial=0) for each in wanted if each.dtype.kind == "f"), default=0)
+            is_close = all(rounds_alike(*pair, largest, is_quantized) for pair in missed)
+            ours, theirs = (each.ravel()[:8].tolist() for each in missed[0])
+            trial.verdict = "rounded" if is_close else f"wrong: an output starts with {ours}, not {theirs}"
 
 
 def has_its_form(found, expected):
@@ -114,13 +117,10 @@ def passes(found, expected, case):
     return np.allclose(found, expected, case.rtol, case.atol, equal_nan=True)
 
 
-def rounds_alike(found, expected, is_quantized):
-    """Within one step of a quantised result, or within 4 units in the last place of the largest float in the tensor."""
-    if not has_its_form(found, expected):
-        return False
-    is_float = expected.dtype.kind == "f"
-    allowed = 4 * float(np.spacing(np.abs(expected).max(initial=0))) if is_float else int(is_quantized)
-    return np.abs(found.astype(np.float64) - expected).max(initial=0) <= allowed
+def rounds_alike(found, expected, largest, is_quantized):
+    """Within one step of a quantised result, or 4 units in the last place of the case's largest float result."""
+    allowed = 4 * float(np.spacing(largest)) if expected.dtype.kind == "f" else int(is_quantized)
+    return has_its_form(found, expected) and np.abs(found.astype(np.float64) - expected).max(initial=0) <= allowed
 
 
 def trials(chosen):

@@ -11,7 +11,7 @@ import numpy as np
 from mcuplan import limits
 from mcuplan.formats.onnx.constants import int32
 from mcuplan.formats.onnx.protos import checked_shape
-from mcuplan.ir.graph import OMITTED, Operator, Origin, Quantization, Tensor, constant
+from mcuplan.ir.graph import OMITTED, Operator, Origin, Quantization, Tensor, Untranslated, constant
 from mcuplan.ops.functions import Unary
 from mcuplan.ops.movement import SMALL_CONSTANT
 from mcuplan.ops.registry import OPERATORS
@@ -79,6 +79,11 @@ class Emitter:
     def add(self, kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **options: Any) -> None:
         operands = [self.stored(tensor) for tensor in inputs]
         self.append(make_operator(kind, operands, outputs, origin=self.node.origin, node=self.node.label, **options))
+
+    def refuse(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], reason: str) -> None:
+        """Leave a marker in place of the node. It is an error later on, unless the graph is cut before it."""
+        fields: dict[str, Any] = {"origin": self.node.origin, "node": self.node.label, "reason": reason}
+        self.append(Untranslated(kind="ONNX", inputs=tuple(inputs), outputs=tuple(outputs), **fields))
 
     def append(self, operator: Operator) -> None:
         self.operators.append(operator)

@@ -54,8 +54,10 @@ def grid_of_constant(tensor: Tensor) -> Grid | None:
     return grid if is_uniform and 0 < grid.scale < np.inf and grid.type != "uint16" else None
 
 
-def symmetric_weights(weights: Dequantized, axis: int) -> Tensor | None:
+def symmetric_weights(weights: Tensor, axis: int) -> Tensor | None:
     """The weights as int8 with zero point 0 and a scale for each index of `axis`, if that holds them exactly."""
+    if not isinstance(weights, Dequantized):
+        return None
     centred = weights.stored.astype(np.int64) - weights.zero_points
     by_channel = np.moveaxis(weights.scales, axis, 0).reshape(weights.shape[axis], -1)
     scales = by_channel[:, 0]

@@ -45,7 +45,8 @@ def read_model(path: Path, content: bytes) -> Model:
         if any(tensor.open_lengths and shape is None for tensor, shape in zip(tensors, shapes, strict=True)):
             return _waiting_for_sizes(model, tensors, "an input has an open size: give it with --input-shape")
         try:
-            return _translated(model, dict(zip(inputs.names, tensors, strict=True)))
+            with np.errstate(all="ignore"):
+                return _translated(model, dict(zip(inputs.names, tensors, strict=True)))
         except Error as error:
             if not any(tensor.unknown_axes for tensor in tensors):
                 raise
@@ -108,8 +109,7 @@ def _translated(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Graph:
     b, names = translation.builder, translation.names
     # An empty input holds nothing to wait for.
     values = {name: each if each.count else b.zeros(each.type, each.shape) for name, each in inputs.items()}
-    with np.errstate(all="ignore"):
-        results = translation.outputs(values)
+    results = translation.outputs(values)
     outputs: list[Tensor] = []
     for declared, result in zip(model.graph.output, results, strict=True):
         name = text(declared.name)
@@ -128,7 +128,7 @@ def _translated(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Graph:
     graph = Graph(tuple(inputs.values()), tuple(outputs), tuple(b.operators))
     numbered = enumerate(names.items(), len(inputs))
     graph = graph.substituted({tensor: replace(tensor, name=name, origin=(0, i)) for i, (tensor, name) in numbered})
-    graph = everywhere(lambda each: with_integer_operators(without_unread_variables(each)), graph)
-    graph = everywhere(with_infinities_kept, graph)
+    for rewrite in without_unread_variables, with_integer_operators, with_infinities_kept:
+        graph = everywhere(rewrite, graph)
     limits.require("the number of operators that its nodes become", sum(1 for _ in graph.walk()), limits.OPERATORS)
     return graph

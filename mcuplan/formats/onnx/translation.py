@@ -206,8 +206,7 @@ class Translation:
                 outputs.append(b.tensor(type, shape))
             else:
                 outputs.append(Shapeless(b.name, "float32", (), reason=reason))
-        fields: dict[str, Any] = {"origin": b.node.origin, "node": b.node.label, "reason": reason}
-        b.append(Untranslated(kind="ONNX", inputs=tuple(inputs), outputs=tuple(outputs), **fields))
+        b.refuse(inputs, outputs, reason)
         return list(outputs)
 
 

@@ -12,13 +12,12 @@ from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.formats.onnx import protos
 from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.constants import dequantized, known
-from mcuplan.formats.onnx.nodes import activations, products, windows
+from mcuplan.formats.onnx.nodes import activations, convolutions, pools, products
 from mcuplan.formats.onnx.registry import ONNXRUNTIME, refuse, translates
+from mcuplan.formats.onnx.windows import Sizes
 from mcuplan.ir.graph import Array, Quantization, Tensor
 from mcuplan.ops.movement import axis_of
 from mcuplan.ops.scalings import QUANTIZED
-
-Sizes = Sequence[int]
 
 
 def _spread(values: Array, x: Tensor, axis: int, block_size: int) -> Array:
@@ -109,7 +108,7 @@ def convolution(
 ) -> Tensor:
     bias = _real_bias(b, operands[8] if len(operands) > 8 else None, operands[1], operands[4])
     x, weights = _real(b, operands), _real(b, operands[3:], axis=0)
-    y = windows.convolution(
+    y = convolutions.convolution(
         b, x, weights, bias, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides
     )
     return quantize(b, y, *operands[6:8])
@@ -178,7 +177,7 @@ def pool(
     strides: Sizes = (),
 ) -> Tensor:
     channels = -1 if channels_last else 1
-    y = windows.pool(
+    y = pools.pool(
         b,
         b.move_axis(_real(b, operands), channels, 1),
         kernel_shape=kernel_shape,
