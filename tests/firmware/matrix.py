@@ -3,11 +3,15 @@
     python -m tests.firmware.matrix [WORD ...]
 
 runs the cases that have all the words, such as `cortex-m4 clang`. CLANG in the environment names another clang.
+The cases called `gcc-14` need the programs that scripts/newer-tools.sh unpacks: gcc 14 and QEMU 10. NEWER_TOOLS names
+their folder, which is build/newer-tools by default.
 """
 
 import os
 import sys
 from dataclasses import dataclass, field
+from pathlib import Path
+from unittest import mock
 
 import mcuplan
 from mcuplan.targets import TARGETS
@@ -53,6 +57,12 @@ CASES = [
     for target in build.targets
     for compiler in build.compilers
 ]
+CASES += [
+    (target, "gcc-14", name)
+    for target, compiler, name in CASES
+    if compiler == "gcc" and target != "portable" and name in ("default", "small", "fast", "restricted")
+]
+NEWER_TOOLS = Path(os.environ.get("NEWER_TOOLS", "build/newer-tools"), "bin").absolute()
 
 
 def verified(model, rounding, target, compiler, name):
@@ -61,7 +71,12 @@ def verified(model, rounding, target, compiler, name):
     cc = os.environ.get("CLANG", "clang") if compiler == "clang" else None
     cflags = [*build.cflags.split(), "-DPLATFORM_INTERRUPTS"]
     settings = {"cc": cc, "cflags": cflags, "checked": False, "samples": 2}
-    return mcuplan.verify(model, target=target, rounding=rounding, **settings, **build.options).targets[0]
+    path = os.environ["PATH"]
+    if compiler == "gcc-14":
+        assert NEWER_TOOLS.is_dir(), f"{NEWER_TOOLS} is missing: run scripts/newer-tools.sh {NEWER_TOOLS.parent}"
+        path, settings = f"{NEWER_TOOLS}{os.pathsep}{path}", settings | {"max_cycles": 10**15}  # The plugin must load.
+    with mock.patch.dict(os.environ, PATH=path):
+        return mcuplan.verify(model, target=target, rounding=rounding, **settings, **build.options).targets[0]
 
 
 def main():

@@ -5,8 +5,7 @@ import re
 import pytest
 
 import mcuplan
-from mcuplan.kernels.kernel import KERNELS
-from tests.firmware.every_kernel import litert_kernels, tflm_kernels
+from tests.firmware.every_kernel import kernel_names, litert_kernels, tflm_kernels
 from tests.firmware.matrix import ALL, THUMB2, verified
 from tests.support import load
 
@@ -22,7 +21,7 @@ def test_the_models_have_a_layer_for_every_kernel(model):
     plans += [mcuplan.plan(load(litert_kernels()), target=target, effort="low") for target in ALL]
     # A kernel that calls another is named like "LSTM on DSP tiles", or "DSP convolution, from 4 bits".
     chosen = "".join(f" on {layer.kernel_name}, " for plan in plans for layer in plan.layers)
-    missed = [kernel.name for kernel in KERNELS if not re.search(f" on {re.escape(kernel.name)}( on |, )", chosen)]
+    missed = [name for name in kernel_names() if not re.search(f" on {re.escape(name)}( on |, )", chosen)]
     # Neither reference runtime has a GRU. Its kernel is plain C around the float product, which the model does run.
     assert missed == ["GRU"], "add a layer for each to every_kernel.py"
 
