@@ -15,20 +15,15 @@ extern uint32_t stack_bottom[];
 
 int main(void);
 
-__attribute__((noreturn)) static void exit_with(int status)
-{
-    const uintptr_t arguments[] = {APPLICATION_EXIT, (uintptr_t)status};
-    for (;;) {
-        processor_semihost(SYS_EXIT_EXTENDED, arguments);
-    }
-}
-
-/* RISC-V calls it from assembly, which link-time optimisation does not see. */
+/* Some startup code calls it from assembly, which link-time optimisation does not see. */
 __attribute__((used)) void bare_metal_start(void)
 {
     memcpy(data_start, data_image, (uintptr_t)data_end - (uintptr_t)data_start);
     memset(bss_start, 0, (uintptr_t)bss_end - (uintptr_t)bss_start);
-    exit_with(main());
+#ifdef PLATFORM_DEBUGGER
+    debugger_report_speed();
+#endif
+    bare_metal_exit(main());
 }
 
 void bare_metal_fault(const char *cause, uint32_t address)
@@ -43,16 +38,25 @@ void bare_metal_fault(const char *cause, uint32_t address)
     platform_fail(digits);
 }
 
-void platform_print(const char *text)
-{
-    processor_semihost(SYS_WRITE0, text);
-}
-
 void platform_fail(const char *reason)
 {
     platform_print(reason);
     platform_print("\n");
-    exit_with(1);
+    bare_metal_exit(1);
+}
+
+#ifndef PLATFORM_DEBUGGER
+void bare_metal_exit(int status)
+{
+    const uintptr_t arguments[] = {APPLICATION_EXIT, (uintptr_t)status};
+    for (;;) {
+        processor_semihost(SYS_EXIT_EXTENDED, arguments);
+    }
+}
+
+void platform_print(const char *text)
+{
+    processor_semihost(SYS_WRITE0, text);
 }
 
 static uintptr_t open_file(const char *name, uintptr_t mode)
@@ -77,9 +81,10 @@ void platform_write(const void *from, size_t bytes)
     file = file ? file : open_file("output.bin", MODE_WRITE_BINARY);
     const uintptr_t arguments[] = {file, (uintptr_t)from, bytes};
     if (processor_semihost(SYS_WRITE, arguments) != 0) {
-        platform_fail("cannot write output.bin");
+        platform_fail("cannot write output.bin: is the disk full?");
     }
 }
+#endif
 
 void platform_paint_stack(void)
 {

@@ -43,11 +43,11 @@ void platform_write(const void *from, size_t bytes)
     file = file ? file : fopen("output.bin", "wb");
     /* Flushed at once, so that the file shows how far a crashed run came. */
     if (!file || fwrite(from, 1, bytes, file) != bytes || fflush(file) != 0) {
-        platform_fail("cannot write output.bin");
+        platform_fail("cannot write output.bin: is the disk full?");
     }
 }
 
-uint64_t platform_instructions(void)
+uint64_t platform_counter(void)
 {
     return 0;
 }

@@ -1,5 +1,5 @@
 /* What a program needs from the machine under it. native.c provides it on the host;
- * bare_metal.c with cortex_m.c or riscv.c provides it under QEMU, and calls main(). */
+ * bare_metal.c with cortex_m.c or riscv.c provides it on a core, and calls main(). A board also takes debugger.c. */
 #ifndef PLATFORM_H
 #define PLATFORM_H
 
@@ -16,8 +16,9 @@ __attribute__((noreturn)) void platform_fail(const char *reason);
 void platform_read(void *to, size_t bytes);
 void platform_write(const void *from, size_t bytes);
 
-/* Instructions executed so far; 0 on the host. Needs QEMU's -icount shift=7 on Arm and shift=0 on RISC-V. */
-uint64_t platform_instructions(void);
+/* The instructions so far under QEMU, which needs -icount shift=7 on Arm and shift=0 on RISC-V. On a board
+ * (PLATFORM_DEBUGGER) it counts cycles. It gives 0 on the host and in QEMU's user mode (PLATFORM_USER_MODE). */
+uint64_t platform_counter(void);
 
 /* The lowest address that the stack has reached since it was painted, and the caller's own; both 0 on the host. */
 void platform_paint_stack(void);

@@ -1,4 +1,4 @@
-/* Reset, traps and the instruction count for RV32 in machine mode. */
+/* Reset, traps and the counter for RV32 in machine mode. */
 #include "platform.h"
 #include "processor.h"
 
@@ -9,7 +9,8 @@
  * move the two into different objects. */
 __attribute__((used)) uint32_t thread_storage[16];
 
-__attribute__((used, aligned(4))) void report_trap(void)
+/* Cores such as Ibex ignore the low 8 bits of mtvec. */
+__attribute__((used, aligned(256))) void report_trap(void)
 {
     uint32_t cause, address;
     READ_CSR("mcause", cause);
@@ -28,13 +29,25 @@ __attribute__((used, aligned(4))) void report_trap(void)
 #define ENABLE_FPU ""
 #endif
 
+/* Some cores come out of reset with their counters stopped. One that has no mcountinhibit traps to the next line. */
+#ifdef PLATFORM_DEBUGGER
+#define COUNTER "mcycle"
+#define START_COUNTER "la t0, 1f\n" WITH_CSR("csrw mtvec, t0\n csrw 0x320, zero") ".balign 256\n 1:\n"
+#else
+#define COUNTER "minstret"
+#define START_COUNTER ""
+#endif
+
 __attribute__((naked, section(".boot"))) void reset(void)
 {
     __asm__("la sp, stack_top\n"
             "la tp, thread_storage\n"
+#ifndef PLATFORM_USER_MODE
+            START_COUNTER
             "la t0, report_trap\n"
             WITH_CSR("csrw mtvec, t0")
             ENABLE_FPU
+#endif
             "tail bare_metal_start");
 }
 
@@ -57,13 +70,17 @@ __attribute__((naked)) uintptr_t platform_stack_pointer(void)
     __asm__("mv a0, sp\n ret");
 }
 
-uint64_t platform_instructions(void)
+uint64_t platform_counter(void)
 {
+#ifdef PLATFORM_USER_MODE
+    return 0;
+#else
     uint32_t high, low, high_again;
     do {
-        READ_CSR("minstreth", high);
-        READ_CSR("minstret", low);
-        READ_CSR("minstreth", high_again);
+        READ_CSR(COUNTER "h", high);
+        READ_CSR(COUNTER, low);
+        READ_CSR(COUNTER "h", high_again);
     } while (high != high_again);
     return (uint64_t)high << 32 | low;
+#endif
 }

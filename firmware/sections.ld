@@ -3,11 +3,11 @@ ENTRY(reset)
 
 /* The stack has the end of the second RAM bank, so that it counts as neither data nor bss. */
 stack_top = ORIGIN(RAM2) + LENGTH(RAM2);
-stack_bottom = stack_top - 16K;
+stack_bottom = stack_top - MIN(16K, LENGTH(RAM2));
 
 SECTIONS
 {
-    .boot : { KEEP(*(.boot)) } > BOOT
+    .boot : { boot_start = .; KEEP(*(.boot)) } > BOOT
     .text : {
         libraries_start = .; *.a:*(.text .text.*) libraries_end = .;
         *(.text .text.* .rodata .rodata.* .srodata .srodata.*)

@@ -13,6 +13,7 @@ from mcuplan.formats import load
 from mcuplan.formats.samples import Arrays
 from mcuplan.ir.graph import Model
 from mcuplan.options import Options
+from mcuplan.verification.image_guest import image_of
 from mcuplan.verification.progress import sample_progress
 from mcuplan.verification.result import Verification
 from mcuplan.verification.running import Run, State, run_plan
@@ -33,10 +34,12 @@ def verify(
     """
     keywords: dict[str, Any] = dict(options)
     settings = Settings.take_from(keywords)
-    names = [target] if isinstance(target, str) else dict.fromkeys(target)
-    targets = [Options(target=name, **keywords) for name in names]
     loaded = model if isinstance(model, Model) else load(model)
-    return Verification(loaded.path, verify_targets(targets, functools.partial(plan_with, loaded), settings, progress))
+    image = None if settings.image is None else image_of(loaded, Path(settings.image), settings)
+    names = [target] if isinstance(target, str) else dict.fromkeys(target)
+    targets = [Options(target=name or (image.target if image else ""), **keywords) for name in names]
+    results = verify_targets(targets, functools.partial(plan_with, loaded), settings, image, progress)
+    return Verification(loaded.path, results)
 
 
 def run(
@@ -49,7 +52,7 @@ def run(
     progress: Callable[[int, int], None] | None = None,
     **options: Unpack[RunKeywords],
 ) -> Run:
-    """Run the generated C on the samples, natively or on a `target` under QEMU, and return its outputs.
+    """Run the generated C on the samples, on the host, under QEMU or on a board, and return its outputs.
 
     `state` says whether each sample starts "fresh", or with the state "carried" over from the one before.
     `progress` is told how many samples are done, and how many there are. By default a terminal shows a bar.

@@ -9,7 +9,7 @@
 #define GUARD_VALUE 0xD5
 
 struct figures {
-    uint64_t instructions, slices, longest_slice, stack_top, stack_bottom;
+    uint64_t counted, slices, longest_slice, stack_top, stack_bottom;
 };
 
 static const struct input *streamed; /* the input that the running signature takes row by row, if any */
@@ -108,7 +108,7 @@ static struct figures measured_run(int32_t signature)
 #endif
     platform_paint_stack();
     do {
-        const uint64_t early = platform_instructions(), start = platform_instructions();
+        const uint64_t early = platform_counter(), start = platform_counter();
 #ifdef WITH_TRACE
         status = glue_invoke(signature); /* The hooks count the cycles of each layer. */
 #else
@@ -116,8 +116,8 @@ static struct figures measured_run(int32_t signature)
         status = glue_step(signature);
         COUNT_CYCLES(stop);
 #endif
-        const uint64_t slice = platform_instructions() - start - (start - early);
-        figures.instructions += slice;
+        const uint64_t slice = platform_counter() - start - (start - early);
+        figures.counted += slice;
         figures.longest_slice = slice > figures.longest_slice ? slice : figures.longest_slice;
         figures.slices++;
     } while (status == glue_running);

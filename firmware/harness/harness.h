@@ -1,4 +1,4 @@
-/* The program that `mcuplan verify` builds around a model. glue.c.j2 is the only part that knows the model. */
+/* The program that `mcuplan verify` builds around a model. Only its glue knows the model. */
 #ifndef HARNESS_H
 #define HARNESS_H
 
@@ -38,7 +38,7 @@ struct dump {
 #define COUNT_CYCLES(edge) ((void)0)
 #endif
 
-/* glue.c.j2 */
+/* glue.c.j2, or image_glue.c.j2 */
 extern const struct region glue_regions[];
 extern const struct input glue_inputs[];
 extern const int32_t glue_samples, glue_signatures;
@@ -70,7 +70,7 @@ int trace_before(int32_t layer, int32_t first_row, int32_t rows);
 int trace_after(const void *memory, int32_t layer, int32_t first_row, int32_t rows);
 void trace_end(int ends_sample);
 
-/* heap.c, for the `simple` memory manager. glue.c.j2 defines the data. */
+/* heap.c, for the `simple` memory manager. The glue defines the data. */
 struct block {
     size_t offset, bytes;
 };

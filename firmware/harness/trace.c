@@ -19,7 +19,7 @@ __attribute__((noinline)) int trace_before(int32_t layer, int32_t first_row, int
     if (is_first_sample) {
         platform_paint_stack();
     }
-    start = platform_instructions();
+    start = platform_counter();
     COUNT_CYCLES(start);
     return 0;
 }
@@ -44,7 +44,7 @@ __attribute__((noinline)) int trace_after(const void *memory, int32_t layer, int
         return 0;
     }
     COUNT_CYCLES(stop);
-    figures[0] = platform_instructions() - start;
+    figures[0] = platform_counter() - start;
     figures[1] = is_first_sample ? platform_lowest_stack() : 0;
     platform_write(figures, sizeof figures);
     if (layer != END_OF_RUN) {

@@ -35,6 +35,12 @@ def build_options(command: Command) -> Command:
         click.option("--link", type=PATH, multiple=True, metavar="FILE", help="A C file with your custom operators."),
         click.option("--timeout", type=float, metavar="SECONDS", help="When a program counts as hung."),
         click.option("--keep", type=PATH, metavar="DIR", help="Keep the programs and their QEMU commands here."),
+        click.option(
+            "--runner",
+            default="qemu",
+            metavar="qemu|gdb:HOST:PORT",
+            help="With gdb, run on the board of --chip. That replaces the board's firmware.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -43,7 +49,12 @@ def build_options(command: Command) -> Command:
 
 def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | None]:
     named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip")}).files
-    return [*model.files, *named, *options["link"], *(options.get(name) for name in ("inputs", "labels", "against"))]
+    return [
+        *model.files,
+        *named,
+        *options["link"],
+        *(options.get(name) for name in ("inputs", "labels", "against", "image")),
+    ]
 
 
 @click.command("verify")
@@ -56,6 +67,7 @@ def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | Non
 )
 @click.option("--against", metavar="RUNTIME|Y.npz", help="tflm, litert, onnxruntime, or stored outputs.")
 @click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy, .npz or .csv.")
+@click.option("--image", type=PATH, metavar="FILE", help="Run this image of the model, through the loader.")
 @click.option("--samples", type=int, help="How many seeded samples to run.  [default: 6, or 24 with state]")
 @click.option("--seed", type=int, default=0, help="Of those samples.")
 @click.option("--tolerance", default=1e-4, show_default=True, help="For floats, as a fraction of a value.")

@@ -29,7 +29,7 @@ class Compiler:
     linker: Command
     """Compiles the firmware around that code, and links the two."""
     platform: Sequence[Path]
-    """The C files that implement firmware/platform.h."""
+    """The C files of firmware/ that every program for this processor needs."""
     notes: Sequence[str] = ()
 
     def compile(self, arguments: Command, object_file: Path) -> None:

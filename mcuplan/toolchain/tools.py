@@ -54,6 +54,7 @@ class Library(Tool):
 
 
 HOST_CC = Tool("cc", "install gcc or clang (Debian: gcc)")
+GDB = Tool("gdb-multiarch", "install it, for --runner gdb (Debian: gdb-multiarch)")
 WHEELS = {
     "tflm": Wheel("tflite-micro", "pip install tflite-micro on Linux x86-64, or use --against litert"),
     "litert": Wheel("ai-edge-litert", "pip install ai-edge-litert, or use --against Y.npz"),
@@ -74,8 +75,12 @@ def emulator(architecture: Architecture) -> Tool:
     return Tool(architecture.qemu, architecture.qemu_remedy)
 
 
+def user_mode_emulator(architecture: Architecture) -> Tool:
+    return Tool(architecture.qemu.replace("-system", ""), "install QEMU's user mode, on Linux (Debian: qemu-user)")
+
+
 def needed_tools() -> list[Tool]:
-    """All that it takes to verify every target."""
+    """All that it takes to verify every target. Only an image or a board needs more."""
     cross = [(cross_tool(each, "gcc"), cross_library(each), emulator(each)) for each in ARCHITECTURES.values()]
     return [HOST_CC, *(tool for tools in cross for tool in tools), *WHEELS.values()]
 

@@ -18,8 +18,6 @@ class Budgets:
                 continue
             if name != "ram" and not any(TARGETS[each.target].board for each in targets):
                 raise UsageError(f"--max-{name} needs a --target that runs under QEMU, since nothing else measures it")
-            if name == "cycles" and not any(each.processor.pipeline for each in targets):
-                raise UsageError("--max-cycles needs a --target that has a timing model")
             with naming(f"--max-{name}"):
                 self.limits[name] = parse_size(limit)
 
@@ -29,18 +27,19 @@ class Budgets:
             "flash": result.flash_bytes,
             "stack": result.stack_bytes,
             "instructions": result.instructions,
-            "cycles": result.cycles,
+            "cycles": result.measured_cycles or result.cycles,
         }
-        is_timed = result.plan and result.plan.options.processor.pipeline and result.instructions is not None
-        if "cycles" in self.limits and is_timed and result.cycles is None:
-            yield "--max-cycles cannot be checked, since no cycles were counted; --max-instructions can"
+        cycles = "cycles" if result.measured_cycles else "estimated cycles"
         if result.plan and (longest := result.plan.options.slice_cycles):
             # Where no cycles were counted, each instruction stands for one.
             figure = result.slice_cycles or result.slice_instructions or 0
-            unit = "estimated cycles" if result.slice_cycles else "instructions"
+            unit = cycles if result.slice_cycles else "instructions"
             if figure > longest:
                 yield f"the longest slice takes {figure:,} {unit}, and --max-slice allows {longest:,} cycles"
         for name, limit in self.limits.items():
-            if (figure := measured[name] or 0) > limit:
-                unit = {"instructions": "instructions", "cycles": "estimated cycles"}.get(name, "bytes")
+            if measured[name] is None and result.flash_bytes is not None:  # It ran to its end, and not on the host.
+                advice = "; --max-instructions can" if result.instructions else ""
+                yield f"--max-{name} cannot be checked, since no {name} were counted{advice}"
+            elif (figure := measured[name] or 0) > limit:
+                unit = {"instructions": "instructions", "cycles": cycles}.get(name, "bytes")
                 yield f"{figure:,} {unit} exceed --max-{name} {limit:,} by {figure - limit:,}"

@@ -20,6 +20,7 @@ from mcuplan.formats.samples import Samples
 from mcuplan.installation import FIRMWARE
 from mcuplan.plans import Plan
 from mcuplan.toolchain import Toolchain, elf
+from mcuplan.toolchain.runners import Qemu
 from mcuplan.toolchain.tools import Command, RunError, run
 from mcuplan.verification.cycles import CycleCounter
 from mcuplan.verification.hops import answers_to
@@ -68,30 +69,21 @@ class Guest:
     def __post_init__(self) -> None:
         plan, self.folder = self.plan, self.folder.absolute()
         self._extras: Command = ["-iquote", self.folder / "model", *(Path(x).absolute() for x in self.extra_sources)]
+        # With this prefix, a debugger finds the sources of a program that --keep has moved.
+        self._flags: Command = ["-I", HARNESS, f"-fdebug-prefix-map={self.folder}=."]
         self._dumps = choose_dumps(plan)
         self.answers = answers_to(plan, self.samples.count)
         require_room(plan, self.answers)
-        workspaces = [region for region in plan.regions if region.kind == "workspace"]
-        variables = {
-            "plan": plan,
-            "name": plan.name,
-            "entries": plan.entries,
-            "samples": self.answers,
-            "is_fresh": self.is_fresh,
-            "second_bank": workspaces[1::2] if self.toolchain.is_cross else [],
-            "dumps": self._dumps,
-            "buffer_indices": buffer_indices(plan),
-        }
-        contents = {f"model/{name}": text for name, text in self.files.items()}
-        for name in ("glue.c", "checked.c", "pools.ld"):
-            contents[name] = _templates().get_template(f"{name}.j2").render(variables)
-        write_files({self.folder / name: content for name, content in contents.items()})
+        self._write_sources()
         self._write_inputs()
 
     def run(self, *, checked: bool, timeout: float, progress: Callable[[int, int], None] | None = None) -> Recording:
         """`progress` is told how many samples of the plain build are done, and how many there are."""
         reader = TraceReader(self.plan, self._dumps if checked else None, self.answers)
-        program, output = self._build(checked), self.folder / "output.bin"
+        try:
+            program, output = self._build(checked), self.folder / "output.bin"
+        except RunError as error:
+            raise RunError(f"the build failed: {error}") from None
         arguments = self.counter.prepare(program) if self.counter else ()
         write_files({output: b""})
 
@@ -113,8 +105,8 @@ class Guest:
             sample = f" on sample {reader.sample}" if reader.sample else ""
             raise RunError(f"the program failed{sample}{f' in {operator}' if operator else ''}: {error}") from None
 
-    def measure(self) -> tuple[int, int]:
-        """The flash of the plain build, and its static RAM beside the pools."""
+    def measure(self) -> tuple[int, int, int]:
+        """The RAM that the plain build is given, the static RAM that it has beside that, and its flash."""
         regions, alone = self.plan.regions, self.folder / "alone.elf"
         images = [f"pool_{r.member}_data" for r in regions if r.kind == "constant" and not r.is_internal]
         runs = [f"run{entry.suffix}" for entry in self.plan.entries]
@@ -123,7 +115,8 @@ class Guest:
         objects: Command = [self.folder / "plain.model.o", *self._extras]
         self.toolchain.link_alone(objects, functions, alone, [self.folder / "pools.ld"])
         flash, ram = elf.flash_and_ram(alone)
-        return flash, max(0, ram - self.plan.static_bytes - sum(pool.size for pool in self.plan.shared_pools))
+        planned = self.plan.static_bytes + sum(pool.size for pool in self.plan.shared_pools)
+        return self.plan.ram_bytes, max(0, ram - planned), flash
 
     def _write_inputs(self) -> None:
         """Sample after sample, each with all its inputs."""
@@ -134,25 +127,36 @@ class Guest:
                 rows = [np.ascontiguousarray(part).reshape(len(part), part[0].size).view(np.uint8) for part in batch]
                 file.write(np.hstack(rows).data)
 
+    def _write_sources(self) -> None:
+        workspaces = [region for region in self.plan.regions if region.kind == "workspace"]
+        second_bank = workspaces[1::2] if isinstance(self.toolchain.runner, Qemu) else []
+        variables = {"second_bank": second_bank, "dumps": self._dumps, "buffer_indices": buffer_indices(self.plan)}
+        contents = {f"model/{name}": text for name, text in self.files.items()}
+        contents |= {name: self._render(name, **variables) for name in ("glue.c", "checked.c", "pools.ld")}
+        write_files({self.folder / name: content for name, content in contents.items()})
+
+    def _render(self, name: str, **variables: object) -> str:
+        plan = self.plan
+        variables |= {"plan": plan, "name": plan.name, "entries": plan.entries}
+        return _templates().get_template(f"{name}.j2").render(variables, samples=self.answers, is_fresh=self.is_fresh)
+
     def _build(self, checked: bool) -> Path:
-        name, compiler = "checked" if checked else "plain", self.toolchain.compiler
+        name = "checked" if checked else "plain"
         source = self.folder / ("checked.c" if checked else f"model/{self.plan.name}.c")
-        model, program = self.folder / f"{name}.model.o", self.folder / f"{name}.elf"
+        model = self.folder / f"{name}.model.o"
+        self.toolchain.compiler.compile([*self._flags, source], model)
+        return self._link(name, [model, self.folder / "glue.c", *self._extras], [self.folder / "pools.ld"], checked)
+
+    def _link(self, name: str, parts: Command, scripts: Sequence[Path], checked: bool) -> Path:
+        """Adds the harness and the platform."""
+        toolchain, program = self.toolchain, self.folder / f"{name}.elf"
         extras = ["trace"] * checked + ["heap"] * (self.plan.options.memory_manager == "simple")
-        defines = [f"-DWITH_{extra.upper()}" for extra in extras]
-        firmware = [*compiler.platform, *(HARNESS / f"{stem}.c" for stem in ("harness", *extras))]
-        # A debugger then finds the sources of a program that --keep has moved.
-        flags: Command = ["-I", HARNESS, f"-fdebug-prefix-map={self.folder}=."]
-        try:
-            objects = {self.folder / f"{c.stem}.o": _compiled(*compiler.linker, *defines, c) for c in firmware}
-            write_files(objects)
-            compiler.compile([*flags, source], model)
-            parts: Command = [*objects, model, *flags, self.folder / "glue.c", *self._extras]
-            self.toolchain.link(parts, program, [self.folder / "pools.ld"])
-        except RunError as error:
-            raise RunError(f"the build failed: {error}") from None
-        command = shlex.join(map(str, self.toolchain.runner.command(program)))
-        write_files({program.with_suffix(".command"): f"{command}\n"})
+        command = [*toolchain.compiler.linker, *(f"-DWITH_{extra.upper()}" for extra in extras)]
+        firmware = [*toolchain.platform, *(HARNESS / f"{stem}.c" for stem in ("harness", *extras))]
+        objects = {self.folder / f"{source.stem}.o": _compiled(*command, source) for source in firmware}
+        write_files(objects)
+        toolchain.link([*objects, *self._flags, *parts], program, scripts)
+        write_files({program.with_suffix(".command"): f"{shlex.join(map(str, toolchain.runner.command(program)))}\n"})
         return program
 
 

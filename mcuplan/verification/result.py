@@ -10,7 +10,7 @@ from mcuplan.names import printable
 from mcuplan.plans import Plan
 from mcuplan.report.data import SCHEMA_VERSION
 
-FIGURES = ("ram_bytes", "static_ram_bytes", "flash_bytes", "stack_bytes", "instructions", "cycles")
+FIGURES = ("ram_bytes", "static_ram_bytes", "flash_bytes", "stack_bytes", "instructions", "cycles", "measured_cycles")
 _SLICE_FIGURES = ("slice_instructions", "slice_cycles")
 
 
@@ -46,13 +46,14 @@ class OperatorResult:
     flash_bytes: int
     """Its constants, shared ones included."""
     stack_bytes: int | None
-    instructions: int | None
-    cycles: int | None
+    instructions: int | None = None
+    cycles: int | None = None
+    measured_cycles: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TargetResult:
-    """A figure is None where it was not measured: natively, or because the run failed."""
+    """A figure is None where it was not measured: on this runner, or because the run failed."""
 
     target: str
     failures: tuple[str, ...] = ()
@@ -70,10 +71,12 @@ class TargetResult:
     instructions: int | None = None
     """In one run: that of the slowest sample."""
     cycles: int | None = None
-    """An estimate for the slowest run, from the instructions that it executed."""
+    """An estimate for the slowest run, from the instructions that it executed. For a board it is that of `plan`."""
+    measured_cycles: int | None = None
+    """Those of the slowest run on a board."""
     slice_instructions: int | None = None
     slice_cycles: int | None = None
-    """Those of the longest step, under `--max-slice`."""
+    """Those of the longest step, under `--max-slice`. On a board the cycles are measured."""
     operators: tuple[OperatorResult, ...] = field(default=(), repr=False)
     layer_instructions: tuple[int, ...] = field(default=(), repr=False)
     outputs: tuple[Array, ...] = field(default=(), repr=False)

@@ -103,7 +103,9 @@ def execute(
     """One array for each output, with a first axis of samples. With `is_fresh`, each sample starts from `init`."""
     settings, target = settings or BuildSettings(), plan.options.target
     # The sanitizers would make a run on the host several times slower.
-    toolchain = toolchain_for(target, settings.cc, ["-fno-sanitize=all", *settings.cflags], plan.options)
+    toolchain = toolchain_for(
+        target, settings.cc, ["-fno-sanitize=all", *settings.cflags], plan.options, settings.runner
+    )
     with build_folder(settings.keep, target) as folder:
         guest = Guest(plan, sources(plan), samples, toolchain, folder, settings.link, is_fresh=is_fresh)
         try:

@@ -18,6 +18,7 @@ class BuildKeywords(TypedDict, total=False):
     link: Sequence[Path | str]
     timeout: float | None
     keep: Path | str | None
+    runner: str
 
 
 class RunKeywords(Keywords, BuildKeywords, total=False):
@@ -27,6 +28,7 @@ class RunKeywords(Keywords, BuildKeywords, total=False):
 class VerifyKeywords(ModelKeywords, BuildKeywords, total=False):
     against: Arrays | None
     inputs: Arrays | None
+    image: Path | str | None
     samples: int | None
     seed: int
     tolerance: float
@@ -48,6 +50,7 @@ class BuildSettings:
     link: Sequence[Path | str] = ()
     timeout: float | None = None
     keep: Path | str | None = None
+    runner: str = "qemu"
 
     def __post_init__(self) -> None:
         if isinstance(self.cflags, str) or isinstance(self.link, str):
@@ -70,6 +73,7 @@ class Settings(BuildSettings):
     against: Arrays | None = None
     """The name of a runtime, or stored outputs. `references.runtimes_for` gives the default."""
     inputs: Arrays | None = None
+    image: Path | str | None = None
     samples: int | None = None
     seed: int = 0
     tolerance: float = 1e-4

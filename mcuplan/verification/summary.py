@@ -12,11 +12,10 @@ from mcuplan.report.data import SCHEMA_VERSION, describe
 from mcuplan.report.page import html_page
 from mcuplan.report.text import table
 from mcuplan.verification.accuracy import Score
-from mcuplan.verification.result import FIGURES, TargetResult, Verification
+from mcuplan.verification.result import TargetResult, Verification
 from mcuplan.verification.running import Run
 from mcuplan.verification.runtime import TITLES
 
-_CYCLES = "estimated\ncycles"
 _WIDEST_MATRIX = 12
 
 
@@ -24,23 +23,19 @@ def summary(verification: Verification) -> list[RenderableType]:
     """The operators' tables come first, so that the verdicts are the last thing on the screen."""
     parts: list[RenderableType] = []
     for result in verification.targets:
-        if result.instructions is not None:
+        if result.instructions or result.measured_cycles:
             parts += [_operators(result), ""]
-    parts.append(
-        _narrow_table(
-            ["target", "result", "RAM", "static\nRAM", "flash", "stack", "instructions", _CYCLES],
-            (
-                (result.target, "passed" if result.passed else "FAILED", *(_cell(getattr(result, f)) for f in FIGURES))
-                for result in verification.targets
-            ),
-        )
-    )
+    time = _time_columns(verification.targets)
+    names = ["ram_bytes", "static_ram_bytes", "flash_bytes", "stack_bytes", *time]
+    rows = [
+        (result.target, "passed" if result.passed else "FAILED", *(_cell(getattr(result, name)) for name in names))
+        for result in verification.targets
+    ]
+    parts.append(_narrow_table(["target", "result", "RAM", "static\nRAM", "flash", "stack", *time.values()], rows))
     for result in verification.targets:
-        if result.slice_instructions:
-            cycles = f", or an estimated {result.slice_cycles:,} cycles" if result.slice_cycles else ""
-            parts.append(
-                f"On {result.target} the longest slice took {result.slice_instructions:,} instructions{cycles}."
-            )
+        counts = {"instructions": result.slice_instructions, "cycles": result.slice_cycles}
+        if longest := " or ".join(f"{count:,} {unit}" for unit, count in counts.items() if count):
+            parts.append(f"On {result.target} the longest slice took {longest}.")
     if verification.passed:
         last = verification.targets[-1]
         titles = " and ".join(TITLES.get(name, name) for name in last.references)
@@ -60,12 +55,19 @@ def page(result: TargetResult) -> str:
 
 
 def _operators(result: TargetResult) -> RenderableType:
-    rows = []
+    rows, time = [], _time_columns([result])
     for each in result.operators:
         position = f"{each.subgraph}.{each.index}" if each.subgraph else str(_cell(each.index))
-        figures = each.ram_bytes, each.flash_bytes, each.stack_bytes, each.instructions, each.cycles
+        figures = each.ram_bytes, each.flash_bytes, each.stack_bytes, *(getattr(each, name) for name in time)
         rows.append((position, each.operator, *map(_cell, figures)))
-    return _narrow_table(["#", f"on {result.target}", "RAM", "constants", "stack", "instructions", _CYCLES], rows)
+    return _narrow_table(["#", f"on {result.target}", "RAM", "constants", "stack", *time.values()], rows)
+
+
+def _time_columns(results: Iterable[TargetResult]) -> dict[str, str]:
+    """The heading for each figure. A board measures cycles where QEMU counts instructions."""
+    is_board = any(result.measured_cycles for result in results)
+    counted = {"measured_cycles": "measured\ncycles"} if is_board else {"instructions": "instructions"}
+    return counted | {"cycles": "estimated\ncycles"}
 
 
 def _narrow_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:

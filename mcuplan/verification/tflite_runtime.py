@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from mcuplan.errors import UnsupportedModelError, UsageError, naming
+from mcuplan.formats.tflite.graphs import needs_own_runtime
 from mcuplan.formats.tflite.tables import refusing_damage
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.passes.derived import Values, in_file
@@ -14,6 +15,11 @@ from mcuplan.verification.child import RefusedError, run_reference
 from mcuplan.verification.disagreements import Steps, rounding_steps, tflm_fault
 from mcuplan.verification.probe import TfliteFile, probe
 from mcuplan.verification.runtime import TITLES, Runtime, port_tensors, stacked
+
+_ON_TRUST = (
+    "so the reference runs the graph as mcuplan lowered it. To check that lowering too, give the outputs of the "
+    "original model with --against Y.npz"
+)
 
 
 class TfliteRuntime(Runtime):
@@ -30,7 +36,9 @@ class TfliteRuntime(Runtime):
         self._refusal: str | None = None
         if len({signature.subgraph for signature in plan.signatures}) < len(plan.signatures):
             raise UsageError("two of these signatures are the same subgraph under different names: verify one of them")
-        self._start(plan, is_lowered=plan.model.format == "onnx")
+        if is_foreign := plan.model.format != "onnx" and needs_own_runtime(plan.model):
+            self.notes.append(f"neither TFLM nor LiteRT reads this file rightly, {_ON_TRUST}")
+        self._start(plan, is_lowered=is_foreign or plan.model.format == "onnx")
 
     def expect(self, plan: Plan, given: Values, wanted: Sequence[Tensor]) -> dict[Tensor, Array]:
         try:
@@ -41,10 +49,7 @@ class TfliteRuntime(Runtime):
             self._turn_to_litert(problem)
         elif not self._is_lowered:
             self._refusal = "; ".join([*self.notes, problem])
-            self.notes = [
-                f"{problem}, so the reference runs the graph as mcuplan lowered it. To check that lowering too, give "
-                "the outputs of the original model with --against Y.npz"
-            ]
+            self.notes = [f"{problem}, {_ON_TRUST}"]
             self._start(plan, is_lowered=True)
         else:
             reasons = self._refusal or "; ".join([*self.notes, problem])

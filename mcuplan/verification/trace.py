@@ -87,19 +87,21 @@ class Recording:
 
     outputs: list[Observed] = field(default_factory=list)
     inner: list[Observed] = field(default_factory=list)
-    instructions: int = 0
+    counted: int = 0
+    """What the runner counts: instructions under QEMU, and cycles on a board."""
     cycles: int = 0
-    slice_instructions: int = 0
+    """The estimate of QEMU's plugin."""
+    slice_counted: int = 0
     slice_cycles: int = 0
     """Those of the longest step of a sliced run."""
     stack_bytes: int = 0
-    layer_instructions: list[int] = field(default_factory=list)
+    layer_counts: list[int] = field(default_factory=list)
     layer_cycles: list[int] = field(default_factory=list)
     layer_stack_bytes: dict[int, int] = field(default_factory=dict)
 
 
 class _Figures(NamedTuple):
-    instructions: int
+    counted: int
     cycles: int
     lowest_stack: int
 
@@ -131,7 +133,7 @@ class TraceReader:
             [_observed(tensor, space) for tensor, space in zip(self.plan.outputs, outputs, strict=True)],
             [_observed(dump.tensor, space, dump.operator) for dump, space in self.inner.items()],
         )
-        recording.layer_instructions, recording.layer_cycles = ([0] * len(self.dumps or ()) for _ in range(2))
+        recording.layer_counts, recording.layer_cycles = ([0] * len(self.dumps or ()) for _ in range(2))
         entries = self.plan.entries
         for sample in range(self.samples):
             self.sample, spaces = sample, iter(outputs)
@@ -143,16 +145,16 @@ class TraceReader:
 
     def _read_run(self, recording: Recording, own_layers: slice) -> None:
         layers = self._read_trace(self.sample, self.dumps) if self.dumps is not None else []
-        instructions, slices, slice_instructions, top, bottom = self._unpack(_RUN_FIGURES)
+        counted, slices, slice_counted, top, bottom = self._unpack(_RUN_FIGURES)
         cycles = list(itertools.islice(self.cycles, slices if self.dumps is None else 0))
-        recording.instructions = max(recording.instructions, instructions)
+        recording.counted = max(recording.counted, counted)
         recording.cycles = max(recording.cycles, sum(cycles))
-        recording.slice_instructions = max(recording.slice_instructions, slice_instructions)
+        recording.slice_counted = max(recording.slice_counted, slice_counted)
         recording.slice_cycles = max([recording.slice_cycles, *cycles])
         recording.stack_bytes = max(recording.stack_bytes, top - bottom)
         recording.layer_stack_bytes |= {i: top - x.lowest_stack for i, x in enumerate(layers) if x.lowest_stack}
         for slowest, counts in [
-            (recording.layer_instructions, [layer.instructions for layer in layers[own_layers]]),
+            (recording.layer_counts, [layer.counted for layer in layers[own_layers]]),
             (recording.layer_cycles, [layer.cycles for layer in layers[own_layers]]),
         ]:
             slowest[own_layers] = max(slowest[own_layers], counts, key=sum)
@@ -165,8 +167,8 @@ class TraceReader:
             if not _END_OF_RUN <= layer < len(dumps):
                 raise EOFError
             self.running = layer
-            instructions, lowest_stack = self._unpack(_CALL_FIGURES)
-            calls[layer].append(_Figures(instructions, next(self.cycles, 0), lowest_stack))
+            counted, lowest_stack = self._unpack(_CALL_FIGURES)
+            calls[layer].append(_Figures(counted, next(self.cycles, 0), lowest_stack))
             self.running = None
             for dump in dumps[layer] if layer != _END_OF_RUN else ():
                 span = slice(first_row * dump.row_bytes, (first_row + rows) * dump.row_bytes or None)
@@ -175,7 +177,7 @@ class TraceReader:
         (hooks,) = calls[_END_OF_RUN]
         return [
             _Figures(
-                sum(max(0, call.instructions - hooks.instructions) for call in calls[layer]),
+                sum(max(0, call.counted - hooks.counted) for call in calls[layer]),
                 sum(max(0, call.cycles - hooks.cycles) for call in calls[layer]),
                 min((call.lowest_stack for call in calls[layer]), default=0),
             )

@@ -84,7 +84,7 @@ def test_one_wrong_step_is_found_by_the_lowered_graph(tmp_path, monkeypatch):
     """The C has a weight that is one step off, which stays within what onnxruntime allows."""
     right, wrong = quantized(tmp_path), quantized(tmp_path, nudge=1)
     files = mcuplan.api.sources(mcuplan.plan(wrong, target="cortex-m4"))
-    monkeypatch.setattr("mcuplan.verification.target.sources", lambda plan: files)
+    monkeypatch.setattr("mcuplan.verification.verifying.sources", lambda plan: files)
     assert verify(right, against="onnxruntime").passed
     assert "'second'" in verify(right).difference.operator
 
