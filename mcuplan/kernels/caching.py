@@ -34,7 +34,7 @@ class Loader(NamedTuple):
     code_bytes: int
 
 
-class Parameter(NamedTuple):
+class Forwarded(NamedTuple):
     """A parameter of the inner kernel, which the wrapper in templates/kernels/caching.c.j2 passes on."""
 
     name: str
@@ -124,10 +124,10 @@ def loading_weights(
     parameters = []
     for name, argument in first.arguments.items():
         if name == "weights":
-            argument, parameter = stored, Parameter(name, "int32", step=step)
+            argument, parameter = stored, Forwarded(name, "int32", step=step)
         elif isinstance(argument, Constant):
             argument, own_step = joined_blocks(blocks, name)
-            parameter = Parameter(name, argument.data.dtype.name, step=own_step)
+            parameter = Forwarded(name, argument.data.dtype.name, step=own_step)
         else:
             parameter = _parameter(name, argument, channels)
         arguments[name] = argument
@@ -151,14 +151,14 @@ def loading_weights(
     )
 
 
-def _parameter(name: str, argument: Argument, channels: int) -> Parameter:
+def _parameter(name: str, argument: Argument, channels: int) -> Forwarded:
     match argument:
         case Read(tensor):
-            return Parameter(name, tensor.type)
+            return Forwarded(name, tensor.type)
         case Write(tensor):
-            return Parameter(name, tensor.type, is_const=False, step=channels)
+            return Forwarded(name, tensor.type, is_const=False, step=channels)
         case Struct(type):
-            return Parameter(name, type)
+            return Forwarded(name, type)
         case Scratch():
-            return Parameter(name, None, is_const=False)
-    return Parameter(name, "float32" if isinstance(argument, float) else "int32", is_pointer=False, is_const=False)
+            return Forwarded(name, None, is_const=False)
+    return Forwarded(name, "float32" if isinstance(argument, float) else "int32", is_pointer=False, is_const=False)

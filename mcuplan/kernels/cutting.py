@@ -124,8 +124,9 @@ def _row_cycles(choice: Choice) -> float:
 
 
 def _first_row_cycles(layer: Candidate) -> float:
-    """The cycles of its shortest possible first call, which has one row of one image."""
-    return layer.cost.once + (layer.cost.per_call + layer.cost.per_row) / max(1, layer.batch)
+    """The cycles of its shortest first call, which has one row of one image, or the rows of one tile."""
+    rows = min(layer.grain, layer.rows) if layer.multiplies else 1
+    return layer.cost.once + (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
 
 
 def _fitting_ones(choice: Choice, longest_call: float) -> Choice:

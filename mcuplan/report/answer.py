@@ -16,14 +16,14 @@ from mcuplan.report.fit import Report, limits_of, overshoot
 _FRUGAL = ("--optimize ram", "--optimize ram --stream-input")
 
 
-class Answer(NamedTuple):
+class Verdict(NamedTuple):
     plan: Plan
     report: Report
     refusal: DoesNotFitError | None
     """Set if the limits cannot be kept. The plan is then the one that comes closest."""
 
 
-def answer(model: Model, options: Options, *, for_chart: bool) -> Answer:
+def answer(model: Model, options: Options, *, for_chart: bool) -> Verdict:
     trades, refusal = Trades(model, options), None
     try:
         shown: Trade | None = trades.add_chosen(make_plan(model, options))
@@ -50,7 +50,7 @@ def answer(model: Model, options: Options, *, for_chart: bool) -> Answer:
         distinct.setdefault(tuple(trade.figures.values()), trade)
     report["trade_offs"] = [{"options": t.flags, "is_shown": t is shown, **t.figures} for t in distinct.values()]
     report["alternatives"] = _frugal(trades, shown)
-    return Answer(shown.plan, report, refusal)
+    return Verdict(shown.plan, report, refusal)
 
 
 def _is_against_a_budget(refusal: DoesNotFitError, options: Options) -> bool:

@@ -51,10 +51,8 @@ class Contenders:
     def alone(self, grain: int, calls: int) -> Sequence[Contender]:
         """For a step of only this layer, in bands of `grain` rows or more. The cheapest comes first."""
         return _ranked(
-            # The rows are cut for this grain, so it must stay whichever candidate runs them.
-            Contender(
-                self._price(each, calls), scratch.size, each if each.grain == grain else replace(each, grain=grain)
-            )
+            # Where the rows are cut for this grain, it must stay whichever candidate runs them.
+            Contender(self._price(each, calls), scratch.size, each if calls == 1 else _with_grain(each, grain))
             for each, scratch in self._scratch.items()
             if each.grain <= grain
         )
@@ -68,6 +66,10 @@ class Contenders:
                 if each.grain == self.leanest.grain and scratch.carried <= self.carried
             )
         return self._chained[calls]
+
+
+def _with_grain(call: KernelCall, grain: int) -> KernelCall:
+    return call if call.grain == grain else replace(call, grain=grain)
 
 
 def _outer_kernel(candidate: Candidate) -> str:

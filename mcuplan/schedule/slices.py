@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES
-from mcuplan.integers import ceil_div
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.program import Layer
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
@@ -47,7 +47,8 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
 
 
 def piece_cycles(layer: Layer, rows: int, images: int) -> float:
-    """A layer's costs are those of all its images together."""
+    """A layer's costs are those of all its images together. A tile that is not full takes as long as a full one."""
+    rows = min(round_up(rows, layer.grain), layer.rows) if layer.multiplies else rows
     return SLICED_CALL_CYCLES + images * (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
 
 
