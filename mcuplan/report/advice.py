@@ -14,7 +14,7 @@ from mcuplan.report.alternatives import plan_quietly
 from mcuplan.report.fit import Report, flash_of
 
 _FOR_THE_QUANTISER = """
-    chip target clock flash_wait_states ram_limit flash_limit time_limit input_shape signature
+    chip target clock flash_wait_states ram_limit flash_limit time_limit max_slice input_shape signature
 """.split()
 """The options that say what the model is and what it must fit."""
 _EDGE_ADVICE = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcuplan.ir.candidate import Candidate
-from mcuplan.ir.program import Choice, Layer
+from mcuplan.ir.program import Choice, KernelCall, Layer
 from mcuplan.schedule.scratch import lay_out_scratch
 
 CALL_CYCLES = 30

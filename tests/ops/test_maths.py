@@ -96,7 +96,7 @@ def test_no_template_calls_a_function_that_may_set_errno():
         assert not re.search(rf"\b({stems})f\b", code), path
 
 
-@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55", "rv32imc"])
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55", "rv32imc", "rv32imafc"])
 def test_float_functions_need_no_static_ram(target, tmp_path):
     net = Builder()
     x = net.add("ABS", [net.input((2, 5))], net.tensor((2, 5)))
