@@ -16,6 +16,7 @@ from mcuplan.options import Options
 from mcuplan.passes import simplify
 from mcuplan.passes.checked import checked_graphs, sized
 from mcuplan.passes.interface import declared_graphs, signature_of, warn_of_other_signatures
+from mcuplan.planning.ceilings import within_memories
 from mcuplan.planning.conflicts import refuse_conflicts
 from mcuplan.planning.constants import store_constants
 from mcuplan.planning.fitting import layout_within_limits
@@ -111,4 +112,4 @@ def usable_pools(options: Options) -> Sequence[Pool]:
     pools = [pool for pool in listed if pool.targets is None or options.target in pool.targets]
     for kind in {pool.kind for pool in listed} - {pool.kind for pool in pools}:
         raise UsageError(f"{options.pools}: no {kind} pool lists the target {options.target}")
-    return pools
+    return within_memories(pools, options)

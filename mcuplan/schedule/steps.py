@@ -43,6 +43,8 @@ class Schedule:
     steps: Sequence[Step]
     buffers: Mapping[Storage, Buffer]
     """A buffer that is smaller than its storage is a ring."""
+    stalls: Sequence[float] = ()
+    """By layer, the cycles that it waits for slow RAM. Only a sliced schedule that has been laid out has them."""
 
 
 def make_schedule(program: Program, segments: Sequence[Segment], *, reuse: bool) -> Schedule:
