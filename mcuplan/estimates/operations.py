@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tree_sitter import Node, Query, QueryCursor
 
 from mcuplan.codegen.syntax import C, declared, indirections, parse, text_of
-from mcuplan.estimates.expressions import TYPES, ExpressionCounter, Operations, Scope, Value, known
+from mcuplan.estimates.expressions import TYPES, CValue, ExpressionCounter, Operations, Scope, known
 
 __all__ = ["Counted", "OperationCounter", "Operations"]
 
@@ -75,7 +75,7 @@ class _StatementCounter(ExpressionCounter):
         names = self.scope.members if node.type == "field_declaration" else self.scope.names
         for declarator in node.children_by_field_name("declarator"):
             name, layers = declared(declarator)
-            value = Value(TYPES.get(spelling, "int"), indirections(layers))
+            value = CValue(TYPES.get(spelling, "int"), indirections(layers))
             first = declarator.child_by_field_name("value")
             if layers and layers[-1].type == "function_declarator":
                 self.counts["function"] += 1

@@ -77,10 +77,16 @@ def test_slow_ram_is_in_the_time(tmp_path):
 
 
 def test_loops_are_sized_for_the_code_cache(tmp_path):
-    def loop_bytes(cache):
-        return Options(chip=own_chip(tmp_path, flash=f"code_cache_bytes = {cache}")).processor.loop_bytes(beside=84)
+    """Kernels that were unrolled for 1 KiB would miss a cache of half that on every pass."""
+    net = Net("int8")
+    net.convolve(net.activations((1, 6, 6, 64)), (1, 1), 64)
 
-    assert [loop_bytes(cache) for cache in (512, 1024, 16384)] == [428, 940, 940]
+    def traced(cache):
+        flash = f"wait_states = 5\nline_bytes = 8\ncode_cache_bytes = {cache}\ndata_cache_bytes = 256\nprefetch = true"
+        (result,) = mcuplan.verify(load(net), chip=own_chip(tmp_path, flash), samples=1, checked=False).targets
+        return result.cycles
+
+    assert traced(512) < 1.2 * traced(1024)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ Method = Literal["none", "twice", "once", "wide", "double", "hybrid", "hybrid_st
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class PlainArithmetic:
     """The types and the output stage, as far as the C depends on them."""
 
     input: str
@@ -125,11 +125,11 @@ class PlainContraction(Kernel[Contraction]):
         return "none", None
 
     @property
-    def _arithmetic(self) -> Arithmetic:
+    def _arithmetic(self) -> PlainArithmetic:
         problem = self.problem
         bias = problem.bias_tensor.type if problem.bias_tensor else problem.bias.dtype.name
         types = problem.input.type, problem.weights.dtype.name, bias, problem.sum_type, problem.output.type
-        return Arithmetic(*types, self._method[0], clamps=not isinstance(problem.stage, RawSums))
+        return PlainArithmetic(*types, self._method[0], clamps=not isinstance(problem.stage, RawSums))
 
     def _stage_and_rows(self) -> dict[str, Argument]:
         problem, stage, (_, factors) = self.problem, self.problem.stage, self._method
