@@ -232,3 +232,22 @@ def test_a_tree_that_is_one_leaf(tmp_path):
     cyclic = text.replace("LEAF", "BRANCH_LEQ")
     with pytest.raises(mcuplan.InvalidModelError, match="a tree has a cycle"):
         mcuplan.load(saved(tmp_path, parsed(cyclic)))
+
+
+def test_sequences_and_features(tmp_path):
+    text = """net (float[2, 3] x) => (float[] joined, float[] last, int64 count, float[] features, float[] value) {
+        empty = SequenceEmpty ()
+        one = SequenceInsert (empty, x)
+        count = SequenceLength (one)
+        negated = Neg (x)
+        two = SequenceConstruct (x, negated)
+        joined = ConcatFromSequence <axis = 1, new_axis = 1> (two)
+        last = SequenceAt (two, back)
+        whole = Round (x)
+        hot = ai.onnx.ml.OneHotEncoder <cats_int64s = [1, -1, 0]> (whole)
+        flat = Flatten (hot)
+        features = ai.onnx.ml.FeatureVectorizer <inputdimensions = [4, 8]> (x, flat)
+        value = ai.onnx.ml.SVMRegressor <coefficients = [0.5, -1.0, 2.0], rho = [0.25], n_supports = 0,
+                                         kernel_type = "LINEAR", kernel_params = [0.0, 0.0, 0.0]> (x)
+    }"""
+    assert_like_onnxruntime(saved(tmp_path, parsed(text, back=-1)))

@@ -91,3 +91,13 @@ def test_weights_without_an_integer_form_are_refused(tmp_path):
     model = between("w = DequantizeLinear <axis = 0> (unsigned, scales, points)  b = Conv (a, w)")
     with pytest.raises(mcuplan.UnsupportedModelError, match=r"Conv \(node 2\): .*symmetric"):
         mcuplan.plan(saved(tmp_path, model))
+
+
+def test_onnxruntimes_own_operators(tmp_path):
+    text = """net (uint8[1, 6] x) => (uint8[] leaked, uint8[] joined, uint8[] product) {
+        leaked = com.microsoft.QLinearLeakyRelu <alpha = 0.2> (x, sx, ux, sy, uy)
+        joined = com.microsoft.QLinearConcat <axis = 1> (sy, uy, x, sx, ux, x, sy, uy)
+        product = com.microsoft.QGemm (x, sx, ux, matrix, sw, zero, , sy, uy)
+    }"""
+    plan = assert_like_onnxruntime(saved(tmp_path, parsed(text, **CONSTANTS, zero=np.int8(0))), tolerance=1)
+    assert "float32" not in {tensor.type for tensor in plan.graph.writers()}

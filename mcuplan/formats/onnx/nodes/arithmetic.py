@@ -47,8 +47,9 @@ def variadic(b: Builder, *operands: Tensor) -> Tensor:
 @translates("Equal")
 def equal(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     """TFLite's maximum is never below the lowest float, so whether it is minus infinity is asked of each element."""
-    if single_value(y) == -math.inf and not y.shape and (operands := b.operands_of(x, "REDUCE_MAX")):
-        return b.reshape(b.reduce("REDUCE_ALL", b.apply("EQUAL", operands[0], y), integers(operands[1])), x.shape)
+    if single_value(y) == -math.inf and (operands := b.operands_of(x, "REDUCE_MAX")):
+        each = b.apply("EQUAL", operands[0], -math.inf)
+        return b.reshape(b.reduce("REDUCE_ALL", each, integers(operands[1])), np.broadcast_shapes(x.shape, y.shape))
     return b.apply("EQUAL", x, y)
 
 
