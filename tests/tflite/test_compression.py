@@ -1,4 +1,4 @@
-"""Weights in look-up tables, as TFLM's compression tool writes them."""
+"""Weights in look-up tables, as TFLM's compression tool writes them, and in float16."""
 
 import flatbuffers
 import numpy as np
@@ -36,6 +36,24 @@ def test_every_width_with_one_table_or_one_for_each_channel():
     for type in "float32", "int16", "int32", "int64":
         add_decoded(net, (7, 3), type, 2, length=3)
     assert {each.kind for each in net.check("tflm").graph.operators} == {"FULLY_CONNECTED"}
+
+
+def test_compressed_weights_stay_small():
+    net = Cases()
+    weights = add_decoded(net, (24, 256), "int8", 3)
+    net.add("FULLY_CONNECTED", [net.operand((1, 256), "int8"), weights, None], net.result((1, 24), "int8", 200))
+    assert [layer.is_packed for layer in net.check("tflm").layers] == [True]
+
+
+def test_float16_weights_stay_small_where_flash_counts():
+    net = Cases()
+    values = np.float16(net.random.normal(0, 1, (24, 256)) * 10.0 ** net.random.integers(-8, 2, (24, 1)))
+    weights = net.add("DEQUANTIZE", [values], net.tensor(values.shape))
+    rows = [net.operand((1, 256), "float32"), weights, None]
+    # Each output is scaled back to about 1, so that an error in the subnormal rows would show too.
+    sums = net.add("FULLY_CONNECTED", rows, net.tensor((1, 24)))
+    net.add("DIV", [net.add("ABS", [sums], net.like(sums)), np.float32(abs(values).max(axis=1)) + 1e-9], net.like(sums))
+    assert net.check("litert", optimize="size").layers[0].kernel_name.endswith("from float16")
 
 
 def test_other_methods_are_refused():
