@@ -210,14 +210,19 @@ class ComplexPart(Operator):
 
     def lower(self, context: Context) -> Iterator[Candidate]:
         part = {"COMPLEX_ABS": "magnitude", "REAL": "real", "IMAG": "imaginary"}[self.kind]
-        rows, floats = self.output.rows, 30 * self.output.count if part == "magnitude" else 0
+        rows, count = self.output.rows, self.output.count
+        work = (
+            {"instruction": 80, "long_multiply_add": 11, "float_operation": 12}
+            if part == "magnitude"
+            else {"instruction": 8}
+        )
         yield Candidate(
             Code("signal/complex.take", part=part),
             {
                 "input": Read(self.input, "rows"),
                 "output": Write(self.output, "rows"),
-                "count": RowCount(self.output.count // rows),
+                "count": RowCount(count // rows),
             },
             rows=rows,
-            cost=Cost(work={"instruction": 8 * self.output.count, "float_operation": floats}, code_bytes=40),
+            cost=Cost(work={unit: each * count for unit, each in work.items()}, code_bytes=40),
         )

@@ -45,8 +45,8 @@ def quantizing_layers(source: Tensor, problem: Contraction, chip: Chip) -> Itera
 
 
 def _comparing(count: float) -> dict[str, float]:
-    return {"step": 11 * count, "float_operation": 1.5 * count}
+    return {"step": 15 * count, "float_operation": 1.5 * count}
 
 
 def _converting(count: int) -> dict[str, float]:
-    return {"step": 16 * count, "float_operation": 4 * count}
+    return {"step": 28 * count, "float_operation": 4 * count}
