@@ -47,7 +47,15 @@ class LstmKernel(Kernel[LstmSteps]):
 
     @cached_property
     def block_units(self) -> int:
-        return block_size(self.problem.units, MOST_UNITS // (2 if self.contractions[0].sum_type == "int64" else 1))
+        problem, chip, sum_type = self.problem, self.chip, self.contractions[0].sum_type
+        most = MOST_UNITS // (2 if sum_type == "int64" else 1)
+        if chip.longest_call:  # A block must fit a time slice. This errs on the side of a slow kernel.
+            weights = 4 * (problem.of_input.depth + problem.units)
+            unit = weights * (2 * chip.prices.load + chip.prices.product(sum_type))
+            unit += chip.flash_waits(weights * problem.of_input.weights.itemsize) + chip.code_waits(1500)
+            unit += 5 * chip.prices.of(**FLOAT_ACTIVATION) if isinstance(problem.arithmetic, FloatCell) else 800
+            most = max(1, min(most, int((chip.longest_call - self._preparing_cycles) / unit)))
+        return block_size(problem.units, most)
 
     @cached_property
     def contractions(self) -> tuple[Contraction, Contraction]:
