@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from mcuplan.errors import UsageError
+from mcuplan.targets import BACKENDS
 
 # The keywords of C and C++, since the header serves both, and macros that compilers or standard headers define.
 KEYWORDS = """
@@ -19,7 +20,7 @@ KEYWORDS = """
 
 # A generated header of such a name would hide the system's from every file that has it on its include path.
 _SYSTEM_HEADERS = """
-    alloca arm_acle arm_mve assert complex ctype endian errno features fenv float ieeefp inttypes iso646 limits
+    alloca assert complex ctype endian errno features fenv float ieeefp inttypes iso646 limits
     locale math memory newlib picolibc reent setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio
     stdlib string strings tgmath threads time unistd wchar wctype
 """.split()
@@ -41,7 +42,7 @@ def model_name(given: str | None, stem: str) -> str:
     name = stem if given is None else given
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         name = identifier(name, "model")
-    if name.lower() not in _SYSTEM_HEADERS:
+    if not any(name.lower() in headers for headers in (_SYSTEM_HEADERS, *(each.system_headers for each in BACKENDS))):
         return name
     if given is not None:
         raise UsageError(f"the name {given!r} would hide the system's {name.lower()}.h: choose another")

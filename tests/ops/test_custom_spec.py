@@ -128,9 +128,7 @@ def test_a_function_that_replaces_a_built_in_operator_gets_its_shapes():
     assert plan.graph.operators[0].function == "f"
 
 
-@pytest.mark.parametrize(
-    ("name", "custom", "message"),
-)
-def test_operators_of_other_compilers(name, custom, message):
-    with pytest.raises(mcuplan.UnsupportedModelError, match=message):
+def test_an_operator_of_another_compiler_cannot_be_bound():
+    name, custom = "ethos-u", {"ethos-u": "f"}
+    with pytest.raises(mcuplan.UnsupportedModelError, match=r"cannot be bound .* before Vela"):
         mcuplan.plan(load(one(name, shape=(1, 4))[0]), custom=custom)
