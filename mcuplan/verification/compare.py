@@ -9,7 +9,7 @@ from mcuplan.ir.graph import Array, Operator, Tensor
 from mcuplan.verification.margins import rows_of
 from mcuplan.verification.result import Difference
 
-Margins = Callable[[Tensor, Array], Array | int]
+Margins = Callable[[Tensor, Array], Array | float]
 """How far each element of a tensor may be off, given the rows that are expected."""
 
 
@@ -23,8 +23,12 @@ class Observed:
 
 
 def first_difference(
-    observations: Iterable[Observed], expected: Mapping[Tensor, Array], margins: Margins
+    observations: Iterable[Observed],
+    expected: Mapping[Tensor, Array],
+    margins: Margins,
+    is_exact_at_infinity: bool = True,
 ) -> Difference | None:
+    """Unless it `is_exact_at_infinity`, the largest float passes for an infinity of the same sign."""
     found = []
     for seen in observations:
         tensor = seen.tensor
@@ -34,6 +38,8 @@ def first_difference(
             wrong &= ~np.isclose(got.astype(np.float64), wanted, rtol=0, atol=margin)
         if got.dtype.kind == "f":
             wrong &= ~(np.isnan(got) & np.isnan(wanted))
+            if not is_exact_at_infinity:
+                wrong &= np.nan_to_num(wanted, nan=np.nan) != got
         if wrong.any():
             sample, index = divmod(int(wrong.argmax()), got.shape[1])
             shape = (*tensor.shape, 2) if tensor.dtype.kind == "c" else tensor.shape

@@ -18,8 +18,8 @@ ROUNDING_STEPS = {
 }
 """By kind and output type, how far the two results may lie apart for the same inputs."""
 
-Steps = dict[Tensor, tuple[int, str]]
-"""The quantisation steps by which a tensor may differ, and the kind of operator that causes it."""
+Steps = dict[Tensor, tuple[float, str]]
+"""How far a tensor's stored values may differ because integers are rounded, and the kind of operator that does it."""
 
 _COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 _USUAL_OUTPUTS = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
@@ -30,7 +30,7 @@ def rounding_steps(graph: Graph, given: Iterable[Tensor]) -> Steps:
     given = set(given)
     found: Steps = {}
     for operator in graph.operators:
-        causes = [
+        causes: list[tuple[float, str]] = [
             (ROUNDING_STEPS[member.kind][member.output.type], member.kind)
             for member in operator.walk()
             if member.kind in ROUNDING_STEPS and member.output.type in ROUNDING_STEPS[member.kind]

@@ -25,9 +25,11 @@ from mcuplan.toolchain.tools import Command, RunError, run
 from mcuplan.verification.cycles import CycleCounter
 from mcuplan.verification.hops import answers_to
 from mcuplan.verification.samples import fed_inputs
-from mcuplan.verification.trace import Recording, TraceReader, choose_dumps, require_room
+from mcuplan.verification.trace import Recording, TraceReader, choose_dumps, plain_sample_bytes, require_room
 
 HARNESS = FIRMWARE / "harness"
+_NEARLY_FULL = 1 << 20
+"""With fewer bytes free than this, a failure is put down to the disk and not to the code."""
 
 
 def default_timeout(plan: Plan, samples: int) -> float:
@@ -83,13 +85,14 @@ class Guest:
         try:
             program, output = self._build(checked), self.folder / "output.bin"
         except RunError as error:
+            _require_space(self.folder, _NEARLY_FULL)
             raise RunError(f"the build failed: {error}") from None
         arguments = self.counter.prepare(program) if self.counter else ()
         write_files({output: b""})
 
         def report() -> None:
             if progress:
-                progress(output.stat().st_size // reader.sample_bytes, self.answers)
+                progress(output.stat().st_size // plain_sample_bytes(self.plan), self.answers)
 
         try:
             with _polling(report):
@@ -98,7 +101,7 @@ class Guest:
         except EOFError:
             raise RunError("the program ended before it had run every sample") from None
         except RunError as error:
-            _require_space(self.folder, reader.sample_bytes)
+            _require_space(self.folder, _NEARLY_FULL)
             with contextlib.suppress(EOFError):
                 reader.read(output)
             operator = None if reader.running is None else self.plan.layers[reader.running].operator
@@ -120,7 +123,7 @@ class Guest:
 
     def _write_inputs(self) -> None:
         """Sample after sample, each with all its inputs."""
-        sample_bytes = sum(tensor.bytes for tensor in (*fed_inputs(self.plan).values(), *self.plan.outputs))
+        sample_bytes = plain_sample_bytes(self.plan) + sum(tensor.bytes for tensor in fed_inputs(self.plan).values())
         _require_space(self.folder, self.samples.count * sample_bytes)
         with (self.folder / "input.bin").open("wb") as file:
             for batch in filter(None, self.samples.batches()):
@@ -163,7 +166,7 @@ class Guest:
 def _require_space(folder: Path, needed: int) -> None:
     if (free := shutil.disk_usage(folder).free) < needed:
         raise UsageError(
-            f"the samples and their results need {needed:,} more bytes in {folder.parent}, whose disk has {free:,}: "
+            f"the disk of {folder.parent} has {free:,} bytes free, and this run needs at least {needed:,}: "
             "free some space, or set TMPDIR to another folder"
         )
 

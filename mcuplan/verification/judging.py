@@ -10,12 +10,13 @@ from mcuplan.errors import UnsupportedModelError
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.passes.derived import Values
 from mcuplan.plans import Plan
-from mcuplan.verification.compare import Observed, first_difference
+from mcuplan.verification.compare import Margins, Observed, first_difference
 from mcuplan.verification.disagreements import Steps, doubt
 from mcuplan.verification.hops import whole_inputs
 from mcuplan.verification.margins import Spread, float_margins, largest_margins
 from mcuplan.verification.references import Stored
 from mcuplan.verification.result import Difference
+from mcuplan.verification.rounding import fused_results
 from mcuplan.verification.runtime import TITLES, Runtime, port_tensors
 from mcuplan.verification.trace import Recording
 
@@ -71,10 +72,10 @@ class Judge:
         expected = self._expected_outputs(given)
         spreads = self._spreads(given, expected)
 
-        def margins(tensor: Tensor, rows: Array) -> Array | int:
+        def margins(tensor: Tensor, rows: Array) -> Array | float:
             return self._own_margins(tensor, rows) + (spreads[tensor].margins if spreads else 0)
 
-        return first_difference(recording.outputs, expected, margins)
+        return self._first_difference(recording.outputs, expected, margins)
 
     @property
     def rounds_differently(self) -> bool:
@@ -88,18 +89,30 @@ class Judge:
         # It takes more runs of the reference to learn the spreads, and most comparisons pass without them.
         spreads = functools.cache(lambda: self._spreads(given, expected))
         ports = port_tensors(self.plan)
+        # The cap is for one operator. Where no operator is compared, `check_accumulated` does without it.
+        has_inner = any(seen.operator for seen in observations)
+        fused = fused_results(self.plan.graph, expected) if has_inner else set()
 
-        def margins(tensor: Tensor, rows: Array, with_spread: bool) -> Array | int:
+        def margins(tensor: Tensor, rows: Array, with_spread: bool) -> Array | float:
+            own = ports.get(tensor, tensor)
+            allowed = steps.get(own, (0,))[0]
             if rows.dtype.kind != "f":
-                return steps.get(ports.get(tensor, tensor), (0,))[0]
+                return allowed
             spread = spreads()[tensor].margins if with_spread and spreads() else 0
-            return np.minimum(float_margins(rows, self.tolerance) + spread, largest_margins(rows, self.tolerance))
+            most = np.inf if own in fused else largest_margins(rows, self.tolerance)
+            return np.asarray(allowed + np.minimum(float_margins(rows, self.tolerance) + spread, most))
 
-        if not first_difference(observations, expected, functools.partial(margins, with_spread=False)):
+        if not self._first_difference(observations, expected, functools.partial(margins, with_spread=False)):
             return None
-        return first_difference(observations, expected, functools.partial(margins, with_spread=True))
+        return self._first_difference(observations, expected, functools.partial(margins, with_spread=True))
 
-    def _own_margins(self, tensor: Tensor, rows: Array) -> Array | int:
+    def _first_difference(
+        self, observations: Sequence[Observed], expected: Values, margins: Margins
+    ) -> Difference | None:
+        is_exact_at_infinity = isinstance(self.reference, Stored) or self.reference.clamps_infinities
+        return first_difference(observations, expected, margins, is_exact_at_infinity)
+
+    def _own_margins(self, tensor: Tensor, rows: Array) -> Array | float:
         return float_margins(rows, self.tolerance) if rows.dtype.kind == "f" else 0
 
     def _spreads(self, given: Values, expected: Values) -> Mapping[Tensor, Spread]:

@@ -61,8 +61,12 @@ class Spread:
         return cls(_SAFETY * np.maximum(largest, shared), _SAFETY * count)
 
     def capped(self, expected: Array, tolerance: float) -> Self:
-        """Injected errors can overstate by far. A softmax over a row that is all -1e9 turns them into anything."""
-        most = np.maximum(_MOST_TOLERANCES * float_margins(expected, tolerance), largest_margins(expected, tolerance))
+        """Injected errors can overstate by far. A softmax over a row that is all -1e9 turns them into anything.
+
+        The cap goes by all samples, since one may cancel to zeros, as a constant row does in a normalisation.
+        """
+        overall = largest_margins(expected, tolerance).max()
+        most = np.maximum(_MOST_TOLERANCES * float_margins(expected, tolerance), overall)
         return replace(self, margins=np.minimum(self.margins, most))
 
 

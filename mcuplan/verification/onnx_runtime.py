@@ -1,6 +1,6 @@
 """onnxruntime as the reference for an ONNX file. A tensor that has an origin is the ONNX value of its name."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _UINT8_OFFSET = 128
 
 class OnnxRuntime(Runtime):
     runtime = "onnxruntime"
+    clamps_infinities = False
 
     def __init__(self, plan: Plan, timeout: float) -> None:
         super().__init__(timeout)
@@ -40,7 +41,7 @@ class OnnxRuntime(Runtime):
             ) from None
 
     def rounding_steps(self, plan: Plan, given: Iterable[Tensor]) -> Steps:
-        return quantized_results(plan.graph)
+        return quantized_results(plan.graph, {tensor for tensor in given if self._knows(plan, tensor)})
 
     def rounding_note(self, plan: Plan, steps: Steps) -> str:
         return (
@@ -82,12 +83,18 @@ class OnnxRuntime(Runtime):
         return values.astype(example.dtype).reshape(len(values), *example.shape)
 
 
-def quantized_results(graph: Graph) -> Steps:
-    """The integer tensors that are rounded from real numbers, or that are copies of such tensors."""
+def quantized_results(graph: Graph, given: Collection[Tensor] = ()) -> Steps:
+    """One step for each integer that is rounded from a real number, and for each copy of it.
+
+    Where the file leaves a quantised layer's result in float, the code rounds it to int16 all the same. A float that
+    comes from such an integer, which onnxruntime cannot be `given`, may be off by the size of its step.
+    """
     steps: Steps = {}
     for operator in graph.operators:
         if not (isinstance(operator, Movement) and steps.keys().isdisjoint(operator.inputs)):
             steps |= {tensor: (1, operator.kind) for tensor in operator.outputs if tensor.quantization}
+        hidden = [steps[each][0] * (each.scale or 1) for each in operator.inputs if each in steps and each not in given]
+        steps |= {each: (sum(hidden), operator.kind) for each in operator.outputs if hidden and each.dtype.kind == "f"}
     return steps
 
 

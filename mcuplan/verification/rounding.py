@@ -1,15 +1,37 @@
 """Where in a model floats are rounded, so that a correct build may differ from the reference."""
 
+from collections.abc import Callable, Container
+
 from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ops.compound import Compound
 from mcuplan.ops.movement import Movement
 
 _STEP_FUNCTIONS = ("FLOOR", "CEIL", "ROUND", "SIGN", "FLOOR_DIV", "FLOOR_MOD")
 
 
-def rounded_tensors(graph: Graph) -> list[Tensor]:
-    """The operands and results of float arithmetic."""
-    tensors = (tensor for each in filter(_rounds, graph.operators) for tensor in _floats((*each.inputs, *each.outputs)))
-    return [tensor for tensor in dict.fromkeys(tensors) if tensor.count and not tensor.variable]
+def rounded_tensors(graph: Graph, is_known: Callable[[Tensor], bool]) -> list[Tensor]:
+    """The operands and results of float arithmetic. For one that the reference lacks, the floats that it comes from."""
+    rounded = {tensor for each in filter(_rounds, graph.operators) for tensor in _floats((*each.inputs, *each.outputs))}
+    for operator in reversed(graph.operators):
+        if any(tensor in rounded and not is_known(tensor) for tensor in operator.outputs):
+            rounded.update(_floats(operator.inputs))
+    tensors = (tensor for tensor in dict.fromkeys((*graph.inputs, *graph.writers())) if tensor in rounded)
+    return [tensor for tensor in tensors if is_known(tensor) and tensor.count and not tensor.variable]
+
+
+def fused_results(graph: Graph, compared: Container[Tensor]) -> set[Tensor]:
+    """The tensors that are several rounding operators away from the last one that is `compared`."""
+    unseen: set[Tensor] = set()
+    fused: set[Tensor] = set()
+    for operator in graph.operators:
+        is_later = not unseen.isdisjoint(operator.inputs)
+        if isinstance(operator, Compound) or (
+            is_later and (_rounds(operator) or not fused.isdisjoint(operator.inputs))
+        ):
+            fused.update(operator.outputs)
+        if is_later or _rounds(operator):
+            unseen.update(tensor for tensor in operator.outputs if tensor not in compared)
+    return fused
 
 
 def has_steps_after_rounding(graph: Graph) -> bool:

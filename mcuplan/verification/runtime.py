@@ -29,6 +29,8 @@ class Runtime:
 
     runtime: str
     """A key of WHEELS."""
+    clamps_infinities = True
+    """Whether its arithmetic turns an infinity into the largest float wherever the code's does."""
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
@@ -60,7 +62,7 @@ class Runtime:
         errors, so that a value on the edge between two integer steps falls on both sides.
         """
         generator = np.random.default_rng(0)
-        rounded = dict.fromkeys(self._own(each) for each in rounded_tensors(plan.graph) if self._knows(plan, each))
+        rounded = dict.fromkeys(map(self._own, rounded_tensors(plan.graph, functools.partial(self._knows, plan))))
         if not (rounded and tolerance):
             return {}
         runs = []

@@ -44,7 +44,8 @@ class TfliteRuntime(Runtime):
         try:
             return self._compute(plan, {}, given, wanted)
         except RefusedError as error:
-            problem = f"{TITLES[self.name]} cannot run this model ({error})"
+            subject = "the lowered graph" if self._is_lowered else "this model"
+            problem = f"{TITLES[self.runtime]} cannot run {subject} ({error})"
         if self.runtime == "tflm":
             self._turn_to_litert(problem)
         elif not self._is_lowered:

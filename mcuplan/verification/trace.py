@@ -69,6 +69,11 @@ def choose_dumps(plan: Plan) -> list[list[Dump]]:
     return dumps
 
 
+def plain_sample_bytes(plan: Plan) -> int:
+    """What the plain build writes for one sample."""
+    return len(plan.entries) * _RUN_FIGURES.size + sum(tensor.bytes for tensor in plan.outputs)
+
+
 def require_room(plan: Plan, samples: int, others: Iterable[Tensor] = ()) -> None:
     """Refuses at once a job whose outputs, and the `others` that are held with them, are too large."""
     sample_bytes = sum(tensor.bytes for tensor in (*plan.outputs, *others))
@@ -118,8 +123,6 @@ class TraceReader:
         """The layer that had begun but not ended where the output stops."""
         self.sample = 0
         """The sample in which the output stops."""
-        self.sample_bytes = len(plan.signatures) * _RUN_FIGURES.size + sum(tensor.bytes for tensor in plan.outputs)
-        """What the plain build writes for one sample."""
 
     def read(self, path: Path, cycles: Iterable[int] = ()) -> Recording:
         """Raises EOFError if the program did not finish. `cycles` has one count for each slice, or for each call."""

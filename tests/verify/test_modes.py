@@ -150,6 +150,24 @@ def test_several_signatures_take_turns_on_one_state(signatures, options):  # noq
     assert all(each.cycles for each in result.operators if each.operator == "FULLY_CONNECTED")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stream_input": True, "import_inputs": [1], "feedback": ["0:2"], "self_test": True},
+        {"stream_input": True, "preserve_inputs": True, "import_outputs": [0], "max_slice": 2000},
+    ],
+    ids=str,
+)
+def test_signatures_go_with_the_options_for_ports(options):
+    net = Builder()
+    for graph, key, rows in [(net, "add", 8), (net.subgraph(), "add_more", 12)]:
+        x, y, z = (graph.input((1, rows, 3, channels), "int8", 0.05) for channels in (2, 4, 4))
+        difference = graph.add("SUB", [models.convolution(graph, x, rows), y], graph.like(y))
+        total = graph.add("ADD", [difference, z], graph.like(z))
+        graph.signature(key, {"x": x, "y": y, "z": z}, {"total": total})
+    assert_matches_reference(net, signature=["add", "add_more"], target="cortex-m4", checked=True, **options)
+
+
 def test_a_fault_in_a_later_signature_is_found(signatures):  # noqa: F811
     model = load(signatures)
     wrong = [replace(each, kind="ADD") if each.kind == "SUB" else each for each in model.graphs[1].operators]

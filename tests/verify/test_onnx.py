@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import mcuplan
+from tests.interface.programs import ROOT
 
 SHAPE = (1, 2, 6, 5)
 
@@ -39,8 +40,8 @@ def convolutions(folder, nudge=0, dtype=np.float32):
     return saved(folder, nodes, constants, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
-def quantized(folder, nudge=0):
-    """Three convolutions in QDQ form, with uint8 between them."""
+def quantized(folder, nudge=0, layers=3, ends_float=False):
+    """Convolutions in QDQ form, with uint8 between them."""
     nodes, constants = [], {"scale": np.float32(0.02), "zero": np.uint8(120), "weight scale": np.float32(0.005)}
 
     def requantized(name):
@@ -49,12 +50,12 @@ def quantized(folder, nudge=0):
         return f"{name} real"
 
     x = requantized("x")
-    for seed, name in enumerate(["first", "second", "third"]):
+    for seed, name in enumerate(["first", "second", "third"][:layers]):
         constants[f"{name} steps"] = weights(seed, nudge * (name == "second"))
         nodes.append(helper.make_node("DequantizeLinear", [f"{name} steps", "weight scale"], [f"{name} weights"]))
         nodes.append(helper.make_node("Conv", [x, f"{name} weights"], [f"{name} sums"], name, pads=[1] * 4))
         x = requantized(f"{name} sums")
-    return saved(folder, nodes, constants)
+    return saved(folder, nodes[:-2] if ends_float else nodes, constants)
 
 
 def verify(model, **options):
@@ -87,6 +88,19 @@ def test_one_wrong_step_is_found_by_the_lowered_graph(tmp_path, monkeypatch):
     monkeypatch.setattr("mcuplan.verification.verifying.sources", lambda plan: files)
     assert verify(right, against="onnxruntime").passed
     assert "'second'" in verify(right).difference.operator
+
+
+@pytest.mark.parametrize("name", ["attention_script", "attention_dynamo", "audio_dynamo"])
+def test_infinite_masks_and_sums_that_cancel_inside_a_node_pass(name):
+    assert not verify(ROOT / "tests" / "onnx" / "exported" / f"{name}.onnx").failures
+
+
+@pytest.mark.parametrize("nudge", [0, 1])
+def test_a_result_that_the_file_leaves_in_float_is_allowed_a_step_of_int16(tmp_path, nudge):
+    wrong = replace(
+        quantized(tmp_path, nudge, layers=2, ends_float=True), content=quantized(tmp_path, 0, 2, True).content
+    )
+    assert verify(wrong).passed == (nudge == 0)
 
 
 def test_named_classes_and_a_zipmap_become_numbers(tmp_path):

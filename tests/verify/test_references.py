@@ -1,6 +1,7 @@
 """Which reference decides, and what it allows."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +121,12 @@ def test_a_model_that_no_reference_runs_is_not_blamed():
     net.add("INSTANCE_NORM", [x, [1.0], [0.0]], net.like(x), epsilon=0.1)
     with pytest.raises(mcuplan.UnsupportedModelError, match=r"LiteRT cannot run.*--against Y\.npz"):
         verify(net)
+
+
+def test_a_file_that_no_runtime_loads_is_checked_against_its_lowered_graph():
+    path = Path(__file__).parents[1] / "keras" / "open_batch" / "stacked.tflite"
+    result = verify(path, samples=2, cycles=False)
+    assert result.passed and result.reference.endswith("-lowered") and "as mcuplan lowered it" in result.notes[0]
 
 
 def test_the_child_process_is_replaced_after_a_hang():

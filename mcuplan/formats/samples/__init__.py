@@ -90,7 +90,8 @@ class SampleFile:
 
     def _take_labels(self, arrays: Mapping[str, StoredArray], unnamed: str) -> None:
         by_lower_case = {name.lower(): name for name in self.unused}
-        if name := next((by_lower_case[each] for each in (*LABEL_NAMES, unnamed) if each in by_lower_case), None):
+        found = [by_lower_case[each] for each in (*LABEL_NAMES, unnamed) if each in by_lower_case]
+        if name := max(found, key=lambda each: each == LABELS or arrays[each].is_numeric, default=None):
             self.unused.remove(name)
             self.labels, self.has_named_labels = arrays[name].whole(), name == LABELS
 
@@ -101,6 +102,7 @@ def read_labels(source: ArrayLike | Path) -> Array:
         return StoredArray.of(source).whole()
     with naming(source):
         arrays = _open(source, [])
+        arrays = {name: array for name, array in arrays.items() if array.is_numeric} or arrays
         if LABELS not in arrays and len(arrays) != 1:
             raise UsageError(f"expected one array, or one named {LABELS}; found {list(arrays)}")
         return (arrays.get(LABELS) or next(iter(arrays.values()))).whole()

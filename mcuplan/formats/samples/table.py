@@ -4,6 +4,7 @@ import csv
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,23 +20,34 @@ _FIRST_LINES = 20
 _Line = tuple[int, list[str]]
 
 
+class _Layout(NamedTuple):
+    header: list[str]
+    """The name of each column in lower case, or nothing."""
+    first_line: int
+    first_cells: list[str]
+
+
 def table_arrays(path: Path, width: int | None) -> dict[str, StoredArray]:
     """The samples, which should have `width` values, as arr_0, and the labels as arr_1 if there is a column of them.
 
     Text has no types, so the samples count as int64 if all of their values are whole numbers.
+    A column without any number, such as one of file names, is only listed under its name.
     """
-    header, first_line, columns = _layout(path)
-    count, is_whole, lowest, highest = 0, np.ones(columns, bool), np.full(columns, np.inf), np.full(columns, -np.inf)
-    for row in _rows(path, first_line, columns):
+    header, _, first_cells = layout = _layout(path)
+    texts = [column for column, cell in enumerate(first_cells) if not _is_number(cell)]
+    count, is_whole, lowest, highest = 0, np.ones(len(first_cells), bool), np.array(np.inf), np.array(-np.inf)
+    for row in _rows(path, layout, texts):
         count += 1
         is_whole &= (row == np.floor(row)) & (np.abs(row) <= 2**53)
         lowest, highest = np.minimum(lowest, row), np.maximum(highest, row)
+    if texts and count == 1:  # One row does not tell a column of text from a slip.
+        raise _not_a_number(layout.first_line, first_cells, texts[0])
 
-    values = list(range(columns))
-    if header and columns > (width or 1) and header[0] in _ROW_NUMBER_NAMES:
+    values = [column for column in range(len(first_cells)) if column not in texts]
+    if header and len(values) > (width or 1) and values[0] == 0 and header[0] in _ROW_NUMBER_NAMES:
         del values[0]
     parts = [values]
-    if width and (len(values) == width + 1 or "label" in header):
+    if width and (len(values) == width + 1 or any(header[column] == "label" for column in values if header)):
         label = _label_column(values, header, could_be_classes=is_whole & (lowest >= 0) & (highest > lowest))
         parts = [[column for column in values if column != label], [label]]
 
@@ -43,12 +55,14 @@ def table_arrays(path: Path, width: int | None) -> dict[str, StoredArray]:
         dtype = np.dtype(np.int64 if is_whole[chosen].all() else np.float64)
 
         def read(lengths: Iterable[int]) -> Iterator[Array]:
-            cells = itertools.chain.from_iterable(row[chosen].tolist() for row in _rows(path, first_line, columns))
+            cells = itertools.chain.from_iterable(row[chosen].tolist() for row in _rows(path, layout, texts))
             return (np.fromiter(cells, dtype, length) for length in lengths)
 
         return StoredArray((count, len(chosen)), dtype, read)
 
-    return {f"arr_{index}": part(chosen) for index, chosen in enumerate(parts)}
+    text = StoredArray.of(np.broadcast_to("", count))
+    unread = {header[column] if header else f"column {column + 1}": text for column in texts}
+    return unread | {f"arr_{index}": part(chosen) for index, chosen in enumerate(parts)}
 
 
 def _label_column(columns: list[int], header: list[str], could_be_classes: Array) -> int:
@@ -64,34 +78,40 @@ def _label_column(columns: list[int], header: list[str], could_be_classes: Array
     return found[0]
 
 
-def _layout(path: Path) -> tuple[list[str], int, int]:
-    """The names of the columns if there is a header, the line of the first sample, and the number of columns."""
+def _layout(path: Path) -> _Layout:
+    """The samples start at the first line with a number. The last line before it may be a header."""
     header: list[str] = []
     for number, cells in _lines(path):
         numbers = [cell for cell in cells if _is_number(cell)]
         # pandas calls its columns 0, 1, 2 and so on.
         is_counting = len(numbers) > 2 and numbers == [str(column) for column in range(len(numbers))]
         if numbers and not (is_counting and not header):
-            return header if len(header) == len(cells) else [], number, len(cells)
+            return _Layout(header if len(header) == len(cells) else [], number, cells)
         if len(cells) > 1 or not header:
             header = [cell.lstrip("# ").lower() for cell in cells] if len(cells) > 1 else []
     raise UsageError("holds no row of numbers")
 
 
-def _rows(path: Path, first_line: int, columns: int) -> Iterator[Array]:
-    for number, cells in _lines(path):
-        if number < first_line:
-            continue
-        if len(cells) != columns:
-            raise UsageError(f"line {number:,} has {len(cells):,} values, but line {first_line:,} has {columns:,}")
+def _rows(path: Path, layout: _Layout, texts: list[int]) -> Iterator[Array]:
+    """The columns of `texts` give 0."""
+    _, first_line, first_cells = layout
+    for number, cells in itertools.dropwhile(lambda line: line[0] < first_line, _lines(path)):
+        if len(cells) != len(first_cells):
+            raise UsageError(
+                f"line {number:,} has {len(cells):,} values, but line {first_line:,} has {len(first_cells):,}"
+            )
+        for column in texts:
+            if _is_number(cells[column]):
+                raise _not_a_number(first_line, first_cells, column)
+            cells[column] = "0"
         try:
             yield np.array(cells, np.float64)
         except ValueError:
-            column = next(column for column, cell in enumerate(cells) if not _is_number(cell))
-            raise UsageError(
-                f"line {number:,}, column {column + 1:,}: {cells[column][:40]!r} is not a number. "
-                "Write plain numbers, and each label as the index of its class"
-            ) from None
+            raise _not_a_number(number, cells, list(map(_is_number, cells)).index(False)) from None
+
+
+def _not_a_number(line: int, cells: list[str], column: int) -> UsageError:
+    return UsageError(f"line {line:,}, column {column + 1:,}: {cells[column][:40]!r} is not a number")
 
 
 def _lines(path: Path) -> Iterator[_Line]:
