@@ -26,7 +26,9 @@ def quantized_form(graph: Graph, tensor: Tensor) -> Tensor | None:
     if tensor.dtype.kind in "iu":
         return tensor if tensor.scale else None
     match graph.readers().get(tensor):
-        case [reader] if reader.kind == "QUANTIZE" or (isinstance(reader, Movement) and reader.source is tensor):
+        case [reader] if reader.kind == "QUANTIZE" or (
+            isinstance(reader, Movement) and reader.output.count == tensor.count
+        ):
             return quantized_form(graph, reader.output)
     return None
 

@@ -74,7 +74,7 @@ def verified(model, rounding, target, compiler, name):
     path = os.environ["PATH"]
     if compiler == "gcc-14":
         assert NEWER_TOOLS.is_dir(), f"{NEWER_TOOLS} is missing: run scripts/newer-tools.sh {NEWER_TOOLS.parent}"
-        path, settings = f"{NEWER_TOOLS}{os.pathsep}{path}", settings | {"max_cycles": 10**15}  # The plugin must load.
+        path, settings = f"{NEWER_TOOLS}{os.pathsep}{path}", settings | {"max_cycles": 10**12}  # The plugin must load.
     with mock.patch.dict(os.environ, PATH=path):
         return mcuplan.verify(model, target=target, rounding=rounding, **settings, **build.options).targets[0]
 

@@ -64,6 +64,7 @@ def test_labels_in_a_file_of_their_own(tmp_path):
         (b"1,2,3,4,cat\n", "line 1, column 5: 'cat' is not a number"),
         (b"a,b,c,d\n1,2,3,4\n1,,3,4\n", "line 3, column 2: '' is not a number"),
         (b"n/a,2,3,4,0\n1,2,3,4,1\n", "line 1, column 1: 'n/a' is not a number"),
+        (b"0,1,2,3\n4,5,6,7\n", "may be a header or a sample"),
         (b"1,2,3,4\n1,2,3\n", "line 2 has 3 values, but line 1 has 4"),
         (b"a,b,c,label\n1,2,3,0\n", r"has shape \[1, 3\]"),
         (b"a,b,c,d\n", "holds no row of numbers"),

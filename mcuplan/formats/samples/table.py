@@ -42,6 +42,8 @@ def table_arrays(path: Path, width: int | None) -> dict[str, StoredArray]:
         lowest, highest = np.minimum(lowest, row), np.maximum(highest, row)
     if texts and count == 1:  # One row does not tell a column of text from a slip.
         raise _not_a_number(layout.first_line, first_cells, texts[0])
+    if header and all(map(_is_number, header)) and is_whole.all():
+        raise UsageError("starts with 0, 1, 2 and so on, which may be a header or a sample: name the columns in words")
 
     values = [column for column in range(len(first_cells)) if column not in texts]
     if header and len(values) > (width or 1) and values[0] == 0 and header[0] in _ROW_NUMBER_NAMES:
