@@ -6,16 +6,18 @@ from typing import NamedTuple, Self
 
 from mcuplan.ir.graph import Graph, Tensor
 from mcuplan.ops.convolution import DepthwiseConv2D
+from mcuplan.quantization.balancing import with_even_channels
 from mcuplan.quantization.channels import RankedBundle, with_fewer_channels
 from mcuplan.quantization.fitting import FittedWeights, fitted_weights, plain_weights
 from mcuplan.quantization.grids import Span
 from mcuplan.quantization.integer_graph import integer_graph
 from mcuplan.quantization.layers import weight_uses
-from mcuplan.quantization.precision import Precision, families_of, measure_spans
+from mcuplan.quantization.precision import Precision, families_of
 from mcuplan.quantization.preparation import prepared, with_gentle_masks
 from mcuplan.quantization.progress import Progress
 from mcuplan.quantization.rules import activations_of, integer_widths
 from mcuplan.quantization.simulation import Examples
+from mcuplan.quantization.spans import measure_spans
 from mcuplan.quantization.widths import needed_widths
 from mcuplan.quantization.yardstick import Yardstick
 
@@ -65,17 +67,19 @@ class Calibration:
     ) -> Self:
         """`activations` is the least width. `wide_kinds` are for the second try, as in `expanded`."""
         ready = prepared(graph, {}, wide_kinds)
-        if any(operator.kind == "DIV" for operator in ready.walk()):
+        if any(operator.kind in {"DIV", *wide_kinds} for operator in ready.walk()):
             ready = prepared(ready, measure_spans(ready, examples_for(ready)), wide_kinds)
         examples = examples_for(ready)
-        ready = with_gentle_masks(ready, examples)
-        spans, yardstick = measure_spans(ready, examples), Yardstick(ready, examples)
+        ready = with_even_channels(with_gentle_masks(ready, examples), examples)
+        yardstick = Yardstick(ready, examples)
+        # A classifier is sure of its extreme samples, and loses more by coarser steps than by clipping those.
+        spans = measure_spans(ready, examples, has_tails=not yardstick.sees_only_scores)
         by_family = needed_widths(ready, families_of(ready, spans, feedback), yardstick, feedback, activations)
         widths = {tensor: bits for family, bits in by_family.items() for tensor in family.tensors}
         only_narrow = (each for each in ready.walk() if list(integer_widths(each)) == [8])
         held_back = {each.kind for each in only_narrow for t in activations_of(each) if widths[t] > 8}
-        if held_back and not wide_kinds:
-            return cls.of(graph, examples_for, feedback, activations, held_back)
+        if not held_back <= wide_kinds:
+            return cls.of(graph, examples_for, feedback, activations, held_back | wide_kinds)
         return cls(ready, examples, feedback, spans, widths, yardstick)
 
     def recipe(self, bits: int) -> Recipe:

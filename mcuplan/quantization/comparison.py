@@ -87,7 +87,7 @@ class Examiner:
         same = None
         if meaning != "values":
             same = float(np.mean(_classes(exact, meaning) == _classes(actual, meaning)))
-        noise = typical = noise_share(exact, actual)
+        noise = typical = 0 if meaning == "classes" else noise_share(exact, actual)
         if meaning == "perhaps scores":
             typical = float(np.median(np.square(actual - exact).reshape(len(exact), -1).mean(1)) / exact.var())
         return OutputMatch(tensor.name, meaning, same, noise, typical)

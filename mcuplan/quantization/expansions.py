@@ -11,13 +11,15 @@ import numpy as np
 from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor, constant
 from mcuplan.ops.arithmetic import AddN, Div, Power, SquaredDifference
 from mcuplan.ops.conversion import Cast
-from mcuplan.ops.dense import BatchMatMul
+from mcuplan.ops.dense import BatchMatMul, FullyConnected
+from mcuplan.ops.gather import Gather
 from mcuplan.ops.gru import Gru
 from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.normalization import InstanceNorm, RmsNorm
 from mcuplan.ops.pooling import Pool
 from mcuplan.ops.quantized import Activation
 from mcuplan.ops.reduction import Extreme
+from mcuplan.ops.shapes import Fill
 from mcuplan.ops.svdf import Svdf
 from mcuplan.ops.windows import Padding
 from mcuplan.passes.rewriting import Writers
@@ -49,6 +51,8 @@ def _expand_arithmetic(operator: Operator, new: Composer, writers: Writers, span
             new.add("FILL", result.shape, 0.0, into=result)
         case Cast() if x.type == "bool":
             new.add("SELECT_V2", x, 1.0, 0.0, into=result)
+        case Cast() if x.type == "float32":
+            new.add("RESHAPE", x, result.shape, into=result)
         case SquaredDifference():  # It has no 16-bit form, which a square needs most.
             difference = new.add("SUB", *operator.inputs)
             new.add("MUL", difference, difference, into=result)
@@ -82,6 +86,14 @@ def _expand_layer(operator: Operator, new: Composer) -> None:
             weights = weights if operator.adjoint_rhs else np.ascontiguousarray(weights.T)
             rows = new.add("FULLY_CONNECTED", x, constant(matrix.name, weights), keep_num_dims=True)
             new.add("RESHAPE", rows, operator.output.shape, into=operator.output)
+        case FullyConnected(inputs=[x, matrix, bias]) if not (matrix.is_constant and bias.is_constant):
+            # Integer weights must be symmetric and the bias must match them, but a matrix product takes any grids.
+            rows = new.add("RESHAPE", x, (x.count // matrix.shape[1], matrix.shape[1]))
+            sums = new.add("BATCH_MATMUL", rows, matrix, adjoint_rhs=True)
+            activation = operator.fused_activation_function
+            if bias is not OMITTED or activation is not Activation.NONE:
+                sums = new.add("ADD", sums, 0.0 if bias is OMITTED else bias, fused_activation_function=activation)
+            new.add("RESHAPE", sums, operator.output.shape, into=operator.output)
         case Pool() if _is_global_average(operator):  # A mean may have a finer grid than its input, and a pool may not.
             new.add("MEAN", operator.input, (1, 2), into=operator.output, keep_dims=True)
         case RmsNorm(inputs=[x, gamma]):
@@ -141,8 +153,16 @@ def _expand_8_bit_form(operator: Operator, new: Composer) -> None:
     if operator.kind == "HARD_SWISH":
         gate = new.add("ADD", operator.input, 3.0, fused_activation_function=Activation.RELU6)
         new.add("MUL", new.add("MUL", operator.input, gate), 1 / 6, into=operator.output)
+    elif isinstance(operator, Fill):
+        new.add("BROADCAST_TO", new.add("RESHAPE", operator.source, (1,)), operator.output.shape, into=operator.output)
     elif isinstance(operator, Extreme):
         _extreme_by_pools(operator, new)
+    elif isinstance(operator, Gather) and not operator.indices.shape:
+        axis, shape, index = operator.layout()[1].start, operator.input.shape, operator.indices
+        start = [index if n == axis else constant("zero", np.zeros((), index.dtype)) for n in range(len(shape))]
+        size = constant("size", np.array([*shape[:axis], 1, *shape[axis + 1 :]], index.dtype))
+        item = new.add("SLICE", operator.input, new.add("PACK", *start), size)
+        new.add("RESHAPE", item, operator.output.shape, into=operator.output)
     elif isinstance(operator, Lstm):
         _lstm_loop(operator, new)
 

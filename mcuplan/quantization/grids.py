@@ -11,6 +11,7 @@ from mcuplan.ir.graph import Array, Quantization
 
 _HEADROOM = 1.5
 """With 16 bits, steps are so fine that room for values beyond those of the samples costs nothing."""
+_NARROWEST = 1e-12
 _STANDS_FOR_INFINITY = 1e30
 
 
@@ -33,6 +34,13 @@ class Span(NamedTuple):
         lows, highs = zip(*spans, strict=True)
         return Span(min(lows), max(highs))
 
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    def within(self, low: float, high: float) -> Span:
+        return Span(max(self.low, low), min(self.high, high))
+
 
 class Grid(NamedTuple):
     """real = scale * (stored - zero_point), for the stored values of a signed type with that many bits."""
@@ -45,8 +53,7 @@ class Grid(NamedTuple):
     def covering(span: Span, bits: int, *, is_measured: bool = True) -> Grid:
         """The finest grid that holds the span and zero. The runtimes want 16-bit grids to be symmetric."""
         low, high = min(span.low, 0), max(span.high, 0)
-        if high - low < 1e-20:
-            high = 1.0
+        high = max(high, low + _NARROWEST)
         if bits == 16:
             return Grid(16, float(np.float32(max(-low, high) * (_HEADROOM if is_measured else 1) / 32767)))
         scale = float(np.float32((high - low) / 255))

@@ -4,38 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mcuplan.ir.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.control import ControlFlow
 from mcuplan.ops.lstm import Lstm
-from mcuplan.ops.softmax import Softmax
 from mcuplan.passes.rewriting import connected
 from mcuplan.quantization import rules
 from mcuplan.quantization.grids import Grid, Span
 from mcuplan.quantization.rules import FLOAT
-from mcuplan.quantization.scores import telling_bounds
-from mcuplan.quantization.simulation import Effects, Examples, Simulation
-
-
-def measure_spans(graph: Graph, examples: Examples) -> dict[Tensor, Span]:
-    """The span of each float tensor that the examples reach. Nothing is clipped that could change a result."""
-    spans: dict[Tensor, Span] = {}
-    readers = {t: each for inner in _graphs(graph) for t, each in inner.readers().items() if t not in inner.outputs}
-
-    def watch(writer: Operator | None, tensor: Tensor, values: Array) -> None:
-        if tensor.type != "float32":
-            return
-        span = Span.of(values)
-        match readers.get(tensor):
-            case [Softmax(beta=beta)] if beta and values.size:
-                floors, ceilings = telling_bounds(values, beta)
-                span = Span(max(span.low, float(floors.min())), min(span.high, float(ceilings.max())))
-            case [reader] if reader.kind in rules.NEEDED:
-                needed = rules.NEEDED[reader.kind]
-                span = Span(max(span.low, needed.low), min(span.high, needed.high))
-        spans[tensor] = Span.around([span, spans.get(tensor, span)])
-
-    Simulation(graph, examples, Effects(watch=watch)).finish()
-    return spans
+from mcuplan.quantization.spans import graphs_in
 
 
 @dataclass(eq=False)
@@ -67,7 +43,7 @@ class Family:
 def families_of(graph: Graph, spans: Mapping[Tensor, Span], feedback: Sequence[tuple[int, int]]) -> list[Family]:
     """`feedback` pairs the position of an output with that of the input that it becomes."""
     operators = list(graph.walk())
-    links: list[Sequence[Tensor]] = [[t] for inner in _graphs(graph) for t in (*inner.inputs, *inner.outputs)]
+    links: list[Sequence[Tensor]] = [[t] for inner in graphs_in(graph) for t in (*inner.inputs, *inner.outputs)]
     links += [[tensor] for operator in operators for tensor in rules.activations_of(operator)]
     links += [link for operator in operators for link in rules.sharing_grids(operator)]
     links += [(graph.outputs[source], graph.inputs[target]) for source, target in feedback]
@@ -92,12 +68,8 @@ def _span_of(tensors: Sequence[Tensor], spans: Mapping[Tensor, Span]) -> Span | 
         return None
     # A single constant, such as a threshold, may lie far outside the values. It is enough that it stays outside.
     span = Span.around(found)
-    margin, widest = (span.high - span.low) / 16, Span.around([span, *single])
-    return Span(max(widest.low, span.low - margin), min(widest.high, span.high + margin))
-
-
-def _graphs(graph: Graph) -> list[Graph]:
-    return [graph, *(inner for operator in graph.walk() for inner in operator.subgraphs)]
+    margin = span.width / 16
+    return Span.around([span, *single]).within(span.low - margin, span.high + margin)
 
 
 class Precision:

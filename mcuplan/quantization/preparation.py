@@ -69,12 +69,12 @@ def _without_constant_arguments(loop: Operator) -> Operator:
 
 
 def _folded(graph: Graph) -> Graph:
-    """Expansions reshape constants, which later steps should see as constants."""
+    """Expansions reshape and pack constants, which later steps should see as constants."""
     known: dict[Tensor, Tensor] = {}
     operators = []
     for operator in graph.operators:
-        if operator.kind == "RESHAPE" and operator.input.is_constant:
-            known[operator.output] = replace(operator.output, data=operator.input.value.reshape(operator.output.shape))
+        if operator.kind in ("RESHAPE", "PACK") and (values := operator.substituted(known).fold()):
+            known[operator.output] = replace(operator.output, data=values[0])
         else:
             operators.append(operator)
     return replace(graph, operators=tuple(operators)).substituted(known)

@@ -36,7 +36,11 @@ def quantization_report(result: Quantized, output: Path) -> Report:
         "float_accuracy": result.float_accuracy,
         **_measured(plan, result.match),
         "by_output": [
-            {"name": each.name, "same_class": each.same_class, "snr_db": decibels(each.noise)}
+            {
+                "name": each.name,
+                "same_class": each.same_class,
+                "snr_db": None if each.meaning == "classes" else decibels(each.noise),
+            }
             for each in result.match.outputs
         ],
         **{
@@ -100,9 +104,10 @@ def findings(report: Report) -> Iterator[str]:
         f"{report['comparison_samples']:,} others, by running the generated C."
     )
     for each in report["by_output"]:
-        classes = "" if each["same_class"] is None else f"agreement {each['same_class']:.1%}, "
+        figures = [] if each["same_class"] is None else [f"agreement {each['same_class']:.1%}"]
+        figures += [] if each["snr_db"] is None else [f"signal-to-noise ratio {each['snr_db']} dB"]
         name = f"{each['name']}: " if report["by_output"][1:] else ""
-        yield f"  {name}{classes}signal-to-noise ratio {each['snr_db']} dB"
+        yield f"  {name}{', '.join(figures)}"
     if report["accuracy"] is not None:
         yield f"  accuracy {report['float_accuracy']:.1%} before, {report['accuracy']:.1%} after"
     worst = sorted(report["layers"], key=lambda layer: -layer["added_noise"])[:_WORST_LAYERS]

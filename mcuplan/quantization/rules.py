@@ -1,10 +1,10 @@
 """What the integer form of each operator demands, so that both LiteRT and TFLM accept it."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from mcuplan.ir.graph import OMITTED, Operator, Tensor
 from mcuplan.ops.control import ControlFlow, If
+from mcuplan.ops.gather import Gather
 from mcuplan.ops.logic import Comparison, Select
 from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.movement import Movement
@@ -12,7 +12,7 @@ from mcuplan.ops.pooling import Pool
 from mcuplan.ops.reduction import Extreme
 from mcuplan.ops.registry import OPERATORS
 from mcuplan.ops.variables import AssignVariable, ReadVariable
-from mcuplan.quantization.grids import Grid, Span
+from mcuplan.quantization.grids import Grid
 from mcuplan.quantization.layers import has_filters
 from mcuplan.quantization.simulation import can_simulate
 
@@ -29,20 +29,12 @@ FIXED_GRIDS: Mapping[str, Mapping[int, Grid]] = {
 """The outputs whose grid the format prescribes, by width."""
 
 _FEWER_WIDTHS: Mapping[str, tuple[int, ...]] = {
-    **dict.fromkeys(("UNIDIRECTIONAL_SEQUENCE_LSTM", "REDUCE_MAX", "REDUCE_MIN"), (8,)),
+    **dict.fromkeys(("UNIDIRECTIONAL_SEQUENCE_LSTM", "REDUCE_MAX", "REDUCE_MIN", "FILL"), (8,)),
     **dict.fromkeys(("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), (8,)),
     **dict.fromkeys(("CAST", "DIV", "FLOOR_DIV", "FLOOR_MOD", "REDUCE_PROD", "SCATTER_ND", "CUMSUM"), ()),
 }
 """mcuplan compiles more types of these than are of use here. Either a runtime lacks the type, or the operator works on
 stored values and ignores their scale, or it stops the run on a divisor that is stored as 0."""
-
-NEEDED: Mapping[str, Span] = {
-    "LOGISTIC": Span(-9, 9),
-    "TANH": Span(-4.5, 4.5),
-    "RELU": Span(0, math.inf),
-    "RELU6": Span(0, 6),
-}
-"""These give the same result if their input is clipped to that span."""
 
 
 def integer_widths(operator: Operator) -> Sequence[int]:
@@ -51,6 +43,8 @@ def integer_widths(operator: Operator) -> Sequence[int]:
         return 8, 16
     if not (can_simulate(operator) or isinstance(operator, ReadVariable | AssignVariable)):
         return ()
+    if isinstance(operator, Gather) and not operator.indices.shape:
+        return (8,)  # TFLM gathers no 16-bit values, but it slices them.
     types = OPERATORS[operator.kind].types
     return _FEWER_WIDTHS.get(operator.kind, [bits for bits in (8, 16) if f"int{bits}" in types])
 

@@ -131,6 +131,7 @@ def _check_arguments(
 
 
 def _refuse_pointless(graph: Graph, bench: Workbench) -> None:
+    bench.model(graph)  # It refuses operators that a .tflite file cannot hold, such as trees.
     if not bench.fed(graph.inputs):
         raise UnsupportedModelError("it has no input for samples to go to")
     if not any(

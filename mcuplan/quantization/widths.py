@@ -17,7 +17,7 @@ _BEARABLE = {8: 10**-2.4, 16: 10**-1.7}
 FPU that it is only for what 16 bits would ruin."""
 _MOST_TIES = 0.012
 """A few extreme scores can make the steps so coarse that close classes tie, although the noise is small."""
-_MOST_RUNS = 60
+_MOST_RUNS = 80
 
 
 def needed_widths(

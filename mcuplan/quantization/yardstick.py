@@ -46,11 +46,18 @@ class Yardstick:
             worst = max(worst, noise_share(exact, actual))
         return worst
 
+    @property
+    def sees_only_scores(self) -> bool:
+        return all(beta or self._may_be_scores(tensor) for tensor, beta in self._betas.items())
+
     def ties(self, tensor: Tensor, step: float) -> float:
         """How often that step would change the class, if the tensor may be scores that no softmax follows."""
-        if self._betas.get(tensor) != 0 or not may_be_scores(self._graph, tensor, self._exact[tensor]):
+        if self._betas.get(tensor) != 0 or not self._may_be_scores(tensor):
             return 0
         return share_lost_to_ties(self._exact[tensor].reshape(-1, tensor.count), step)
+
+    def _may_be_scores(self, tensor: Tensor) -> bool:
+        return may_be_scores(self._graph, tensor, self._exact[tensor])
 
     def _run(self, effects: Effects) -> dict[Tensor, Array]:
         run = Simulation(self._graph, self._examples, effects, kept=list(self._betas)).finish()
