@@ -10,6 +10,7 @@ import click
 from mcuplan.cli.options import PATH, shared_options, target_option
 from mcuplan.cli.run import fraction
 from mcuplan.files import refuse_overwriting, write_files
+from mcuplan.names import printable
 
 _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels are traded]"
 
@@ -19,7 +20,7 @@ _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels 
 @click.option("--inputs", type=PATH, required=True, metavar="X.npz", help="Typical inputs, about 200.")
 @click.option("-o", "--output", type=PATH, required=True, metavar="OUT.tflite", help="Gets the integer model.")
 @click.option("--test", type=PATH, metavar="Y.npz", help="Samples to judge by.  [default: a quarter of the inputs]")
-@click.option("--weights", type=click.IntRange(2, 8), default=8, metavar="BITS", help="From 2 to 8.  [default: 8]")
+@click.option("--weights", type=int, default=8, metavar="BITS", help="From 2 to 8.  [default: 8]")
 @click.option("--activations", type=click.Choice([8, 16]), default=8, help="Their least bits.  [default: 8]")
 @click.option("--min-agreement", metavar="FRACTION", callback=fraction, help=_LEAST_AGREEMENT)
 @click.option("--state", type=click.Choice(["fresh", "carried"]), help="Whether each sample starts from init.")
@@ -44,6 +45,8 @@ def quantize_command(model: Path, inputs: Path, output: Path, as_json: bool, htm
         if html:
             progress("drawing the page")
             write_files({html: quantization_page(result, report)})
+    for note in report["notes"]:
+        click.echo(f"note: {printable(note)}", err=True)
     if as_json:
         click.echo(json.dumps(report, indent=1))
     else:

@@ -1,22 +1,17 @@
 """Holds an integer model against the float one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from mcuplan.formats.samples import Samples
-from mcuplan.ir.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.graph import Array, Graph, Tensor
 from mcuplan.ops.movement import Movement
 from mcuplan.plans import Plan
-from mcuplan.quantization import layers
-from mcuplan.quantization.calibration import Draft
-from mcuplan.quantization.channels import kept_channels
-from mcuplan.quantization.rules import activations_of
 from mcuplan.quantization.scores import may_be_scores
-from mcuplan.quantization.simulation import Effects, Examples, Simulation, can_simulate
 from mcuplan.quantization.workbench import Workbench, in_reals
 from mcuplan.quantization.yardstick import noise_share
 from mcuplan.verification.accuracy import Labels
@@ -112,49 +107,3 @@ def _classes(values: Array, meaning: Meaning) -> Array:
     if meaning in ("classes", "probability"):
         return values.ravel() > 0.5 if meaning == "probability" else values.ravel()
     return np.asarray(values.reshape(-1, next(size for size in values.shape[::-1] if size > 1)).argmax(1))
-
-
-@dataclass(frozen=True)
-class LayerError:
-    operator: str
-    kind: str
-    activation_bits: int
-    weight_bits: int | None
-    channels: tuple[int, int] | None
-    """How many are left of how many, if it has weights."""
-    noise: float
-    """At its output, from itself and from all layers before it."""
-    added_noise: float
-
-
-def layer_errors(whole: Graph, draft: Draft, examples: Examples) -> Iterator[LayerError]:
-    """Simulates both graphs side by side. A loop counts as one layer."""
-    exact = Simulation(whole, examples)
-    actual = Simulation(draft.graph, examples, Effects(draft.precision.grid, draft.weights.real))
-    noise: dict[Tensor, float] = {}
-    for operator, original in zip(draft.graph.operators, whole.operators, strict=True):
-        exact.step(original)
-        actual.step(operator)
-        pairs = [pair for pair in zip(operator.outputs, original.outputs, strict=True) if pair[0].type == "float32"]
-        for tensor, source in pairs:
-            noise[tensor] = noise_share(exact.read(source)[..., kept_channels(tensor, source)], actual.read(tensor))
-        if pairs and can_simulate(operator) and not isinstance(operator, Movement):
-            here, before = (max(noise.get(t, 0) for t in side) for side in (operator.outputs, operator.inputs))
-            bits = [
-                draft.bits[w] for each in operator.walk() for w in layers.weights_of(each) if w in draft.weights.real
-            ]
-            channels = (operator.output.shape[-1], original.output.shape[-1]) if layers.has_filters(operator) else None
-            width = max(draft.precision.width(each) for each in operator.walk() if activations_of(each))
-            yield LayerError(
-                str(operator), operator.kind, width, min(bits, default=None), channels, here, here - before
-            )
-
-
-def float_operators(graph: Graph) -> list[Operator]:
-    """Those of an integer graph that still compute in float."""
-    return [
-        operator
-        for operator in graph.walk()
-        if any(tensor.type == "float32" for tensor in operator.outputs) and not operator.subgraphs
-        if not isinstance(operator, Movement) and operator.kind != "DEQUANTIZE"
-    ]

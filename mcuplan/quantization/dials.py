@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.ir.graph import OMITTED, Array, Tensor
+from mcuplan.ir.graph import OMITTED, Array, Graph, Tensor
 from mcuplan.ops.convolution import DepthwiseConv2D
 from mcuplan.quantization import layers
 from mcuplan.quantization.calibration import Calibration, Recipe
@@ -39,42 +39,22 @@ class Dial:
     """At each notch, the bits of those weights or the channels that are left of that bundle."""
     losses: Sequence[float]
 
+    @property
+    def tensors(self) -> Sequence[Tensor]:
+        return self.subject.tensors if isinstance(self.subject, RankedBundle) else [self.subject]
+
 
 class Dials:
     def __init__(self, calibration: Calibration, best: Recipe, progress: Progress) -> None:
         self._best = best
-        self.dials = [*_bit_dials(calibration, best, progress), *_channel_dials(calibration, best, progress)]
-        # A table with a row for each operator. Tensors and weights that have no dial get the index -1.
-        index: dict[Tensor, int] = {}
-        for n, dial in enumerate(self.dials):
-            index |= dict.fromkeys(
-                dial.subject.tensors if isinstance(dial.subject, RankedBundle) else [dial.subject], n
-            )
-        rows, stored = [], set()
-        for operator in calibration.graph.walk():
-            if not (operator.outputs and operator.inputs):
-                continue
-            output, depth, mixed, weights = operator.output, 0.0, None, list(layers.weights_of(operator))
-            if layers.has_filters(operator):
-                is_depthwise = isinstance(operator, DepthwiseConv2D)
-                depth = operator.weights.count / output.shape[-1] * (_DEPTHWISE_SLOWNESS if is_depthwise else 1)
-                mixed = None if is_depthwise else operator.input
-            input = max(operator.inputs, key=lambda tensor: tensor.count * (not tensor.is_constant))
-            for each in weights or [OMITTED]:
-                is_new = each is not OMITTED and each not in stored
-                stored.add(each)
-                dials = [index.get(tensor, -1) if tensor else -1 for tensor in (input, mixed, output, each)]
-                size = each.count * best.bits[each] / 8 if is_new else 0
-                rows.append(
-                    [*dials, input.count, output.count, depth, size, bool(weights) * (output.shape or (1,))[-1]]
-                )
-        self._table = np.array(rows, float).T
+        self.all = [*_bit_dials(calibration, best, progress), *_channel_dials(calibration, best, progress)]
+        self._table = np.array(list(_cost_rows(calibration.graph, self.all, best)), float).T
 
     def loss(self, setting: Setting) -> float:
-        return sum(dial.losses[notch] for dial, notch in zip(self.dials, setting, strict=True))
+        return sum(dial.losses[notch] for dial, notch in zip(self.all, setting, strict=True))
 
     def recipe(self, setting: Setting) -> Recipe:
-        chosen = [(dial.subject, dial.values[notch]) for dial, notch in zip(self.dials, setting, strict=True)]
+        chosen = [(dial.subject, dial.values[notch]) for dial, notch in zip(self.all, setting, strict=True)]
         bits = {subject: value for subject, value in chosen if isinstance(subject, Tensor)}
         kept = {subject: value for subject, value in chosen if isinstance(subject, RankedBundle)}
         return Recipe({**self._best.bits, **bits}, kept, self._best.multiple)
@@ -87,7 +67,7 @@ class Dials:
             yield tuple(setting)
             shares, worths = self._shares(setting), {}
             cost = self._costs(shares) @ weights
-            for n, (dial, notch) in enumerate(zip(self.dials, setting, strict=True)):
+            for n, (dial, notch) in enumerate(zip(self.all, setting, strict=True)):
                 if n != frozen and notch + 1 < len(dial.values):
                     lower = shares.copy()
                     lower[n] = dial.values[notch + 1] / dial.values[0]
@@ -99,7 +79,7 @@ class Dials:
 
     def _shares(self, setting: Sequence[int]) -> Array:
         """What is left of each dial's first value, and a last 1 for all that has no dial."""
-        return np.array([*(dial.values[n] / dial.values[0] for dial, n in zip(self.dials, setting, strict=True)), 1])
+        return np.array([*(dial.values[n] / dial.values[0] for dial, n in zip(self.all, setting, strict=True)), 1])
 
     def _costs(self, shares: Array) -> Array:
         """In the order of RESOURCES."""
@@ -109,6 +89,26 @@ class Dials:
         time = (outputs * of_output) @ (depth * of_depth + _MULTIPLIES_PER_OUTPUT)
         # RAM is decided by the most crowded layers. A high norm is like the maximum, but also feels the runners-up.
         return np.array([flash, time, np.linalg.norm(inputs * of_input + outputs * of_output, 6)])
+
+
+def _cost_rows(graph: Graph, dials: Sequence[Dial], best: Recipe) -> Iterator[list[float]]:
+    """For each operator: the dials of its input, its filters' depth, its output and its weights, or -1 for none; and
+    then its inputs, its outputs, the multiplies for one output, the bytes of its weights, and its filters."""
+    dial_of = {tensor: n for n, dial in enumerate(dials) for tensor in dial.tensors}
+    stored = {OMITTED}
+    for operator in (each for each in graph.walk() if each.inputs and each.outputs):
+        input = max(operator.inputs, key=lambda tensor: tensor.count * (not tensor.is_constant))
+        output, mixed, depth, filters = operator.output, OMITTED, 0.0, 0
+        if layers.has_filters(operator):
+            filters = output.shape[-1]
+            is_depthwise = isinstance(operator, DepthwiseConv2D)
+            depth = operator.weights.count / filters * (_DEPTHWISE_SLOWNESS if is_depthwise else 1)
+            mixed = OMITTED if is_depthwise else input
+        for weights in layers.weights_of(operator) or [OMITTED]:
+            size = 0 if weights in stored else weights.count * best.bits[weights] / 8
+            stored.add(weights)
+            its_dials = (dial_of.get(tensor, -1) for tensor in (input, mixed, output, weights))
+            yield [*its_dials, input.count, output.count, depth, size, filters]
 
 
 def _bit_dials(calibration: Calibration, best: Recipe, progress: Progress) -> Iterator[Dial]:

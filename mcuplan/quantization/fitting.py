@@ -20,7 +20,7 @@ from mcuplan.quantization.rounding import Rounded, full_scales, rounded_plainly
 from mcuplan.quantization.rules import FLOAT
 from mcuplan.quantization.simulation import Effects, Examples, Simulation
 
-_MOST_PIXELS, _MOST_PATCH_VALUES = 32768, 12_000_000
+_MOST_PIXELS, _MOST_PATCH_VALUES = 32768, 6_000_000
 _PIXELS_PER_USE, _PIXELS_PER_ROUND = 4096, 256
 
 
@@ -36,10 +36,11 @@ class FittedWeights:
         self.real[weights] = layers.as_weights(layer, rounded.real, weights)
 
 
-def some_pixels(layer: Weighted, values: Array, most: int = _MOST_PIXELS) -> Array:
+def _some_pixels(layer: Weighted, values: Array, most: int = _MOST_PIXELS) -> Array:
     """A fixed choice among the layer's output pixels, few enough that their patches fit in memory."""
     count, channels = layers.pixel_count(layer, values), layer.output.shape[-1]
-    most = min(most, _MOST_PATCH_VALUES * channels // (layer.weights.count * layers.group_count(layer)) + 1)
+    patch_size = layer.weights.count // channels * layers.group_count(layer)
+    most = min(most, _MOST_PATCH_VALUES // max(patch_size, channels) + 1)
     return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
@@ -72,20 +73,8 @@ def fitted_weights(
     for layer, original in counterparts.items():
         if layers.has_filters(layer) and layers.has_filters(original) and layer.weights in single:
             progress(f"fitting layer {len(fitted.rounded) + 1} of {len(readers)}")
-            pixels = some_pixels(original, exact.read(original.input))
-            wanted = _sums_of(original, exact.read(original.input), pixels)
-            wanted = wanted[:, kept_channels(layer.output, original.output)]
-            floor = np.full_like(wanted, CLAMPS[layer.fused_activation_function][0])
-            if (total := sums.get(layer.output)) and (
-                other := total.inputs[1 - total.inputs.index(layer.output)]
-            ) in actual:
-                # The layer can also make up for the error of the shortcut that is added to it.
-                exact_other = counterparts[total].inputs[total.inputs.index(other)]
-                shortcut = _at(actual.read(other, total), pixels)
-                wanted += _at(exact.read(exact_other), pixels)[:, kept_channels(other, exact_other)] - shortcut
-                floor = CLAMPS[total.fused_activation_function][0] - shortcut
-            patches = layers.patches_at(layer, actual.read(layer.input, layer), pixels)
-            aim = Aim(patches, _by_group(layer, wanted), _by_group(layer, floor))
+            total = sums.get(layer.output)
+            aim = _aim((layer, original), (total, counterparts[total]) if total else None, actual, exact)
             filters, bias = layers.as_filters(layer, layer.weights.value), _by_group(layer, layer.bias.value[None])
             rounded, bias = refitted(filters, bias, aim, bits[layer.weights], _least_scales(layer, precision))
             fitted.add(layer, layer.weights, rounded)
@@ -93,6 +82,25 @@ def fitted_weights(
         exact.step(original)
         actual.step(layer)
     return fitted
+
+
+def _aim(
+    pair: tuple[Weighted, Weighted], totals: tuple[Add, Operator] | None, actual: Simulation, exact: Simulation
+) -> Aim:
+    """Each pair is an operator and its original. `totals` add the layer's output to a shortcut."""
+    layer, original = pair
+    pixels = _some_pixels(original, exact.read(original.input))
+    wanted = _sums_of(original, exact.read(original.input), pixels)[:, kept_channels(layer.output, original.output)]
+    floor = np.full_like(wanted, CLAMPS[layer.fused_activation_function][0])
+    if totals:
+        total, side = totals[0], 1 - totals[0].inputs.index(layer.output)
+        shortcut, exact_shortcut = (each.inputs[side] for each in totals)
+        if shortcut in actual:  # It is known by now, so the layer can make up for its error too.
+            values = _at(actual.read(shortcut, total), pixels)
+            wanted += _at(exact.read(exact_shortcut), pixels)[:, kept_channels(shortcut, exact_shortcut)] - values
+            floor = CLAMPS[total.fused_activation_function][0] - values
+    patches = layers.patches_at(layer, actual.read(layer.input, layer), pixels)
+    return Aim(patches, _by_group(layer, wanted), _by_group(layer, floor))
 
 
 def _sums_of(layer: Weighted, values: Array, pixels: Array) -> Array:
@@ -166,7 +174,7 @@ def rounded_for_float_inputs(
             if sum(each.size for each in seen[weights]) > _MOST_PATCH_VALUES // 8:
                 continue
             if isinstance(layer, Weighted):
-                seen[weights].append(layers.patches_at(layer, values, some_pixels(layer, values, most[layer])))
+                seen[weights].append(layers.patches_at(layer, values, _some_pixels(layer, values, most[layer])))
             else:
                 seen[weights].append(values.reshape(1, -1, weights.shape[1])[:, :_MOST_PIXELS])
 

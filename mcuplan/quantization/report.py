@@ -1,6 +1,6 @@
 """The result of quantising as data, as text for the terminal, and as a page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import RenderableType
@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from mcuplan.estimates import figures_of
 from mcuplan.installation import VERSION
 from mcuplan.plans import Plan
-from mcuplan.quantization.comparison import LayerError, Match, decibels, float_operators
+from mcuplan.quantization.comparison import Match, decibels
+from mcuplan.quantization.diagnosis import LayerError, float_operators
 from mcuplan.quantization.result import Quantized
 from mcuplan.quantization.rules import FLOAT
 from mcuplan.report.fit import Report
@@ -30,8 +31,8 @@ def quantization_report(result: Quantized, output: Path) -> Report:
         "options": plan.options.flags(),
         "passed": result.passed,
         "min_agreement": result.min_agreement,
-        "calibration_samples": result.calibrated_on,
-        "comparison_samples": result.compared_on,
+        "calibration_samples": result.selection.given_count,
+        "comparison_samples": result.selection.held_out.count,
         "snr_db": result.snr,
         "float_accuracy": result.float_accuracy,
         **_measured(plan, result.match),
@@ -47,7 +48,8 @@ def quantization_report(result: Quantized, output: Path) -> Report:
             side: [{"name": t.name, "type": t.type, "scale": t.scale, "zero_point": t.zero_point} for t in tensors]
             for side, tensors in edges.items()
         },
-        "traded": result.was_searched,
+        "traded": result.search is not None,
+        "notes": list(result.selection.notes),
         "float_operators": sorted({each.kind for each in float_operators(plan.graph)}),
         "layers": [_layer(each) for each in result.layers],
         "advice": [] if result else list(_advice(result)),
@@ -75,19 +77,19 @@ def _layer(layer: LayerError) -> Report:
         "channels": kept,
         "float_channels": channels,
         "snr_db": decibels(layer.noise),
-        "added_noise": max(layer.added_noise, 0),
+        "added_noise": layer.added_noise,
     }
 
 
 def _advice(result: Quantized) -> Iterator[str]:
-    if result.was_searched:
+    if result.search:
         yield "raise the limits, or train a smaller model: this is the best that fits them"
     if result.weights < 8:
         yield f"give the weights more bits, with --weights {min(2 * result.weights, 8)}"
-    if result.activations == 8 and not result.was_searched and result.weights == 8:
+    if result.activations == 8 and not result.search and result.weights == 8:
         yield "give the activations more bits, with --activations 16"
-    if result.calibrated_on < _ENOUGH_SAMPLES:
-        yield f"give more samples: it calibrated on {result.calibrated_on}, and 200 are better"
+    if result.selection.given_count < _ENOUGH_SAMPLES:
+        yield f"give more samples: it calibrated on {result.selection.given_count}, and 200 are better"
     yield "check that the samples are scaled as in training, and cover all that the model will see"
     yield "accept the loss, with a lower --min-agreement"
 
@@ -117,7 +119,7 @@ def findings(report: Report) -> Iterator[str]:
         yield f"In 16 bits: {wide} of {len(report['layers'])} layers."
     if kinds := report["float_operators"]:
         yield f"Still in float, for lack of an integer form that is good enough: {', '.join(kinds)}."
-    yield f"It takes {report['ram_bytes']:,} bytes of RAM and about {cost(report)}."
+    yield f"It takes {report['ram_bytes']:,} bytes of RAM, and an estimated {cost(report)}."
 
 
 def cost(figures: Report) -> str:
@@ -158,8 +160,9 @@ def channels(layer: Report) -> str:
 
 def quantization_page(result: Quantized, report: Report) -> str:
     """After a search, this fits a few more models in order to chart the trade."""
-    points: Sequence[Report] = [
-        {**_measured(plan, match), "fits": fits, "is_chosen": False} for plan, match, fits in result.others()
+    points = [
+        {**_measured(plan, result.examiner.match(graph)), "fits": fits, "is_chosen": False}
+        for graph, plan, fits in (result.search.others() if result.search else ())
     ]
     if points:
         points = [*points, {**report, "fits": True, "is_chosen": True}]

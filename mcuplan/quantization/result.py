@@ -1,26 +1,14 @@
 """What `mcuplan.quantize` returns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from mcuplan.errors import DoesNotFitError
-from mcuplan.planning import make_plan
 from mcuplan.plans import Plan
-from mcuplan.quantization.calibration import Calibration
-from mcuplan.quantization.comparison import Examiner, LayerError, Match, decibels
-from mcuplan.quantization.dials import Setting
+from mcuplan.quantization.comparison import Examiner, Match, decibels
+from mcuplan.quantization.diagnosis import LayerError
 from mcuplan.quantization.search import TradeSearch
-from mcuplan.quantization.workbench import Workbench
-
-
-class TradeOff(NamedTuple):
-    """Another model that the search could have made."""
-
-    plan: Plan
-    match: Match
-    fits: bool
+from mcuplan.quantization.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -31,16 +19,14 @@ class Quantized:
     plan: Plan = field(repr=False)
     """Of the integer model, for the target and within the limits."""
     match: Match
-    float_accuracy: float | None
     min_agreement: float
     layers: Sequence[LayerError] = field(repr=False)
-    calibrated_on: int
-    compared_on: int
     weights: int
     activations: int
-    was_searched: bool
-    others: Callable[[], Sequence[TradeOff]] = field(repr=False)
-    """Fits and measures some of the search's other models, which takes seconds for each."""
+    selection: Selection = field(repr=False)
+    examiner: Examiner = field(repr=False)
+    search: TradeSearch | None = field(repr=False)
+    """None if the model fitted as it was."""
 
     @property
     def content(self) -> bytes:
@@ -62,32 +48,13 @@ class Quantized:
         return self.match.accuracy
 
     @property
+    def float_accuracy(self) -> float | None:
+        return self.examiner.float_accuracy
+
+    @property
     def passed(self) -> bool:
         return self.agreement >= self.min_agreement
 
     def __bool__(self) -> bool:
         """So that `assert mcuplan.quantize(...)` can fail."""
         return self.passed
-
-
-def trade_offs(
-    search: TradeSearch, chosen: Setting, calibration: Calibration, bench: Workbench, examiner: Examiner
-) -> list[TradeOff]:
-    """The best model, one halfway to the result, and one as far beyond it."""
-    position = sum(search.dials.loss(each) < search.dials.loss(chosen) for each in search.path)
-    last = len(search.path) - 1
-    settings = dict.fromkeys(search.path[min(n, last)] for n in (0, position * 2 // 3, position + 1 + position // 4))
-    options = bench.options
-    unlimited = replace(options, flash_limit=None, ram_limit=None, time_limit=None, pools=None)
-    goal = "size" if options.flash_limit else "ram" if options.ram_limit else options.optimize
-    found = []
-    for setting in (each for each in settings if each != chosen):
-        graph = calibration.draft(search.dials.recipe(setting), lambda activity: None).in_integers()
-        for attempt in options, replace(unlimited, optimize=goal):
-            try:
-                plan = make_plan(bench.model(graph), attempt)
-            except DoesNotFitError:
-                continue
-            found.append(TradeOff(plan, examiner.match(graph), fits=attempt is options))
-            break
-    return found

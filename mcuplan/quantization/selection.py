@@ -1,21 +1,74 @@
 """Checks the user's samples, and takes from them as many as fit in a fixed amount of memory."""
 
+import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from mcuplan.errors import UsageError
-from mcuplan.formats.samples import Samples
+from mcuplan.errors import UsageError, naming
+from mcuplan.formats.samples import Arrays, SampleFile, Samples
 from mcuplan.ir.graph import Array, Graph, Tensor
+from mcuplan.quantization.workbench import Workbench
 
 FEWEST_SAMPLES = 16
-_FEWEST_USED, _MOST_USED = 32, 2048
-_VALUES_PER_TENSOR = 4_000_000
+_FEWEST_USED, _MOST_USED = 32, 512
+_VALUES_PER_TENSOR = 3_300_000
 """Calibration holds a few tensors at a time for all its samples, and the comparison holds every output."""
+_SHORTEST_STRETCH = 128
 
 
-def screen(samples: Samples, inputs: Sequence[Tensor], outputs: Sequence[Tensor] = ()) -> None:
+class Selection(NamedTuple):
+    given: Sequence[Array]
+    """To calibrate on: one array for each input."""
+    held_out: Samples
+    labels: Array | None
+    """Of the held-out samples."""
+    notes: Sequence[str]
+
+    @property
+    def given_count(self) -> int:
+        return len(self.given[0])
+
+
+def select(source: Arrays, test: Arrays | None, graph: Graph, bench: Workbench) -> Selection:
+    """Without other samples for a test, a quarter of them is held out."""
+    samples, labels = _opened(source, graph, bench, is_test=False)
+    notes, most_held = list(samples.notes), _most_samples(graph.outputs)
+    holds_out = test is None or _are_same(source, test)
+    held_count = min(samples.count // 4, _MOST_USED, most_held) if holds_out else 0
+    most_given = min(_most_samples([*graph.inputs, *graph.writers()]), _MOST_USED)
+    order = _drawn(samples.count, min(samples.count, most_given + held_count), bench.is_sequence)
+    used, held = map(np.sort, np.split(order, [len(order) - held_count]))
+    given = _subset(samples, used).whole()
+    if test is not None and not holds_out:
+        samples, labels = _opened(test, graph, bench, is_test=True)
+        held = np.sort(_drawn(samples.count, min(samples.count, most_held), bench.is_sequence))
+        notes += [note for note in samples.notes if note not in notes]
+    return Selection(given, _subset(samples, held), None if labels is None else labels[held], notes)
+
+
+def _are_same(source: Arrays, test: Arrays) -> bool:
+    if isinstance(source, Path | str) and isinstance(test, Path | str):
+        return Path(source).resolve() == Path(test).resolve()
+    return source is test
+
+
+def _opened(source: Arrays, graph: Graph, bench: Workbench, *, is_test: bool) -> tuple[Samples, Array | None]:
+    """Also returns the labels. An array that only looks like labels counts in a test set alone."""
+    file, inputs = SampleFile(source), bench.fed(graph.inputs)
+    samples = file.pick(inputs, "input", bench.signature.inputs)
+    labels = file.labels if is_test or file.has_named_labels else None
+    with naming(source) if isinstance(source, Path | str) else contextlib.nullcontext():
+        _screen(samples, list(inputs.values()), graph.outputs)
+        if labels is not None and labels.shape[:1] != (samples.count,):
+            raise UsageError(f"the labels have shape {list(labels.shape)}; expected {samples.count:,} of them")
+    return samples, labels
+
+
+def _screen(samples: Samples, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
     """Refuses samples that could only mislead. `outputs` help to recognise an input that is state."""
     if samples.count < FEWEST_SAMPLES:
         raise UsageError(
@@ -46,27 +99,26 @@ def screen(samples: Samples, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
             )
 
 
-def most_samples(tensors: Sequence[Tensor]) -> int:
+def _most_samples(tensors: Sequence[Tensor]) -> int:
     """How many samples' worth of the largest of these tensors may be in memory."""
     largest = max(1, *(tensor.count for tensor in tensors))
     return max(_VALUES_PER_TENSOR // largest, _FEWEST_USED)
 
 
-def split(count: int, graph: Graph, *, holds_out: bool, is_sequence: bool) -> tuple[Array, Array]:
-    """The positions of the samples to calibrate on, and of a quarter that are held out to judge the result."""
-    most = min(most_samples([*graph.inputs, *graph.writers()]), _MOST_USED)
-    held_count = min(count // 4, _MOST_USED, most_samples(graph.outputs)) if holds_out else 0
-    order = in_order_of_choice(count, min(count, most + held_count), is_sequence)
-    cut = len(order) - held_count
-    return np.sort(order[:cut]), np.sort(order[cut:])
+def _drawn(count: int, wanted: int, is_sequence: bool) -> Array:
+    """The positions of that many samples, in an order that may be cut anywhere to give two fair sets.
+
+    They are random, since a set may be sorted or repeat a pattern. A sequence gives a few stretches from all over it,
+    step by step, so that a cut parts the start of each stretch from its end.
+    """
+    if not is_sequence:
+        return np.random.default_rng(0).choice(count, wanted, replace=False)
+    stretches = 1 if wanted == count else min(max(wanted // _SHORTEST_STRETCH, 1), 8)
+    length = wanted // stretches
+    return np.asarray(np.arange(length)[:, None] + np.linspace(0, count - length, stretches, dtype=int)).ravel()
 
 
-def in_order_of_choice(count: int, wanted: int, is_sequence: bool) -> Array:
-    """A sequence is taken from its start. Other sets are drawn from, since they may be sorted or repeat a pattern."""
-    return np.arange(wanted) if is_sequence else np.random.default_rng(0).choice(count, wanted, replace=False)
-
-
-def subset(samples: Samples, positions: Array) -> Samples:
+def _subset(samples: Samples, positions: Array) -> Samples:
     """The positions are sorted. The samples stay in their file until they are read."""
 
     def one_by_one() -> Iterator[list[Array]]:

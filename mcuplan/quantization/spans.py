@@ -13,7 +13,7 @@ from mcuplan.quantization.layers import has_filters
 from mcuplan.quantization.scores import telling_bounds
 from mcuplan.quantization.simulation import Effects, Examples, Simulation
 
-_SATURATING = {"LOGISTIC": Span(-9, 9), "TANH": Span(-4.5, 4.5), "RELU": Span(0, math.inf), "RELU6": Span(0, 6)}
+SATURATING = {"LOGISTIC": Span(-9, 9), "TANH": Span(-4.5, 4.5), "RELU": Span(0, math.inf), "RELU6": Span(0, 6)}
 """These give the same result if their input is clipped to that span."""
 _LEAST_OF_AN_EXPONENT = Span(0, 1e-3)
 """The runtimes abort on a softmax or a sigmoid whose input has much finer steps than this gives."""
@@ -38,8 +38,8 @@ def measure_spans(graph: Graph, examples: Examples, *, has_tails: bool = False) 
             case [Softmax(beta=beta)] if beta and values.size:
                 floors, ceilings = telling_bounds(values, beta)
                 span = span.within(float(floors.min()), float(ceilings.max()))
-            case [reader] if reader.kind in _SATURATING:
-                span = span.within(*_SATURATING[reader.kind])
+            case [reader] if reader.kind in SATURATING:
+                span = span.within(*SATURATING[reader.kind])
         if any(reader.kind in ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH") for reader in readers.get(tensor, ())):
             span = Span.around([span, _LEAST_OF_AN_EXPONENT])
         spans[tensor] = Span.around([span, spans.get(tensor, span)])

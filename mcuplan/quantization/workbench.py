@@ -49,8 +49,12 @@ class Workbench:
         reader = ModelReader(content, Schema("tflite"))
         return Model(self.path, "tflite", content, reader.graphs(), reader.signatures())
 
+    def plan(self, graph: Graph, options: Options | None = None) -> Plan:
+        """By default for the user's target, and within the limits."""
+        return make_plan(self.model(graph), options or self.options)
+
     def host_plan(self, graph: Graph) -> Plan:
-        return make_plan(self.model(graph), on_host(self.options))
+        return self.plan(graph, on_host(self.options))
 
     def fed(self, inputs: Sequence[Tensor]) -> dict[int, Tensor]:
         """The inputs that samples give, by position."""

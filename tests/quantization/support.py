@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.quantization.verb import quantize
 from tests import support
 from tests.builder import Builder
 
@@ -104,7 +103,7 @@ def decibels(exact, actual):
 
 
 def quantized(model, inputs, **options):
-    return quantize(support.load(model), inputs, **{"min_agreement": 0} | options)
+    return mcuplan.quantize(support.load(model), inputs, **{"min_agreement": 0} | options)
 
 
 def ratios(model, result, inputs, runtime="litert", fresh=False):
@@ -119,7 +118,3 @@ def operators_of(result):
 
 def types_in(result):
     return {tensor.type for each in operators_of(result) for tensor in each.outputs}
-
-
-def plan_of(result, **options):
-    return mcuplan.plan(support.load(result.content), **options)

@@ -185,3 +185,57 @@ def test_branches_are_quantised_and_an_operator_without_an_integer_form_stays_in
     in_float = {each.kind for each in operators_of(result) if each.output.type == "float32"}
     assert in_float == {"DEQUANTIZE", "SIN", "TOPK_V2"}
     assert min(ratios(net, result, [normal(20, 1, 8, seed=7), inputs[1][:20]])) > 25
+
+
+def test_weak_channels_are_not_lost_in_front_of_a_depthwise_layer():
+    net, gains = Network(), np.geomspace(1, 100, 8, dtype=np.float32)
+    window = {"stride_h": 1, "stride_w": 1}
+    x = net.op(
+        "CONV_2D", net.input((1, 6, 6, 4)), net.filters(8, 1, 1, 4) * gains[:, None, None, None], 0 * gains, **window
+    )
+    net.op("DEPTHWISE_CONV_2D", x, net.values(1, 3, 3, 8) / gains, 0 * gains, depth_multiplier=1, **window)
+    result = quantized(net, inputs_for(net, 64))
+    assert types_in(result) == {"int8"}
+    assert min(ratios(net, result, inputs_for(net, 20, seed=7))) > 27
+
+
+def test_an_input_that_lies_on_8_bit_steps_keeps_them():
+    net = Network()
+    net.dense(net.input((1, 30)), 30, 200)
+    result = quantized(net, [np.random.default_rng(0).integers(-90, 60, (64, 30)) * np.float32(0.3)])
+    assert result.plan.inputs[0].scale == pytest.approx(0.3)
+
+
+def test_scores_that_8_bits_would_tie_get_16():
+    net = Network()
+    net.dense(net.input((1, 30)), 30, 4)
+    usual = normal(200, 30)
+    with_extremes = usual * np.where(np.arange(200) % 20, 1, 8)[:, None].astype(np.float32)
+    assert [quantized(net, [x]).plan.outputs[0].type for x in (usual, with_extremes)] == ["int8", "int16"]
+
+
+def test_a_dead_or_tiny_tensor_gets_a_grid_that_the_runtimes_accept():
+    net = Network()
+    x = net.input((1, 3, 6))
+    tiny, dead = net.op("MUL", x, 1e-9), net.op("SUB", x, x)
+    scores = net.op("SOFTMAX", net.op("ADD", tiny, np.zeros(6, np.float32)), beta=1.0)
+    net.op(
+        "ADD",
+        net.op("ADD", net.op("MUL", scores, x), dead),
+        net.op("FULLY_CONNECTED", dead, net.filters(6, 6), None, keep_num_dims=True),
+    )
+    result = quantized(net, inputs_for(net, 64))
+    for runtime in "litert", "tflm":
+        assert min(ratios(net, result, inputs_for(net, 20, seed=7), runtime)) > 25
+
+
+def test_hybrid_weights_a_memory_filter_and_weights_that_vary_are_spelt_out():
+    net = Network()
+    x = net.input((1, 6))
+    stored = net.constant(net.random.integers(-127, 128, (6, 6)), "int8", 0.004)
+    operands = net.filters(8, 6), net.filters(8, 3), net.values(4), net.variable((1, 24))
+    filtered = net.op("SVDF", net.op("FULLY_CONNECTED", x, stored, None), *operands, rank=2)
+    net.op("FULLY_CONNECTED", filtered, net.input((200, 4)), net.values(200), fused_activation_function="RELU")
+    result = quantized(net, inputs_for(net, 200))
+    assert "float32" not in types_in(result)
+    assert min(ratios(net, result, inputs_for(net, 30, seed=7))) > 25
