@@ -11,6 +11,7 @@ from mcuplan.cli.options import PATH, shared_options, target_option
 from mcuplan.cli.run import fraction
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
+from mcuplan.options import Options
 
 _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels are traded]"
 
@@ -37,8 +38,8 @@ def quantize_command(model: Path, inputs: Path, output: Path, as_json: bool, htm
     from mcuplan.report.text import show
 
     loaded = load(model)
-    read = [model, *loaded.weight_files, inputs, options["test"], options["pools"], options["custom_spec"]]
-    refuse_overwriting([output, html], read)
+    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip")}).files
+    refuse_overwriting([output, html], [*loaded.files, *named, inputs, options["test"]])
     with shown_progress() as progress:
         result = quantize(loaded, inputs, output, progress=progress, **options)
         report = quantization_report(result, output)

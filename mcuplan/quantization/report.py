@@ -15,7 +15,7 @@ from mcuplan.quantization.rules import FLOAT
 from mcuplan.report.fit import Report
 from mcuplan.report.page import render
 from mcuplan.report.text import table
-from mcuplan.report.trade_chart import Axis
+from mcuplan.report.trade_chart import ChartAxis
 
 _WORST_LAYERS = 3
 _ENOUGH_SAMPLES = 150
@@ -167,4 +167,4 @@ def quantization_page(result: Quantized, report: Report) -> str:
     if points:
         points = [*points, {**report, "fits": True, "is_chosen": True}]
     context = {"findings": list(findings(report)), "failure": None if result else failure(report), "points": points}
-    return render("quantization.html.j2", report, **context, axis_of=Axis.of, cost=cost, channels=channels)
+    return render("quantization.html.j2", report, **context, axis_of=ChartAxis.of, cost=cost, channels=channels)

@@ -53,9 +53,7 @@ def quantize(
     _check_arguments(weights, activations, min_agreement, state, chosen)
     loaded = model if isinstance(model, Model) else load(model)
     sample_files = [Path(each) for each in (samples, test) if isinstance(each, Path | str)]
-    refuse_overwriting(
-        [Path(output) if output else None], [loaded.path, *loaded.weight_files, *chosen.files, *sample_files]
-    )
+    refuse_overwriting([Path(output) if output else None], [*loaded.files, *chosen.files, *sample_files])
 
     float_plan = make_plan(loaded, on_host(chosen))
     graph = plain_float(checked_graphs(loaded, chosen)[0])

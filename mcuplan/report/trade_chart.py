@@ -11,14 +11,14 @@ _SPACING = 14
 """Points that would lie closer than this share a marker."""
 
 
-class Axis(NamedTuple):
+class ChartAxis(NamedTuple):
     """It covers the values with a margin, and so need not start at zero."""
 
     ticks: Sequence[float]
     length: int
 
     @classmethod
-    def of(cls, values: Sequence[float], length: int) -> "Axis":
+    def of(cls, values: Sequence[float], length: int) -> "ChartAxis":
         margin = max(0.08 * (max(values) - min(values)), 0.01 * max(values)) or 1
         low, high = max(0, min(values) - margin), max(values) + margin
         decade = 10 ** math.floor(math.log10((high - low) / 4))
@@ -42,8 +42,8 @@ class Marker(NamedTuple):
 class Panel(NamedTuple):
     x_key: str
     y_key: str
-    x: Axis
-    y: Axis
+    x: ChartAxis
+    y: ChartAxis
     markers: Sequence[Marker]
 
 
@@ -63,7 +63,9 @@ def panels(report: Report) -> list[Panel]:
 
 def _panel(report: Report, x_key: str, y_key: str) -> Panel:
     trades = lettered(report)
-    x, y = (Axis.of([trade[key] for _, trade in trades], length) for key, length in ((x_key, WIDTH), (y_key, HEIGHT)))
+    x, y = (
+        ChartAxis.of([trade[key] for _, trade in trades], length) for key, length in ((x_key, WIDTH), (y_key, HEIGHT))
+    )
     markers: list[Marker] = []
     for letter, trade in trades:
         place = x.position(trade[x_key]), round(HEIGHT - y.position(trade[y_key]), 1)
