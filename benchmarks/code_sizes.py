@@ -36,6 +36,7 @@ TARGETS_BY_SET = {
     "thumb1": ["cortex-m0"],
     "thumb2": ["cortex-m3", "cortex-m4", "cortex-m55"],
     "riscv": ["rv32imc", "rv32imafc"],
+    "xtensa": ["xtensa"],
 }
 MODES: list[dict[str, Any]] = [
     *[{}, {"optimize": "ram"}, {"optimize": "size"}, {}, {"max_slice": 20_000}, {}, {"optimize": "ram"}],

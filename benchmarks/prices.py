@@ -29,6 +29,7 @@ from tests.support import load
 HEADING = "# Written by benchmarks/prices.py. The cycles of one unit of work on each core, as gcc -O2 compiles it.\n"
 COLUMNS = {name: name for name in TARGETS if name.startswith("cortex") and not name.endswith("nodsp")}
 COLUMNS |= {"cv32e40p": "rv32imc", "ibex": "rv32imc", "hazard3": "rv32imac", "cv32e40p with FPU": "rv32imafc"}
+COLUMNS |= {"lx106": "xtensa"}
 """For each column of the tables, the target on which it is measured."""
 OWN_PULL, SHARED_PULL = 0.001, 30
 """A unit of one kernel follows its samples. One that all kernels share stays near what the core's manual suggests."""

@@ -28,7 +28,7 @@ _MARKS = {"count_cycles_start": 1, "count_cycles_stop": 2}
 """The labels that the harness sets, each followed by a number."""
 
 # An instruction, as objdump prints it.
-_INSTRUCTION = re.compile(r"^ *(\w+):\t\w{4}( ?\w{4})? +\t([a-z]\S*)\t?([^@;<\n]*)", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^ *(\w+):\t(\w+(?: \w+)?) +\t([a-z]\S*)\t?([^@;<\n]*)", re.MULTILINE)
 
 
 class _Located(NamedTuple):
@@ -70,9 +70,11 @@ class CycleCounter:
             marks[address] = marks.get(address, 0) | _MARKS.get(name.rpartition("_")[0], 0)
         code = sorted(
             _Located(
-                int(at, 16), reader.read_instruction(name, operands, 4 if more else 2), operands.rpartition(",")[2]
+                int(at, 16),
+                reader.read_instruction(name, operands, len(digits.replace(" ", "")) // 2),
+                operands.rpartition(",")[2],
             )
-            for at, more, name, spaced in _INSTRUCTION.findall(listing)
+            for at, digits, name, spaced in _INSTRUCTION.findall(listing)
             for operands in [spaced.strip()]
         )
         prices = [

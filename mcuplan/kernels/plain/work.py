@@ -21,7 +21,7 @@ FLOAT_ACTIVATION = _work(library_call=1, float_operation=22)
 """A logistic or a tanh."""
 _EXPONENTIAL = _work(step=45, load=10, float_operation=24, float_division=1)
 _SINE = _work(step=110, load=20, long_multiply_add=3, float_operation=20)
-_SQUARE_ROOT = _work(step=50, load=2, loop=3, long_multiply_add=11)
+_SQUARE_ROOT = _work(step=10, float_operation=1, float_division=1)
 
 _BY_FUNCTION = {
     **dict.fromkeys(["exp", "log", "elu"], _EXPONENTIAL),
@@ -34,7 +34,7 @@ _BY_FUNCTION = {
     "sign": _work(float_operation=2),
     "atan2": _work(step=40, load=12, float_operation=28, float_division=1),
     "sqrt": _SQUARE_ROOT,
-    "rsqrt": _SQUARE_ROOT | _work(float_division=1),
+    "rsqrt": _SQUARE_ROOT | _work(float_division=2),
     "hard_swish": _work(step=6, float_operation=4, float_division=1),
     "pow": _work(step=150, load=30, float_operation=80, float_division=2),
     "div": _work(float_division=1),
@@ -65,7 +65,7 @@ _BY_MACRO = {
     "functions.interpolated": _work(step=8, load=2),
     "functions.magnitude": _scaling(1, 8),
     "functions.reciprocal_root": _work(step=250, long_multiply_add=23),
-    "functions.square_root": _SQUARE_ROOT | _work(float_operation=5, float_division=1),
+    "functions.square_root": _SQUARE_ROOT | _work(float_operation=5, float_division=2),
     "logic.compare_scaled": _scaling(2, 6),
     "normalization.l2_normalize": _scaling(1, 12, loop=1),
     "normalization.l2_normalize_float": _work(load=1, float_operation=2, float_division=1, loop=1),

@@ -1,0 +1,1 @@
+"""Xtensa, as in the ESP32, the ESP32-S2 and S3, and the ESP8266."""
