@@ -15,24 +15,8 @@ from mcuplan.toolchain import toolchain_for
 
 TYPES = {"int": "int32_t", "long": "int64_t", "float": "float", "double": "double"}
 SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "compare": "<"}
-UNARY = [
-    "ceil",
-    "cos",
-    "erf",
-    "erfc",
-    "exp",
-    "expm1",
-    "floor",
-    "log",
-    "log1p",
-    "rint",
-    "round",
-    "sin",
-    "sqrt",
-    "tanh",
-    "trunc",
-]
-BINARY = ["atan2", "fmax", "fmin", "fmod", "hypot", "pow"]
+ROUNDINGS = ["ceil", "floor", "rint", "round"]
+"""The generated code brings all other float functions itself."""
 HEADING = """\
 # Written by benchmarks/library_sizes.py. The bytes that are linked if a model has any of the operations in the key.
 """
@@ -54,8 +38,7 @@ def probes() -> dict[str, tuple[str, str]]:
             found[f"unsigned {operation}"] = type.replace("int", "uint"), statement.replace("int", "uint")
     found["long shift"] = "int64_t", "*a = *a << *b >> b[1];"
     for suffix, type in ("f", "float"), ("", "double"):
-        found |= {name + suffix: (type, f"*a = {name}{suffix}(*a);") for name in UNARY}
-        found |= {name + suffix: (type, f"*a = {name}{suffix}(*a, *b);") for name in BINARY}
+        found |= {name + suffix: (type, f"*a = {name}{suffix}(*a);") for name in ROUNDINGS}
     found |= {name: ("int32_t", f"{name}(a, b, *b);") for name in ("memcpy", "memmove")}
     found["memset"] = "int32_t", "memset(a, 1, *b);"
     return found

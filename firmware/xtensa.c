@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+#ifdef PLATFORM_DEBUGGER
+#error "Xtensa code runs only under QEMU, since this compiler builds for the ESP8266 alone."
+#endif
+
 __attribute__((used)) void report_exception(void)
 {
     uint32_t cause, address;

@@ -12,3 +12,14 @@ SECTIONS
 {
     .literal : { *(.literal .literal.*) } > FLASH
 }
+
+/* On a chip these are in ROM. A model that is linked alone, to measure its flash, must find them within a call's reach. */
+rom = ORIGIN(FLASH);
+PROVIDE(__adddf3 = rom); PROVIDE(__addsf3 = rom); PROVIDE(__divdf3 = rom);
+PROVIDE(__divdi3 = rom); PROVIDE(__divsi3 = rom); PROVIDE(__extendsfdf2 = rom);
+PROVIDE(__fixdfsi = rom); PROVIDE(__fixunsdfsi = rom); PROVIDE(__fixunssfsi = rom);
+PROVIDE(__floatsidf = rom); PROVIDE(__floatsisf = rom); PROVIDE(__floatunsidf = rom);
+PROVIDE(__floatunsisf = rom); PROVIDE(__muldf3 = rom); PROVIDE(__muldi3 = rom);
+PROVIDE(__mulsf3 = rom); PROVIDE(__subdf3 = rom); PROVIDE(__subsf3 = rom);
+PROVIDE(__truncdfsf2 = rom); PROVIDE(__udivdi3 = rom); PROVIDE(__udivsi3 = rom);
+PROVIDE(__umoddi3 = rom); PROVIDE(__umodsi3 = rom); PROVIDE(__umulsidi3 = rom);

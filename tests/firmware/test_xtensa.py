@@ -1,4 +1,4 @@
-"""What the Xtensa platform brings that the others get from libgcc. test_targets.py verifies models on it."""
+"""What the Xtensa platform brings that the others get from libgcc. tests/verify/test_modes.py verifies models on it."""
 
 import subprocess
 from pathlib import Path

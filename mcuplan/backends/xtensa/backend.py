@@ -14,8 +14,9 @@ class Xtensa(Backend):
         name="xtensa",
         prefix="xtensa-lx106-elf-",
         gcc_remedy="install gcc for the ESP8266 (Debian: gcc-xtensa-lx106)",
-        # Constants lie beside the functions that load them, since a load reaches back only 256 KiB.
-        gcc_flags="-mlongcalls -mtext-section-literals",
+        # Constants lie beside the functions that load them, since a load reaches back only 256 KiB. GNU ld 2.40
+        # crashes when it relaxes a program that has none.
+        gcc_flags="-mlongcalls -mtext-section-literals -Wl,--no-relax",
         clang_flags="--target=xtensa",
         superseded_flags={},
         libc="picolibc",
