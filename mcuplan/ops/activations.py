@@ -202,5 +202,5 @@ class HardSwish(RealFunction):
 
 
 def _narrowed(scaling: Scaling) -> Scaling:
-    """With a multiplier of only 16 bits."""
+    """The scaling with its multiplier rounded to 16 bits."""
     return replace(scaling, multiplier=min((scaling.multiplier + 2**15) >> 16, 32767) << 16)

@@ -1,4 +1,4 @@
-"""From one type or scale to another."""
+"""Operators that convert from one type or scale to another."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

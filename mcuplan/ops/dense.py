@@ -109,7 +109,7 @@ class BatchMatMul(Dense):
         return self.weights.type in (self.input.type, "int8")
 
     def sizes(self) -> tuple[int, int, int]:
-        """Of one product: its rows, its depth and its columns."""
+        """The rows, the depth and the columns of one product."""
         rows, depth = self.input.shape[-2:]
         return (*((depth, rows) if self.adjoint_lhs else (rows, depth)), self.weights.shape[self.channel_axis])
 

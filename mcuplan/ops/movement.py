@@ -83,7 +83,7 @@ def fixed_run(run: int) -> int:
 
 
 def copying_cost(total: int, run: int, *, by: str = "memcpy", each: str | None = None) -> Cost:
-    """For a kernel that moves `total` bytes in contiguous runs of `run` bytes.
+    """The cost of a kernel that moves `total` bytes in contiguous runs of `run` bytes.
 
     `by` is the function that moves a run, or "inline memcpy" if the compiler knows the run's length. `each` names the
     work that finds a run, where that takes more than stepping a pointer.

@@ -19,7 +19,7 @@ _MOST_BANDS = 1024
 @register("AudioSpectrogram", types=["float32"], custom=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AudioSpectrogram(Operator):
-    """From [sample, channel] to [channel, frame, frequency]. Frames get a Hann window, and zeros to a power of 2."""
+    """Turns [sample, channel] into [channel, frame, frequency]. Frames get a Hann window and zeros to a power of 2."""
 
     window_size: int
     stride: int
@@ -83,7 +83,7 @@ def _mel(hertz: Array | float) -> Array:
 @register("Mfcc", types=["float32"], custom=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mfcc(Operator):
-    """From squared magnitudes to the cosine transform of the logarithms of triangular bands on the mel scale."""
+    """Sums a spectrogram's magnitudes in triangular mel bands, and gives the cosine transform of their logarithms."""
 
     lower_frequency_limit: float
     upper_frequency_limit: float

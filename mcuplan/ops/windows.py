@@ -33,7 +33,7 @@ class Windowed(Operator):
 
     @property
     def channels(self) -> int:
-        """Of the output."""
+        """The number of channels in the output."""
         return self.input.shape[3]
 
     @property

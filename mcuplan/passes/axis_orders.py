@@ -37,7 +37,7 @@ class Freedom:
         return _widened(tensor.shape, self.rank)
 
     def output_shape(self, tensor: Tensor) -> Shape:
-        """With an axis of length 1 for each that was dropped."""
+        """The output's shape with an axis of length 1 for each that was dropped."""
         sizes = iter(tensor.shape)
         return tuple(1 if axis in self.dropped else next(sizes) for axis in range(self.rank))
 
@@ -59,7 +59,7 @@ def _freedom(operator: Operator) -> Freedom | None:
     computed = list(dict.fromkeys(tensor for tensor in operator.inputs if not tensor.is_constant))
 
     def with_integers(values: Callable[[Axes], object], position: int = 1) -> Callable[[Axes], Operator]:
-        """Only one operand depends on the order."""
+        """Gives `in_order` for an operator of which only the constant at this position depends on the order."""
         before, after = operator.inputs[:position], operator.inputs[position + 1 :]
         return lambda axes: replace(operator, inputs=(*before, integer_operand(values(axes)), *after))
 

@@ -109,6 +109,8 @@ class _FileWriter:
     def _operator(self, operator: Operator) -> Any:
         """Its table, still without operands."""
         definition, is_access = OPERATORS.get(operator.kind), isinstance(operator, ReadVariable | AssignVariable)
+        if definition and not isinstance(operator, definition.cls):
+            definition = None  # A pass made it, and it has this kind only for the sake of messages.
         if not is_access and any(t.variable and t.data is not None and t.data.any() for t in operator.inputs):
             raise UnsupportedModelError(f"{operator} cannot be written: in a .tflite file its state starts at zero")
         table = _table("Operator")
