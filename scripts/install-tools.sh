@@ -7,9 +7,9 @@ packages="python3-venv gcc cmake qemu-system-arm qemu-system-misc qemu-user gcc-
 programs="cc qemu-system-arm arm-none-eabi-gcc"
 if [ "${1:-}" = test ]; then
     packages="$packages g++ git clang libclang-rt-dev ninja-build chromium arduino-builder cppcheck gcc-avr avr-libc
-        verilator make gdb-multiarch"
+        verilator make gdb-multiarch gcc-xtensa-lx106 picolibc-xtensa-lx106-elf"
     programs="$programs qemu-system-riscv32 riscv64-unknown-elf-gcc cmake g++ git clang ninja chromium
-        arduino-builder cppcheck avr-gcc verilator gdb-multiarch qemu-arm"
+        arduino-builder cppcheck avr-gcc verilator gdb-multiarch qemu-arm xtensa-lx106-elf-gcc"
 fi
 
 missing=""
