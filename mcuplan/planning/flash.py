@@ -23,6 +23,9 @@ from mcuplan.schedule.choice import Price, cycles
 CHEAPEST_BYTE, DEAREST_BYTE = 0.1, 4000.0
 """In cycles. At the dearest, a layer's own kernel of 1 KB stays only if the shared one takes 4 million cycles more."""
 _PACKING_TRIES = 8
+_LITTLE_LARGER = 1.1
+_UNPACKING_GROWTH = 1.1
+"""Where flash is asked for, the scratch for packed weights may raise the RAM by this factor, or as far as it must."""
 _STRUCT_BYTES = 64
 
 Lower = Callable[[Options, Chip], Sequence[Lowering]]
@@ -87,9 +90,22 @@ class FlashTrades:
         def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
             """Unless the user is short of RAM, the search may not give up flash for a little of it."""
             cheapest = min(candidates, key=lambda each: price(each, 1))
-            return [each for each in candidates if goal.is_short or each.kernel_name == cheapest.kernel_name]
+            alike = (each for each in candidates if each.kernel_name == cheapest.kernel_name)
+            small = [each for each in alike if _data_bytes(each) <= _LITTLE_LARGER * _data_bytes(cheapest)]
+            return candidates if goal.is_short else small
 
-        return self._search(forms, kept, price).best(goal)
+        search = self._search(forms, kept, price)
+        layout = search.best(goal)
+        if goal.is_short or not _packed_by_crowding(layout) or layout.ram_bytes <= self._room_for_unpacking:
+            return layout
+        leaner = search.cheapest_within(self._room_for_unpacking, with_chains=False)
+        return leaner if leaner and leaner.ram_bytes < layout.ram_bytes else layout
+
+    @functools.cached_property
+    def _room_for_unpacking(self) -> int:
+        """Unpacking whole layers is quickest, but RAM is the user's to spend, with --ram-limit."""
+        plain = self._search(self._forms(weighs_flash=False, may_chain=False), _unpacked, cycles).best(RamGoal(None))
+        return int(_UNPACKING_GROWTH * plain.ram_bytes)
 
     def _search(self, forms: Sequence[Lowering], kept: Selection, price: Price) -> Search:
         @functools.cache

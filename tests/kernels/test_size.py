@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcuplan
-from mcuplan.estimates import estimate_cycles
+from mcuplan.estimates import estimate_cycles, figures_of
 from mcuplan.kernels import packing
 from tests.kernels.choosing import kernels_of, take_turns
 from tests.kernels.layers import Layers
@@ -144,6 +144,15 @@ def test_narrow_weights_are_packed_by_default_beside_a_larger_tensor():
         plans.append(mcuplan.plan(load(net), target="cortex-m4"))
     assert plans[1].ram_bytes <= plans[0].ram_bytes
     assert plans[0].constant_bytes - plans[1].constant_bytes > 0.48 * 48 * 9 * 32
+
+
+def test_asking_for_flash_costs_little_ram():
+    net, x = Layers(seed=3), (1, 25, 5, 64)
+    for _ in range(4):
+        x = net.convolution(net.depthwise(x), 64, **INT4)
+    default = figures_of(mcuplan.plan(load(net), target="cortex-m4"))
+    small = mcuplan.plan(load(net), target="cortex-m4", flash_limit=default.flash_at_most - 6000)
+    assert any(layer.is_packed for layer in small.layers) and small.ram_bytes <= 1.1 * default.ram_bytes
 
 
 def test_clustered_weights_become_indices_only_where_flash_is_short():
