@@ -8,10 +8,13 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from mcuplan import limits
+from mcuplan.chips.chip import Chip
 from mcuplan.errors import DoesNotFitError, UsageError
 from mcuplan.estimates import estimate_cycles, estimate_flash, has_timing_model
+from mcuplan.estimates.stalls import stalls_of
 from mcuplan.memory.problem import Pool
 from mcuplan.memory.traffic import pool_waits
 from mcuplan.options import Options
@@ -22,6 +25,7 @@ from mcuplan.planning.search import RamGoal
 from mcuplan.planning.shortages import ShortageError
 from mcuplan.planning.slices import overruns
 from mcuplan.plans import Layout
+from mcuplan.schedule.boundary import Lowering
 
 _HALVINGS = 8
 _WORTH_HAVING = 0.99
@@ -29,7 +33,19 @@ _WORTH_HAVING = 0.99
 
 
 def layout_within_limits(lower: Lower, pools: Sequence[Pool], options: Options) -> Layout:
-    return _Fitting(lower, ceilings.within_memories(pools, options), options).best()
+    try:
+        return _Fitting(lower, pools, options).best()
+    except ShortageError as error:
+        has_slow_ram = pools or (options.datasheet and options.datasheet.ram.wait_states)
+        if error.resource != "slice" or not has_slow_ram:
+            raise
+        share = (options.slice_cycles or 0) / error.needed / 2
+
+    def with_shorter_rows(chosen: Options, chip: Chip) -> Sequence[Lowering]:
+        """Rows are cut before it is known how long they wait for RAM, so they may have come out too long."""
+        return lower(chosen, replace(chip, longest_call=share * (chip.longest_call or 0)))
+
+    return _Fitting(with_shorter_rows, pools, options).best()
 
 
 class _Fitting:
@@ -44,12 +60,18 @@ class _Fitting:
     def best(self) -> Layout:
         goal = RamGoal(self._ram_limit, is_frugal=self._options.optimize == "ram")
         layout = self._preferred(goal)
-        if needs := overruns(layout, self._options):
-            raise shortages.of_slice(needs, self._options)
         if self._time(layout).waiting_for_ram and not goal.is_frugal:
             quickest = min([layout, *self._in_fast_ram(layout)], key=self._cycles)
             layout = quickest if self._cycles(quickest) < _WORTH_HAVING * self._cycles(layout) else layout
-        return layout if self._is_in_time(layout) else self._in_time(layout)
+        layout = layout if self._is_in_time(layout) else self._in_time(layout)
+        return self._in_slices(layout) if self._options.max_slice else layout
+
+    def _in_slices(self, layout: Layout) -> Layout:
+        """Only now is it known which layers wait for slow RAM, and so must be cut into shorter pieces."""
+        layout = replace(layout, schedule=replace(layout.schedule, stalls=list(stalls_of(layout, self._options))))
+        if needs := overruns(layout, self._options):
+            raise shortages.of_slice(needs, self._options)
+        return layout
 
     def _preferred(self, goal: RamGoal) -> Layout:
         if self._options.optimize == "size":

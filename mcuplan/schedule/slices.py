@@ -43,23 +43,26 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     lengths: list[list[int]] = [[] for _ in layers]
     for call in (call for step in schedule.steps for call in step.calls):
         lengths[call.layer].append(call.rows)
-    return [_slicing(layer, own or [0], budget) for layer, own in zip(layers, lengths, strict=True)]
+    stalls = schedule.stalls or [0] * len(layers)
+    return [_slicing(*each, budget) for each in zip(layers, (own or [0] for own in lengths), stalls, strict=True)]
 
 
-def piece_cycles(layer: Layer, rows: int, images: int) -> float:
-    """A layer's costs are those of all its images together. A tile that is not full takes as long as a full one."""
+def piece_cycles(layer: Layer, rows: int, images: int, stall: float = 0) -> float:
+    """`stall` is the whole layer's wait for slow RAM. Like its costs, that covers all its images together."""
+    # A tile that is not full takes as long as a full one.
     rows = min(round_up(rows, layer.grain), layer.rows) if layer.multiplies else rows
-    return SLICED_CALL_CYCLES + images * (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
+    per_row = layer.cost.per_row + stall / max(1, layer.rows)
+    return SLICED_CALL_CYCLES + images * (layer.cost.per_call + rows * per_row) / max(1, layer.batch)
 
 
-def _slicing(layer: Layer, call_rows: Sequence[int], budget: float) -> Slicing:
+def _slicing(layer: Layer, call_rows: Sequence[int], stall: float, budget: float) -> Slicing:
     """Takes whole images if one fits the budget, and otherwise bands of rows, image by image."""
     longest, room = max(call_rows), budget - layer.cost.once
-    images = _most(layer.batch, 1, lambda count: piece_cycles(layer, longest, count) <= room)
-    rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1) <= room)
+    images = _most(layer.batch, 1, lambda count: piece_cycles(layer, longest, count, stall) <= room)
+    rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1, stall) <= room)
     # Nothing is known of the user's own function, so it gets a slice to itself.
     is_unknown = isinstance(layer.operator, Custom) and math.isfinite(budget)
-    cycles = room if is_unknown else piece_cycles(layer, rows, images)
+    cycles = room if is_unknown else piece_cycles(layer, rows, images, stall)
     bands = sum(max(1, ceil_div(count, rows)) for count in call_rows)
     return Slicing(rows, images, cycles, layer.cost.once, bands, bands * ceil_div(layer.batch, images))
 

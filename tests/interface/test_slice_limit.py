@@ -50,6 +50,12 @@ def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, option
     assert any(layer.kernel_name.startswith("patches") for layer in plan.layers)
 
 
+def test_a_hybrid_layer_finds_its_range_in_parts():
+    net = Net("hybrid")
+    net.convolve(net.activations((1, 30, 8, 8)), (1, 1), 4)
+    assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=10_000, samples=2, cycles=True)
+
+
 def test_flash_does_not_grow_with_the_number_of_slices():
     net = Layers(1)
     image = net.convolution((1, 512, 512, 3), 8, (3, 3))
@@ -97,7 +103,7 @@ def test_operators_that_rank_resume_anywhere():
     net.check(against="litert", max_slice=shortest_slice(net))
 
 
-@pytest.mark.parametrize("variant", ["int16", "float32"])
+@pytest.mark.parametrize("variant", ["int8", "int16", "float32"])
 def test_a_deep_dense_layer_is_cut_along_its_inputs(variant):
     net = Net(variant)
     add_fully_connected(net, (1, 5003), 5003, 5)

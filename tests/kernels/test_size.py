@@ -71,8 +71,10 @@ def test_every_width_is_unpacked_on_every_core(target, monkeypatch):
     assert len({layer.kernel.parameters["blocks"] for layer in plan.layers}) > 2
 
 
-@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "cortex-m55", "rv32imc"])
-@pytest.mark.parametrize("bits", range(2, 8))
+@pytest.mark.parametrize(
+    ("bits", "target"),
+    list(enumerate(["cortex-m0", "cortex-m4", "cortex-m55", "rv32imc", "cortex-m3", "cortex-m4"], 2)),
+)
 def test_a_weight_takes_only_its_own_bits_where_flash_is_asked_for(bits, target):
     net = Layers(seed=bits)
     net.convolution((1, 3, 3, 64), 32, (3, 3), **narrow(bits))

@@ -6,6 +6,7 @@ import pytest
 
 import mcuplan
 from mcuplan.estimates import estimate_flash, figures_of
+from mcuplan.schedule.slices import slicings
 from tests.kernels.layers import Layers
 from tests.support import assert_matches_reference, load
 
@@ -99,3 +100,12 @@ def test_weights_in_serial_flash_are_copied_a_block_at_a_time(model, target, tmp
     # Every weight must be read once, at 20 cycles. Reading them for every tile would take many times that.
     least = 19 * plan.constant_bytes
     assert 0.5 * least < figures_of(plan).cycles - figures_of(usual).cycles < 5 * least
+
+
+def test_slices_are_shorter_in_slow_ram(model, tmp_path):
+    slow = pools(tmp_path, "[pools.sdram]\nread_bandwidth_bytes_per_cycle = 0.1\n")
+    plans = [mcuplan.plan(model, target="cortex-m4", max_slice=400_000, pools=each) for each in (None, slow)]
+    for plan in plans:
+        pieces = sum(slicing.pieces for slicing in slicings(plan.schedule, plan.options))
+        assert figures_of(plan).cycles / pieces < 400_000
+    assert figures_of(plans[1]).cycles > 2 * figures_of(plans[0]).cycles
