@@ -1,12 +1,13 @@
 """Random graphs, with random options on a random target, must match the reference: bit for bit, but for floats."""
 
-import re
 import warnings
 from random import Random
 
 import mcuplan
 from mcuplan.errors import ModelWarning
+from mcuplan.options import Options
 from mcuplan.passes.edges import helpful_edge_options
+from mcuplan.planning.shortages import ShortageError
 from mcuplan.targets import TARGETS, InstructionSet
 from tests.random_graphs import MODES
 from tests.robustness import campaign
@@ -31,13 +32,15 @@ def edge_options(random, model):
 
 
 def _compare_in_possible_slices(model, options):
-    """A slice that is too short gives way to the one that the refusal names."""
-    try:
-        assert_matches_reference(model, **options)
-    except mcuplan.DoesNotFitError as error:
-        if not (least := re.search(r"--max-slice (\d+)", str(error))):
-            raise
-        assert_matches_reference(model, **options | {"max_slice": int(least[1])})
+    """A slice that is too short gives way to the one that the refusal names. Slices hold only in optimised builds."""
+    if "max_slice" in options:
+        options = options | {"cflags": ["-O2"]}
+        planning = {name: value for name, value in options.items() if name in Options.__dataclass_fields__}
+        try:
+            mcuplan.plan(model, **{"rounding": options["against"]} | planning)
+        except ShortageError as error:
+            options["max_slice"] = error.needed
+    assert_matches_reference(model, **options)
 
 
 def compare(number):
