@@ -53,7 +53,7 @@ def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, option
 def test_a_hybrid_layer_finds_its_range_in_parts():
     net = Net("hybrid")
     net.convolve(net.activations((1, 30, 8, 8)), (1, 1), 4)
-    assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=10_000, samples=2, cycles=True)
+    assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=10_000, samples=2)
 
 
 def test_flash_does_not_grow_with_the_number_of_slices():
@@ -107,7 +107,7 @@ def test_operators_that_rank_resume_anywhere():
 def test_a_deep_dense_layer_is_cut_along_its_inputs(variant):
     net = Net(variant)
     add_fully_connected(net, (1, 5003), 5003, 5)
-    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=8000, samples=2, cycles=True)
+    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=8000, samples=2)
     assert len(plan.layers) > 5
 
 

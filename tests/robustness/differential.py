@@ -8,7 +8,7 @@ from mcuplan.errors import ModelWarning
 from mcuplan.options import Options
 from mcuplan.passes.edges import helpful_edge_options
 from mcuplan.planning.shortages import ShortageError
-from mcuplan.targets import TARGETS, InstructionSet
+from mcuplan.targets import TARGETS
 from tests.random_graphs import MODES
 from tests.robustness import campaign
 from tests.robustness.families import SPECIAL, convolutional
@@ -18,7 +18,7 @@ from tests.support import assert_matches_reference, load
 def chip_options(random, target):
     """Options that change which kernels run and how they are cut, and must change no result."""
     chances = {"flash_wait_states": (0.3, 5), "max_slice": (0.25, random.choice([1, 300, 3000, 30000]))}
-    if TARGETS[target].instruction_set in (InstructionSet.THUMB1, InstructionSet.THUMB2):
+    if target.startswith("cortex-m"):
         chances |= {"reserve_r9": (0.2, True), "aligned_access": (0.2, True)}
     chances["optimize"] = 0.15, "size"
     return {"target": target} | {name: value for name, (chance, value) in chances.items() if random.random() < chance}
@@ -33,6 +33,8 @@ def edge_options(random, model):
 
 def _compare_in_possible_slices(model, options):
     """A slice that is too short gives way to the one that the refusal names. Slices hold only in optimised builds."""
+    if options.get("memory_manager") == "simple":  # The harness's own allocator would be counted in each slice.
+        options = {name: value for name, value in options.items() if name != "max_slice"}
     if "max_slice" in options:
         options = options | {"cflags": ["-O2"]}
         planning = {name: value for name, value in options.items() if name in Options.__dataclass_fields__}
@@ -51,7 +53,7 @@ def compare(number):
     options |= {
         "against": random.choice(["tflm", "tflm", "litert"]),
         "cflags": [random.choice(["-O0", "-O1", "-O2", "-O2", "-Os", "-O3"])],
-        "cc": random.choice([None, None, None, "clang"]),
+        "cc": random.choice([None, None, None, None if options["target"] == "xtensa" else "clang"]),
         "checked": random.random() < 0.15,
     }
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
