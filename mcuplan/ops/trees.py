@@ -35,8 +35,8 @@ class Forest:
     """[branch, 2]"""
     leaves: Array
     """[leaf, the outputs that it adds to]"""
-    longest_walk: int
-    """The most branches that one sample can pass, in all the trees together."""
+    depth: int
+    """The most branches on a way through any tree. Every tree is priced by it, so that no time slice can overrun."""
 
 
 @register("TREE_ENSEMBLE", types=["float32"])
@@ -77,6 +77,6 @@ class TreeEnsemble(Operator):
             "count": RowCount(),
             **{name: Constant(name, table) for name, table in tables.items()},
         }
-        visits, sums = samples * forest.longest_walk, samples * trees * width
+        visits, sums = samples * trees * forest.depth, samples * trees * width
         work = {"instruction": 18 * visits + 5 * sums + 10 * samples * trees, "float_operation": sums}
         yield Candidate(kernel, arguments, rows=trees, ordered=True, cost=Cost(work=work, code_bytes=190))

@@ -39,7 +39,7 @@ def _onnx_table() -> list[str]:
         "",
         f"Of the {passed + rounded + refused:,} node tests of onnx {recorded['onnx']}, {passed:,} pass, "
         f"{rounded} differ only in rounding, {refused} are refused, and none is wrong.",
-        "[ONNX](onnx.md#how-it-is-tested) explains these verdicts, and lists the operators that have no such tests.",
+        "[ONNX](onnx.md#how-it-is-tested) explains these verdicts, and lists the other operators that are supported.",
         "",
         "| operator | pass | rounded | refused |",
         "|---|--:|--:|--:|",

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mcuplan
 from mcuplan.formats.tflite.writer import write_tflite
 from mcuplan.ops.weighted import Weighted
 from tests.onnx.models import EXPORTED, assert_like_onnxruntime, both_outputs, expected_outputs, kinds, random_inputs
@@ -90,3 +91,9 @@ def test_trees_on_cores_with_and_without_an_fpu():
     path, inputs = EXPORTED / "xgboost_classes.onnx", features(20)
     expected = {f"output_{i}": each for i, each in enumerate(expected_outputs(path, inputs))}
     assert_matches_reference(path, inputs=inputs[0], against=expected, target=["cortex-m0", "cortex-m4"])
+
+
+def test_a_time_slice_can_end_between_two_trees():
+    path, options = EXPORTED / "extra_trees.onnx", {"target": "cortex-m4", "input_shape": ["40,5"]}
+    whole = max(layer.cost.cycles(layer.rows) for layer in mcuplan.plan(path, **options).layers)
+    assert mcuplan.verify(path, **options, max_slice=int(whole / 2))

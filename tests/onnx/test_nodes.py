@@ -81,6 +81,19 @@ def test_fourier_transforms(tmp_path):
     assert kinds(plan)["RFFT2D"] == 8
 
 
+def test_einsum(tmp_path):
+    equations = {
+        "bij,bjk->bik": "x, z",
+        "bij,jk": "x, w",
+        "...ij,...kj->...ki": "x, x",
+        "bij->jb": "x",
+        "bij,jk,bjk->b": "x, w, z",
+        "bij,k->kib": "x, v",
+    }
+    nodes = [f'Einsum <equation = "{equation}"> ({operands})' for equation, operands in equations.items()]
+    many(tmp_path, "float[2, 3, 4] x, float[2, 4, 5] z", nodes, w=(4, 5), v=(6,))
+
+
 def test_old_opsets_have_attributes_in_place_of_inputs(tmp_path):
     nodes = [
         "Clip <min = -0.5, max = 0.25> (x)",
@@ -235,7 +248,8 @@ def test_a_tree_that_is_one_leaf(tmp_path):
 
 
 def test_sequences_and_features(tmp_path):
-    text = """net (float[2, 3] x) => (float[] joined, float[] last, int64 count, float[] features, float[] value) {
+    text = """net (float[2, 3] x) => (float[] joined, float[] last, int64 count, float[] column,
+                                    float[] features, float[] value) {
         empty = SequenceEmpty ()
         one = SequenceInsert (empty, x)
         count = SequenceLength (one)
@@ -243,6 +257,8 @@ def test_sequences_and_features(tmp_path):
         two = SequenceConstruct (x, negated)
         joined = ConcatFromSequence <axis = 1, new_axis = 1> (two)
         last = SequenceAt (two, back)
+        columns = SplitToSequence <axis = 1, keepdims = 0> (x)
+        column = SequenceAt (columns, back)
         whole = Round (x)
         hot = ai.onnx.ml.OneHotEncoder <cats_int64s = [1, -1, 0]> (whole)
         flat = Flatten (hot)

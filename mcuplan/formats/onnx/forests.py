@@ -67,7 +67,7 @@ def tree_sums(
         limits=table[:, 1],
         children=table[:, 2:],
         leaves=np.array(list(distinct), np.float32),
-        longest_walk=sum(depths[root] for root in roots),
+        depth=max(depths[root] for root in roots),
     )
     return b.emit("TREE_ENSEMBLE", [x], (x.shape[0], outputs), forest=forest)
 

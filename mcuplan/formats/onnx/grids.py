@@ -10,7 +10,7 @@ from mcuplan.ir.graph import Array, Quantization, Tensor, constant
 _MIDDLE = {"int8": 0, "uint8": 128}
 
 
-class Grid(NamedTuple):
+class IntegerGrid(NamedTuple):
     """The real values that an integer tensor with one scale can hold."""
 
     type: str
@@ -45,11 +45,11 @@ def has_a_grid(tensor: Tensor) -> bool:
     return tensor.quantization is not None and len(tensor.quantization.scales) == 1
 
 
-def grid_of_constant(tensor: Tensor) -> Grid | None:
+def grid_of_constant(tensor: Tensor) -> IntegerGrid | None:
     """For a float constant that the file stores in 8 or 16 bits with one scale."""
     if not isinstance(tensor, Dequantized) or tensor.stored.itemsize > 2 or not tensor.count:
         return None
-    grid = Grid(tensor.stored.dtype.name, float(tensor.scales.flat[0]), int(tensor.zero_points.flat[0]))
+    grid = IntegerGrid(tensor.stored.dtype.name, float(tensor.scales.flat[0]), int(tensor.zero_points.flat[0]))
     is_uniform = (tensor.scales == grid.scale).all() and (tensor.zero_points == grid.zero_point).all()
     return grid if is_uniform and 0 < grid.scale < np.inf and grid.type != "uint16" else None
 

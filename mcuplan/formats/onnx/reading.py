@@ -32,6 +32,8 @@ def read_model(path: Path, content: bytes) -> Model:
         raise InvalidModelError("is not a valid ONNX file: it is damaged, truncated or nested too deeply") from error
     if not model.graph.output or not model.opset_import:
         raise InvalidModelError("is not a valid ONNX file: it has no outputs or no opset, and may be truncated")
+    limits.require("the number of nodes", len(model.graph.node) + len(model.graph.initializer), limits.TENSORS)
+    limits.require("the number of functions", len(model.functions), limits.SUBGRAPHS)
     schemas.check_opset(model)
     limits.require("the number of inputs and outputs", len(model.graph.input) + len(model.graph.output), limits.TENSORS)
     if files := protos.load_external_data(model, path.parent, limits.FILE_BYTES - len(content)):
@@ -110,7 +112,7 @@ def _translated(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Graph:
     # An empty input holds nothing to wait for.
     values = {name: each if each.count else b.zeros(each.type, each.shape) for name, each in inputs.items()}
     results = translation.outputs(values)
-    outputs: list[Tensor] = []
+    outputs: dict[Tensor, None] = {}
     for declared, result in zip(model.graph.output, results, strict=True):
         name = text(declared.name)
         with naming(f"output {name!r}"):
@@ -124,7 +126,7 @@ def _translated(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Graph:
             b.node = Node(outputs=(name,))
             result = b.relabel(result, result.quantization)
         names[result] = name
-        outputs.append(result)
+        outputs[result] = None
     graph = Graph(tuple(inputs.values()), tuple(outputs), tuple(b.operators))
     numbered = enumerate(names.items(), len(inputs))
     graph = graph.substituted({tensor: replace(tensor, name=name, origin=(0, i)) for i, (tensor, name) in numbered})
