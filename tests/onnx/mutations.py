@@ -19,7 +19,7 @@ def mutant(random):
         return damaged_bytes(model.SerializeToString(), random)
     for _ in range(random.choice([1, 1, 1, 2, 3])):
         # A mutation may find nothing to change, or give a field more than it can hold.
-        with contextlib.suppress(LookupError, ValueError, TypeError, OverflowError):
+        with contextlib.suppress(LookupError, ValueError, TypeError, OverflowError, NotImplementedError):
             random.choice([field, field, attribute, attribute, constant, constant, size, operand, operator])(
                 model, random
             )

@@ -42,7 +42,7 @@ class Emitter:
         self.operators: list[Operator] = []
         """Those of the innermost graph that is being built."""
         self.writers: dict[Tensor, Operator] = {}
-        self._folded_bytes = 0
+        self.reserved_bytes = 0
 
     @property
     def name(self) -> str:
@@ -57,8 +57,8 @@ class Emitter:
 
     def reserve(self, type: str, shape: Sequence[int]) -> None:
         """Call before computing a constant, so that a small file cannot ask for endless memory or time."""
-        self._folded_bytes += math.prod(checked_shape(shape, type)) * np.dtype(type).itemsize
-        limits.require("the number of bytes to compute at compile time", self._folded_bytes, limits.ARENA_BYTES)
+        self.reserved_bytes += math.prod(checked_shape(shape, type)) * np.dtype(type).itemsize
+        limits.require("the number of bytes to compute at compile time", self.reserved_bytes, limits.ARENA_BYTES)
 
     def emit(
         self,

@@ -50,9 +50,8 @@ class Translation:
         self._node_count = 0
 
     def outputs(self, inputs: Mapping[str, Tensor]) -> list[Value]:
-        return self._graph(
-            self._model.graph, inputs, Namespace(ChainMap(), schemas.opsets_of(self._model.opset_import))
-        )
+        scope = Namespace(ChainMap(), schemas.opsets_of(self._model.opset_import))
+        return self._graph(self._model.graph, inputs, scope)
 
     def _graph(self, graph: onnx.GraphProto, inputs: Mapping[str, Value], outer: Namespace) -> list[Value]:
         refuse(graph.sparse_initializer, "a sparse initializer")
@@ -126,8 +125,8 @@ class Translation:
             body = schemas.body_of(schema, b.node.opset, node, attributes, inputs)
             return self._call(body, inputs, schemas.defaults_of(schema) | attributes, scope)
         except UnsupportedModelError as error:
-            if self._node_count > limits.TENSORS:  # Walking on could take for ever.
-                raise
+            if self._node_count > limits.TENSORS or b.reserved_bytes > limits.ARENA_BYTES:
+                raise  # Walking on could take for ever.
             reason = self._reasons.setdefault((b.node.op_type, str(error)), f"{b.node.label}: {error}")
             return self._untranslated(node, tensors, reason, scope)
 
@@ -143,7 +142,7 @@ class Translation:
         options = {name: value for name, value in options.items() if name not in translator.ignores}
         for name in options:
             refuse(not translator.takes(name), f"its attribute {name!r}")
-        operands = list(inputs if translator.keeps_scales else map(self.plain, inputs))
+        operands = list(inputs if translator.keeps_scales else map(self._plain, inputs))
         while operands and operands[-1] is None:
             operands.pop()
         try:
@@ -157,7 +156,7 @@ class Translation:
         refuse(any(wanted[len(results) :]), f"its output {len(results)}")
         return results
 
-    def plain(self, value: Value | None) -> Value | None:
+    def _plain(self, value: Value | None) -> Value | None:
         """The same integers without their quantisation."""
         if isinstance(value, Tensor) and value.quantization:
             return self.builder.relabel(value, None)
@@ -170,6 +169,7 @@ class Translation:
         def subgraph(arguments: Sequence[Value]) -> list[Value]:
             inputs = {each.name: value for each, value in zip(attribute.g.input, arguments, strict=True)}
             start = len(self.builder.operators)
+            self.builder.reserve("uint8", [attribute.ByteSize()])  # Its constants are read anew each time.
             results = self._graph(attribute.g, inputs, replace(scope, depth=scope.depth + 1))
             reasons = [each.reason for each in self.builder.operators[start:] if isinstance(each, Untranslated)]
             if reasons := reasons + [each.reason for each in results if isinstance(each, Shapeless)]:
@@ -188,6 +188,7 @@ class Translation:
         attributes: Mapping[str, AttributeProto],
         caller: Namespace,
     ) -> list[Value]:
+        self.builder.reserve("uint8", [function.ByteSize()])  # Its constants are read anew for each call.
         values: dict[str, Any] = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
         defaults = {text(each.name): each for each in function.attribute_proto}
         opsets = {**caller.opsets, **schemas.opsets_of(function.opset_import)}

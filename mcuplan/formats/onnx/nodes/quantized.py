@@ -11,7 +11,7 @@ from onnx import TensorProto
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.formats.onnx import protos
 from mcuplan.formats.onnx.builder import Builder
-from mcuplan.formats.onnx.constants import dequantized, known
+from mcuplan.formats.onnx.constants import dequantized, integers, known
 from mcuplan.formats.onnx.nodes import activations, convolutions, pools, products
 from mcuplan.formats.onnx.registry import ONNXRUNTIME, refuse, translates
 from mcuplan.formats.onnx.windows import Sizes
@@ -38,7 +38,7 @@ def _quantization(
     scales = _spread(known(scale), x, axis, 0).ravel()
     if not (np.isfinite(scales) & (scales > 0)).all():
         raise InvalidModelError("its scale must be finite and above 0")
-    points = np.broadcast_to(known(zero_point).ravel() if zero_point else 0, scales.shape)
+    points = np.broadcast_to(integers(zero_point or 0), scales.shape)
     return Quantization(tuple(scales.tolist()), tuple(points.tolist()), axis % len(x.shape) if scales.size > 1 else 0)
 
 
@@ -72,6 +72,8 @@ def quantize(
 def dequantize(
     b: Builder, x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, block_size: int = 0
 ) -> Tensor:
+    if x.dtype.kind not in "iu" or (zero_point and zero_point.type != x.type):
+        raise InvalidModelError("its input and its zero point must be integers of one type")
     if x.is_constant:
         b.reserve("int64", x.shape)
         points = _spread(known(zero_point), x, axis, block_size) if zero_point else np.array(0)
