@@ -10,9 +10,18 @@ from mcuplan.verification.result import TargetResult
 from mcuplan.verification.settings import Settings
 
 
+def holds_slices(options: Options) -> bool:
+    """The limit leaves out the user's allocator, but a measured slice includes that of the harness."""
+    return options.memory_manager != "simple"
+
+
 class Budgets:
     def __init__(self, settings: Settings, targets: Sequence[Options]) -> None:
         self.limits = {}
+        levels = [flag for flag in settings.cflags if flag.startswith("-O")]
+        self._level_advice = (
+            f"; slices are planned for -O2, not {levels[-1]}" if levels[-1:] not in ([], ["-O2"]) else ""
+        )
         for name in ("ram", "flash", "stack", "instructions", "cycles"):
             if (limit := getattr(settings, f"max_{name}")) is None:
                 continue
@@ -30,12 +39,13 @@ class Budgets:
             "cycles": result.measured_cycles or result.cycles,
         }
         cycles = "cycles" if result.measured_cycles else "estimated cycles"
-        if result.plan and (longest := result.plan.options.slice_cycles):
+        if result.plan and (longest := result.plan.options.slice_cycles) and holds_slices(result.plan.options):
             # Where no cycles were counted, each instruction stands for one.
             figure = result.slice_cycles or result.slice_instructions or 0
             unit = cycles if result.slice_cycles else "instructions"
             if figure > longest:
-                yield f"the longest slice takes {figure:,} {unit}, and --max-slice allows {longest:,} cycles"
+                limit_text = f"--max-slice allows {longest:,} cycles{self._level_advice}"
+                yield f"the longest slice takes {figure:,} {unit}, and {limit_text}"
         for name, limit in self.limits.items():
             if measured[name] is None and result.flash_bytes is not None:  # It ran to its end, and not on the host.
                 advice = "; --max-instructions can" if result.instructions else ""

@@ -20,14 +20,16 @@ def rounded_tensors(graph: Graph, is_known: Callable[[Tensor], bool]) -> list[Te
 
 
 def fused_results(graph: Graph, compared: Container[Tensor]) -> set[Tensor]:
-    """The tensors that are several rounding operators away from the last one that is `compared`."""
+    """The tensors that are several roundings away from the last one that is `compared`.
+
+    That includes the result of a hybrid recurrent layer, which quantises its own rounded state at each time step.
+    """
     unseen: set[Tensor] = set()
     fused: set[Tensor] = set()
     for operator in graph.operators:
         is_later = not unseen.isdisjoint(operator.inputs)
-        if isinstance(operator, Compound) or (
-            is_later and (_rounds(operator) or not fused.isdisjoint(operator.inputs))
-        ):
+        has_stages = isinstance(operator, Compound) or (operator.is_stateful and operator.variant == "hybrid")
+        if has_stages or (is_later and (_rounds(operator) or not fused.isdisjoint(operator.inputs))):
             fused.update(operator.outputs)
         if is_later or _rounds(operator):
             unseen.update(tensor for tensor in operator.outputs if tensor not in compared)

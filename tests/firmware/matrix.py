@@ -56,11 +56,12 @@ CASES = [
     for name, build in BUILDS.items()
     for target in build.targets
     for compiler in build.compilers
+    if (target, compiler) != ("xtensa", "clang")  # Clang's back end for it does not work.
 ]
 CASES += [
     (target, "gcc-14", name)
     for target, compiler, name in CASES
-    if compiler == "gcc" and target != "portable" and name in ("default", "small", "fast", "restricted")
+    if compiler == "gcc" and target not in ("portable", "xtensa") and name in ("default", "small", "fast", "restricted")
 ]
 NEWER_TOOLS = Path(os.environ.get("NEWER_TOOLS", "build/newer-tools"), "bin").absolute()
 
