@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mcuplan.quantization.verb import quantize
     from mcuplan.shipping.images import image
     from mcuplan.shipping.packages import package
+    from mcuplan.signals.verb import features
 
 __all__ = [
     "DoesNotFitError",
@@ -36,6 +37,7 @@ __all__ = [
     "__version__",
     "compile",
     "embed",
+    "features",
     "group",
     "image",
     "load",
@@ -50,6 +52,7 @@ __all__ = [
 _VERBS = {
     "compile": "api",
     "embed": "embedding",
+    "features": "signals.verb",
     "group": "api",
     "image": "shipping.images",
     "load": "formats",

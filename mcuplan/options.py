@@ -23,7 +23,7 @@ Rounding = Literal["tflm", "litert"]
 InputType = Literal["int8", "uint8"]
 OutputType = Literal["int8"]
 
-_FILES = ("chip", "pools", "custom_spec")
+_FILES = ("chip", "pools", "custom_spec", "front_end")
 
 
 class _SharedKeywords(TypedDict, total=False):
@@ -45,6 +45,9 @@ class _SharedKeywords(TypedDict, total=False):
     feedback: Sequence[str]
     stream_input: bool
     hop: int | None
+    front_end: Path | str | None
+    rate: float | None
+    pixel_range: tuple[float, float] | None
     import_inputs: Sequence[int]
     import_outputs: Sequence[int]
     self_test: bool
@@ -100,6 +103,9 @@ class Options:
     feedback: Sequence[str] = ()
     stream_input: bool = False
     hop: int | None = None
+    front_end: Path | str | None = None
+    rate: float | None = None
+    pixel_range: tuple[float, float] | None = None
     import_inputs: Sequence[int] = ()
     import_outputs: Sequence[int] = ()
     self_test: bool = False
@@ -126,6 +132,10 @@ class Options:
             raise UsageError(f"flash_wait_states is a number from 0 to 64, not {self.flash_wait_states}")
         if self.hop is not None and self.hop < 1:
             raise UsageError(f"hop is a number of rows above 0, not {self.hop}")
+        if self.rate is not None and not 0 < self.rate < math.inf:
+            raise UsageError(f"rate is a number of rows or samples in a second, above 0, not {self.rate}")
+        if self.pixel_range and not (len(self.pixel_range) == 2 and all(map(math.isfinite, self.pixel_range))):
+            raise UsageError(f"pixel_range is the value of black and that of white, not {self.pixel_range}")
         _ = self.hertz, self.cycle_limit, self.slice_cycles  # Each raises an error if its option is written wrongly.
         for name in ("outputs", "feedback", "input_shape"):
             if isinstance(getattr(self, name), str):
@@ -184,7 +194,8 @@ class Options:
     @property
     def files(self) -> list[Path]:
         """The files that these options name, which no output may replace."""
-        return [Path(path) for path in (self.pools, self.custom_spec, self.chip and chip_file(self.chip)) if path]
+        named = self.pools, self.custom_spec, self.front_end, self.chip and chip_file(self.chip)
+        return [Path(path) for path in named if path]
 
     @property
     def signature_keys(self) -> Sequence[str | None]:
@@ -197,10 +208,15 @@ class Options:
         """Whether the run can stop and go on: after a time slice, or to wait for a row of the input."""
         return bool(self.max_slice or self.stream_input)
 
+    @property
+    def has_window(self) -> bool:
+        """Whether the model's input 0 is put together over many runs, some of which then give no outputs."""
+        return bool(self.hop or self.front_end)
+
     def flags(self) -> list[str]:
         """The command line that gives these options. Files go by their bare names, which are the same anywhere."""
         words = []
-        for each in fields(self):
+        for each in (each for each in fields(self) if each.name != "pixel_range"):  # That only concerns samples.
             value, flag = getattr(self, each.name), f"--{each.name.replace('_', '-')}"
             if isinstance(value, Mapping):
                 words += [f"{flag}={name}={function}" for name, function in value.items()]

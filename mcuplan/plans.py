@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from mcuplan.formats.tflite.sampling import sampling_of
 from mcuplan.integers import round_up
 from mcuplan.ir.graph import Array, Graph, Model, Signature, Tensor
-from mcuplan.ir.program import Delimiter, EntryPoint, Layer
+from mcuplan.ir.program import Cadence, Delimiter, EntryPoint, Layer
 from mcuplan.memory.problem import Buffer, Pool, Problem, Solution
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule, Step
@@ -98,6 +99,22 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
+class FrontEnd:
+    """The model whose output 0 gives the rows of the main model's input 0."""
+
+    model: Model
+    options: Options
+    """Those with which it compiles on its own to the same arithmetic."""
+    graph: Graph
+    cadence: Cadence
+    """The runs in which it has new rows."""
+
+    @property
+    def row(self) -> Tensor:
+        return self.graph.outputs[0]
+
+
+@dataclass(frozen=True, eq=False)
 class Plan(Layout):
     """Its public attributes are `name`, `ram_bytes`, `arena_bytes`, `state_bytes` and `constant_bytes`."""
 
@@ -108,6 +125,8 @@ class Plan(Layout):
     """The graph after the passes. Several signatures follow each other, as in `layers`, `inputs` and `outputs`."""
     constants: Mapping[ConstantKey, StoredConstant]
     constant_pools: tuple[Problem, Solution] | None
+    front_end: FrontEnd | None = None
+    """Its operators are among the `layers`, but not in `graph`."""
 
     @property
     def arena_bytes(self) -> int:
@@ -151,12 +170,19 @@ class Plan(Layout):
 
     @property
     def whole_inputs(self) -> Sequence[Tensor]:
-        """The inputs as `graph` has them. They differ only under `--hop`."""
-        return tuple(port.window or port.tensor for entry in self.entries for port in entry.inputs)
+        """The inputs as `graph` has them. They differ only under `--hop` and `--front-end`."""
+        return tuple((port.window or port).tensor for entry in self.entries for port in entry.inputs)
 
     @property
-    def waiting_runs(self) -> int:
-        return max(entry.waiting_runs for entry in self.entries)
+    def answers(self) -> Cadence:
+        """The runs in which every signature gives outputs."""
+        return max(entry.answers for entry in self.entries)
+
+    @property
+    def rate(self) -> float | None:
+        """The samples or rows that input 0 gets in a second, if that is known."""
+        sampling = sampling_of(self.front_end.model if self.front_end else self.model)
+        return sampling.rate if sampling else self.options.rate
 
     @property
     def outputs(self) -> Sequence[Tensor]:

@@ -134,20 +134,20 @@ static void read_sample(void)
     }
 }
 
-/* Under --hop, the first samples give no outputs. A signature with a shorter window starts later, so that all have
- * their first answer together. */
-static void fill_windows(void)
+/* Under --hop and --front-end, some runs give no outputs. A signature with a shorter window starts later, so that all
+ * have their first answer together. */
+static void fill_windows(int32_t runs)
 {
 #ifdef WITH_TRACE
     trace_is_off = 1;
 #endif
-    for (int32_t left = glue_longest_wait; left > 0; left--) {
+    for (int32_t run = 0; run < runs; run++) {
         read_sample();
         for (int32_t signature = 0; signature < glue_signatures; signature++) {
-            if (left <= glue_waiting_runs[signature]) {
+            if (run >= glue_longest_wait - glue_waiting_runs[signature]) {
                 harness_place_inputs(signature);
                 require(glue_invoke(signature) == glue_waiting, "a run did not wait for ", "its window to fill");
-                scramble_regions(left, 0);
+                scramble_regions(run + 1, 0);
             }
         }
     }
@@ -163,11 +163,13 @@ int main(void)
 #ifndef WITH_TRACE
     require_ok("the self-test returned ", glue_known_answer());
 #endif
-    fill_windows();
-    for (int32_t sample = 0; sample < glue_samples; sample++) {
-        if (glue_starts_fresh) {
+    for (int32_t sample = 0, stream = 0; sample < glue_samples; sample++) {
+        const int starts_stream = sample == glue_stream_starts[stream];
+        stream += starts_stream;
+        if (glue_starts_fresh || (starts_stream && sample > 0)) {
             require_ok("init returned ", glue_reset());
         }
+        fill_windows(starts_stream ? glue_longest_wait : glue_period - 1);
         read_sample();
         for (int32_t signature = 0; signature < glue_signatures; signature++) {
             const struct figures figures = measured_run(signature);

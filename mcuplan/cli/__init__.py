@@ -12,6 +12,7 @@ import click
 from mcuplan.cli.chips import chips_command
 from mcuplan.cli.compile import compile_command, group_command
 from mcuplan.cli.embed import embed_command
+from mcuplan.cli.features import features_command
 from mcuplan.cli.info import cmake_dir_command, operators_command
 from mcuplan.cli.plan import plan_command
 from mcuplan.cli.quantize import quantize_command
@@ -28,6 +29,7 @@ _COMMANDS = [
     compile_command,
     verify_command,
     run_command,
+    features_command,
     group_command,
     package_command,
     image_command,

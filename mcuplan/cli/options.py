@@ -43,6 +43,9 @@ target_option = click.option(
     metavar="CORE",
     help=f"{', '.join(TARGETS)}.  [default: the chip's, or portable]",
 )
+pixel_range_option = click.option(
+    "--pixel-range", **_value("BLACK WHITE", "What the pixels of pictures become, such as -1 1.", type=float, nargs=2)
+)
 planner_option = click.option("--planner", **_PLANNER)
 effort_option = click.option("--effort", **_EFFORT)
 
@@ -76,11 +79,15 @@ _TOPICS = {
         "--output-type": {"type": click.Choice(["int8"]), "help": "Drop the conversion of the outputs."},
         "--channels-last": _flag("Drop the transposes to and from channels-first."),
         "--stream-input": _flag("Take input 0 row by row."),
-        "--hop": _value("N", "Input 0 takes only the N newest rows of a moving window.", type=int),
         "--preserve-inputs": _flag("Keep the inputs intact over a run."),
         "--feedback": _value("OUT:IN", "Keep an output as the next run's input.", multiple=True),
         "--import-inputs": _value("N", "Keep input N in the caller's own buffer.", type=int, multiple=True),
         "--import-outputs": _value("N", "The same for output N.", type=int, multiple=True),
+    },
+    "A signal": {
+        "--hop": _value("N", "Input 0 takes only the N newest rows of a moving window.", type=int),
+        "--front-end": _value("MODEL", "Its output gives those rows, and its input becomes input 0.", type=PATH),
+        "--rate": _value("HERTZ", "Of input 0's rows or samples.  [default: the front end's]", type=float),
     },
     "At run time": {
         "--max-slice": _value("CYCLES|TIME", "Add a run that returns at least this often, such as 1ms."),

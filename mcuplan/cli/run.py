@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH, shared_options, target_option
+from mcuplan.cli.options import PATH, pixel_range_option, shared_options, target_option
 from mcuplan.cli.verify import build_options, files_read
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
@@ -25,7 +25,10 @@ def fraction(context: click.Context, parameter: click.Parameter, text: str | Non
 
 @click.command("run")
 @click.argument("model", type=PATH)
-@click.option("--inputs", type=PATH, required=True, metavar="X.npz", help="The samples, as .npy, .npz or .csv.")
+@click.option(
+    "--inputs", type=PATH, required=True, metavar="X.npz", help="The samples: .npy, .npz, .csv, .wav or a folder."
+)
+@pixel_range_option
 @click.option("-o", "--output", type=PATH, metavar="Y.npz", help="Gets output_0 and so on, with samples first.")
 @click.option("--labels", type=PATH, metavar="FILE", help="The classes.  [default: the array `labels` of the inputs]")
 @click.option("--min-accuracy", metavar="FRACTION", callback=fraction, help="Fail below this, such as 0.9 or 90%.")

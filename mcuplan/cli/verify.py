@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH, Command, shared_options
+from mcuplan.cli.options import PATH, Command, pixel_range_option, shared_options
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
 from mcuplan.options import Options
@@ -48,7 +48,7 @@ def build_options(command: Command) -> Command:
 
 
 def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | None]:
-    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip")}).files
+    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip", "front_end")}).files
     return [
         *model.files,
         *named,
@@ -66,7 +66,8 @@ def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | Non
     help="May be repeated.  [default: the chip's, or portable]",
 )
 @click.option("--against", metavar="RUNTIME|Y.npz", help="tflm, litert, onnxruntime, or stored outputs.")
-@click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy, .npz or .csv.")
+@click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy, .npz, .csv, .wav or a folder.")
+@pixel_range_option
 @click.option("--image", type=PATH, metavar="FILE", help="Run this image of the model, through the loader.")
 @click.option("--samples", type=int, help="How many seeded samples to run.  [default: 6, or 24 with state]")
 @click.option("--seed", type=int, default=0, help="Of those samples.")

@@ -39,6 +39,8 @@ def render(plan: Plan, known_answer: object = None) -> dict[str, str]:
         "version": VERSION,
         "model_file": plan.model.path.name,
         "sha256": plan.model.sha256,
+        "front_end": plan.front_end,
+        "rate": plan.rate if plan.front_end else None,
         "options": plan.options,
         "flags": [shlex.quote(flag) for flag in plan.options.flags()],
         "target": context.target,

@@ -3,13 +3,36 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from mcuplan.ir.arguments import Argument, Read, Write
 from mcuplan.ir.candidate import Candidate, Marker, NoWork, Refusal
 from mcuplan.ir.graph import Operator, Signature, Tensor
 
 PortStorage = Literal["arena", "pool", "imported", "stream", "state"]
+
+
+class Cadence(NamedTuple):
+    """Some runs of a stream: run `first`, counted from 0, and every `period`-th after it."""
+
+    first: int = 0
+    period: int = 1
+
+    def among(self, runs: int) -> int:
+        """How many of them a stream of so many runs has."""
+        return len(range(self.first, runs, self.period))
+
+    def runs_for(self, count: int) -> int:
+        """The length of the shortest stream that has so many of them."""
+        return self.first + (count - 1) * self.period + 1
+
+
+class Window(NamedTuple):
+    """The model's whole input under `--hop` or `--front-end`, which is put together from what many runs take."""
+
+    tensor: Tensor
+    answers: Cadence
+    """The runs that give outputs. The others end with WAITING."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +59,7 @@ class Port:
     """Whether it is an input that must be intact after a run."""
     fed_from: int | None = None
     """The position of the output that this input receives after each run."""
-    window: Tensor | None = None
-    """Under `--hop`, the model's whole input, of which this one has only the newest rows."""
+    window: Window | None = None
 
     @property
     def is_streamed(self) -> bool:
@@ -70,9 +92,9 @@ class EntryPoint:
         return next((port for port in self.inputs if port.is_streamed), None)
 
     @property
-    def waiting_runs(self) -> int:
-        """How many runs after `init` give no outputs, because they leave the window partly empty."""
-        return max(((port.window.count - 1) // port.tensor.count for port in self.inputs if port.window), default=0)
+    def answers(self) -> Cadence:
+        """The runs after `init` that give outputs."""
+        return next((port.window.answers for port in self.inputs if port.window), Cadence())
 
     @property
     def before_run(self) -> list[Tensor]:

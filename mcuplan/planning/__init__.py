@@ -9,6 +9,7 @@ from mcuplan.chips.chip import Chip
 from mcuplan.errors import UsageError, naming
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import Graph, Model, Signature, Tensor
+from mcuplan.ir.program import Window
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.problem import Place, Pool
 from mcuplan.names import model_name
@@ -20,6 +21,7 @@ from mcuplan.planning.ceilings import within_memories
 from mcuplan.planning.conflicts import refuse_conflicts
 from mcuplan.planning.constants import store_constants
 from mcuplan.planning.fitting import layout_within_limits
+from mcuplan.planning.front_end import layout_behind, read_front_end, with_time_first
 from mcuplan.planning.hops import layout_for_hops
 from mcuplan.planning.ports import make_entries
 from mcuplan.plans import Layout, Plan
@@ -35,10 +37,17 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
     name = model_name(options.name, model.path.stem)
     if not options.signature:
         warn_of_other_signatures(model)
+    front = read_front_end(options) if options.front_end else None
     with naming(model.path):
-        graphs = [simplify(graph, options) for graph in checked_graphs(model, options)]
+        checked = checked_graphs(model, options)
+        graphs = [simplify(with_time_first(each, front, options) if front else each, options) for each in checked]
         lay_out = functools.partial(_lay_out, _signatures(model, options), pools)
-        layout = layout_for_hops(graphs, options.hop, options, lay_out) if options.hop else lay_out(graphs, {}, options)
+        if front:
+            layout = layout_behind(front, graphs[0], options, lay_out)
+        elif options.hop:
+            layout = layout_for_hops(graphs, options.hop, options, lay_out)
+        else:
+            layout = lay_out(graphs, {}, options)
         limits.require("the RAM that it needs", layout.ram_bytes, limits.ARENA_BYTES)
         check_layout(layout)
         constants, flash, packing = store_constants(layout.schedule.program.layers, pools, options)
@@ -50,6 +59,7 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
         graph=_joined(graphs),
         constants=constants,
         constant_pools=packing,
+        front_end=front,
     )
 
 
@@ -57,7 +67,7 @@ def _lay_out(
     signatures: Sequence[Signature],
     pools: Sequence[Pool],
     graphs: Sequence[Graph],
-    windows: Mapping[Tensor, Tensor],
+    windows: Mapping[Tensor, Window],
     options: Options,
 ) -> Layout:
     entries, pins = make_entries(graphs, signatures, windows, options, pools)

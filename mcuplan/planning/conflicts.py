@@ -24,12 +24,17 @@ def only_storage(tensor: Tensor, wanted: Set[PortStorage], pool: str | None, *, 
     if others:
         raise UsageError(f"{tensor.name!r} cannot both {_MEANINGS[first]} and {_MEANINGS[others[0]]}")
     if is_hopping and first == "state":
-        raise UsageError(f"{tensor.name!r} cannot both {_MEANINGS[first]} and take a window's newest rows (--hop)")
+        raise UsageError(
+            f"{tensor.name!r} cannot both {_MEANINGS[first]} and take a window's newest rows (--hop, --front-end)"
+        )
     return first
 
 
 def refuse_conflicts(options: Options, pools: Sequence[Pool]) -> None:
-    if options.hop and options.stream_input:
-        raise UsageError("--hop and --stream-input both say how the rows of input 0 arrive: choose one")
+    if options.has_window and options.stream_input:
+        flag = "--front-end" if options.front_end else "--hop"
+        raise UsageError(f"{flag} and --stream-input both say how the rows of input 0 arrive: choose one")
+    if options.front_end and len(options.signature_keys) > 1:
+        raise UsageError("--front-end feeds the input of one signature, so it takes only one --signature")
     if options.memory_manager in ("simple", "buddy") and any(pool.kind == "workspace" for pool in pools):
         raise UsageError(f"the {options.memory_manager} memory manager has one heap, so it takes no workspace pools")

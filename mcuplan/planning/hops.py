@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from mcuplan.errors import DoesNotFitError, ModelWarning, UsageError
 from mcuplan.ir.graph import Graph, Tensor
+from mcuplan.ir.program import Cadence, Window
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.options import Options
 from mcuplan.passes.hopping.motion import trace_motions, window_row_size
@@ -16,19 +17,23 @@ from mcuplan.passes.pinned import sparing_pinned
 from mcuplan.passes.rewriting import before_reshapes
 from mcuplan.plans import Layout
 
-LayOut = Callable[[Sequence[Graph], Mapping[Tensor, Tensor], Options], Layout]
+LayOut = Callable[[Sequence[Graph], Mapping[Tensor, Window], Options], Layout]
 """Plans the graphs under the options. The mapping has the whole window of each input that takes hops."""
 _FARTHEST_ADVICE = 64
 
 
-def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out: LayOut) -> Layout:
-    """Keeping more rows saves time, and mostly costs RAM. So this keeps the most that fit, unless RAM is the goal."""
+def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out: LayOut, unit: int = 1) -> Layout:
+    """Keeping more rows saves time, and mostly costs RAM. So this keeps the most that fit, unless RAM is the goal.
+
+    One row of the user's `--hop` is `unit` rows of the graph.
+    """
     if hop > (longest := max(map(_window_rows, graphs))):
         raise UsageError(f"--hop {hop} is more than the window, since input 0 has {longest} rows")
     moving = [graph for graph in graphs if hop < _window_rows(graph)]
     for graph in moving:
-        _warn_of_better_hops(graph, hop)
-        _warn_of_channels_as_rows(graph)
+        _warn_of_better_hops(graph, hop, unit)
+        if not options.front_end:
+            _warn_of_channels_as_rows(graph)
     depths = range(max((trace_motions(graph, hop).depth for graph in moving), default=0), -1, -1)
 
     def at_depth(depth: int, chosen: Options) -> Layout:
@@ -36,7 +41,10 @@ def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out
             return for_hops(graph, trace_motions(graph, hop, depth))
 
         hopping = {graph: sparing_pinned(graph, options, rewrite, nested=False) for graph in moving}
-        windows = {new.inputs[0]: graph.inputs[0] for graph, new in hopping.items()}
+        windows = {
+            new.inputs[0]: Window(graph.inputs[0], Cadence((_window_rows(graph) - 1) // hop))
+            for graph, new in hopping.items()
+        }
         return lay_out([hopping.get(graph, graph) for graph in graphs], windows, chosen)
 
     unlimited = replace(options, optimize="ram", ram_limit=None, flash_limit=None, time_limit=None)
@@ -63,15 +71,17 @@ def _window_rows(graph: Graph) -> int:
     return graph.inputs[0].count // window_row_size(graph) if graph.inputs and graph.inputs[0].count else 0
 
 
-def _warn_of_better_hops(graph: Graph, hop: int) -> None:
+def _warn_of_better_hops(graph: Graph, hop: int, unit: int) -> None:
     """Names the nearest hops on either side with which more of the model moves with the window."""
     own = trace_motions(graph, hop)
     if not own.is_out_of_step:
         return
-    sides = range(hop - 1, 0, -1)[:_FARTHEST_ADVICE], range(hop + 1, _window_rows(graph))[:_FARTHEST_ADVICE]
+    sides = (
+        side[:_FARTHEST_ADVICE] for side in (range(hop - unit, 0, -unit), range(hop + unit, _window_rows(graph), unit))
+    )
     nearest = (next((n for n in side if len(trace_motions(graph, n).of) > len(own.of)), None) for side in sides)
-    if better := [f"--hop {n}" for n in nearest if n]:
-        message = f"the model's strides do not divide --hop {hop}, so {' or '.join(better)} would save more"
+    if better := [f"--hop {n // unit}" for n in nearest if n]:
+        message = f"the model's strides do not divide --hop {hop // unit}, so {' or '.join(better)} would save more"
         warnings.warn(message, ModelWarning, stacklevel=1)
 
 

@@ -24,6 +24,7 @@ from mcuplan.planning.constants import data_of
 from mcuplan.planning.slices import work_around_rows
 from mcuplan.plans import Plan, Region
 from mcuplan.report.fit import Report, flash_of, limits_of, standing
+from mcuplan.report.load import signal_load
 from mcuplan.schedule.storage import Storage
 
 SCHEMA_VERSION = 1
@@ -73,6 +74,7 @@ def describe(plan: Plan, asked: Options | None = None) -> Report:
         "outputs": [_tensor(tensor) for tensor in plan.outputs],
         "signatures": [_signature(plan, point, cycles.by_layer if cycles else None) for point in plan.entries],
         "row_work": row_work._asdict() if row_work else None,
+        "signal": signal_load(plan, cycles.by_layer if cycles else None),
         "buffers": [_buffer(plan, buffer, storages.get(buffer)) for buffer in plan.addresses],
         "steps": [
             {

@@ -10,6 +10,7 @@ from rich.text import Text
 from mcuplan.names import printable
 from mcuplan.report import words
 from mcuplan.report.fit import Report
+from mcuplan.report.load import load_in_words
 from mcuplan.report.words import headline, verdict
 
 __all__ = ["headline", "layer_table", "show", "summary", "table"]
@@ -127,6 +128,7 @@ def _time(report: Report) -> Iterator[str]:
         more = f", from {cycles:,} cycles" if report["clock_hz"] else " (--clock gives milliseconds)"
         limit = f". The limit is {words.duration(report['cycle_limit'], report)}" if report.get("cycle_limit") else ""
         yield f"about {words.duration(cycles, report)} for one inference{more}{limit}"
+        yield from load_in_words(report)
         if report["layers"]:
             yield f"Most: {words.largest_layers(report, 'estimated_cycles')}."
         if 100 * (waiting := report["estimated_ram_wait_cycles"]) >= cycles:

@@ -15,7 +15,7 @@ from mcuplan.verification.hops import answers_to, random_inputs
 from mcuplan.verification.ranges import wrong_scale
 from mcuplan.verification.references import RUNTIMES, Stored, runtimes_for
 from mcuplan.verification.runtime import Runtime
-from mcuplan.verification.samples import SAMPLES, fed_inputs, pick
+from mcuplan.verification.samples import SAMPLES, fed_inputs, intake_of, pick
 from mcuplan.verification.settings import Settings
 from mcuplan.verification.trace import require_room
 
@@ -39,7 +39,7 @@ class Case:
                 )
             source = against if source is None else source
 
-        file = None if source is None else SampleFile(source)
+        file = None if source is None else SampleFile(source, intake_of(plan))
         given = file and pick(file, plan, "input")
         # State takes a while to fill.
         count = answers_to(plan, given.count) if given else settings.samples or SAMPLES * (4 if plan.state_bytes else 1)
@@ -49,7 +49,7 @@ class Case:
 
         notes = [note for each in (outputs, given) if each for note in each.notes]
         labels = _labels(plan, file, count, notes) if file else None
-        timeout = settings.timeout or default_timeout(plan, count)
+        timeout = settings.timeout or default_timeout(plan, plan.answers.runs_for(count))
         if outputs is None:
             assert against is None or isinstance(against, str)
             return cls(inputs, runtimes_for(plan, against, max(timeout, 60)), labels, timeout, notes)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import shlex
 import shutil
 import tempfile
@@ -23,7 +24,7 @@ from mcuplan.toolchain import Toolchain, elf
 from mcuplan.toolchain.runners import Qemu
 from mcuplan.toolchain.tools import Command, RunError, run
 from mcuplan.verification.cycles import CycleCounter
-from mcuplan.verification.hops import answers_to
+from mcuplan.verification.hops import answers_by_stream
 from mcuplan.verification.samples import fed_inputs
 from mcuplan.verification.trace import Recording, TraceReader, choose_dumps, plain_sample_bytes, require_room
 
@@ -74,7 +75,7 @@ class Guest:
         # With this prefix, a debugger finds the sources of a program that --keep has moved.
         self._flags: Command = ["-I", HARNESS, f"-fdebug-prefix-map={self.folder}=."]
         self._dumps = choose_dumps(plan)
-        self.answers = answers_to(plan, self.samples.count)
+        *self._stream_starts, self.answers = itertools.accumulate(answers_by_stream(plan, self.samples), initial=0)
         require_room(plan, self.answers)
         self._write_sources()
         self._write_inputs()
@@ -140,7 +141,7 @@ class Guest:
 
     def _render(self, name: str, **variables: object) -> str:
         plan = self.plan
-        variables |= {"plan": plan, "name": plan.name, "entries": plan.entries}
+        variables |= {"plan": plan, "name": plan.name, "entries": plan.entries, "stream_starts": self._stream_starts}
         return _templates().get_template(f"{name}.j2").render(variables, samples=self.answers, is_fresh=self.is_fresh)
 
     def _build(self, checked: bool) -> Path:

@@ -136,7 +136,9 @@ class Judge:
 
     def _inputs_of(self, recording: Recording) -> dict[Tensor, Array]:
         """An input that is fed back starts at zero, and is then the output of the sample before."""
-        inputs = whole_inputs(self.plan, list(self.inputs))
+        if isinstance(self.reference, Stored):
+            return {}
+        inputs = whole_inputs(self.plan, self.inputs)
         outputs = {seen.tensor: seen.values for seen in recording.outputs}
         for entry in self.plan.entries:
             for port in (port for port in entry.inputs if port.fed_from is not None):

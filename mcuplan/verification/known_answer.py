@@ -7,7 +7,10 @@ import numpy as np
 from mcuplan.codegen import render
 from mcuplan.errors import UsageError
 from mcuplan.ir.graph import Array, Tensor
+from mcuplan.ir.program import Cadence
 from mcuplan.plans import Plan
+from mcuplan.verification.front_end import reference_rows
+from mcuplan.verification.hops import windows_of
 from mcuplan.verification.margins import Spread, float_margins, rows_of
 from mcuplan.verification.ranges import value_limits
 from mcuplan.verification.references import runtimes_for
@@ -52,19 +55,33 @@ def known_answer(plan: Plan) -> KnownAnswer:
     inputs = plan.whole_inputs
     fed = {position: inputs[position] for position in fed_inputs(plan)}
     # The reference knows nothing of feedback or of the runs between whole windows, so it can only tell the first run.
-    patterns = _PATTERNS if len(fed) == len(inputs) and not plan.waiting_runs else _PATTERNS[:1]
+    patterns = (
+        _PATTERNS if len(fed) == len(inputs) and plan.answers == Cadence() and not plan.front_end else _PATTERNS[:1]
+    )
     limits = [None if (each := value_limits(plan.graph, t)) is None else int(each.min()) for t in inputs]
     given = {tensor: np.full((1, tensor.count), tensor.zero_point, tensor.dtype) for tensor in inputs}
     for position, tensor in fed.items():
         count = tensor.count * (2 if tensor.dtype.kind == "c" else 1)
         noise = np.stack([_noise(count, position, sample, *pattern) for sample, pattern in enumerate(patterns)])
         given[tensor] = _stored(noise, tensor, limits[position])
+    other_windows: list[Array] = []
+    if plan.front_end:
+        limits[0], block, runs = None, plan.inputs[0], plan.answers.first + 1
+        sound = _stored(_noise(runs * block.count, 0, 0, *patterns[0]), block, None).reshape(runs, -1)
+        rows = reference_rows(plan, sound, _TOLERANCE)
+        given[inputs[0]], *other_windows = (windows_of(plan, inputs[0], each) for each in rows)
     runtime = runtimes_for(plan, None, timeout=600)[0]
     expected = runtime.expect(plan, given, plan.outputs)
     if runtime.rounding_steps(plan, ()):
         raise UsageError(f"--self-test needs --rounding litert here: {runtime.notes[-1]}")
     # The user's build may have another math library, or fuse multiplications with additions, and so round otherwise.
     spreads = runtime.spreads(plan, given, expected, _TOLERANCE)
+    # The same holds for a front end's features, which may then fall on the other side of a step.
+    others = [runtime.expect(plan, given | {inputs[0]: window}, plan.outputs) for window in other_windows]
+    for tensor in plan.outputs if others else ():
+        moved = Spread.of(rows_of(tensor, expected[tensor]), (rows_of(tensor, each[tensor]) for each in others))
+        own = spreads.get(tensor, moved)
+        spreads[tensor] = Spread(np.maximum(own.margins, moved.margins), max(own.count, moved.count))
     tolerance = _HYBRID_TOLERANCE if any(each.variant == "hybrid" for each in plan.graph.walk()) else _TOLERANCE
     outputs = [_answer(rows_of(tensor, expected[tensor]), spreads.get(tensor), tolerance) for tensor in plan.outputs]
     return KnownAnswer(TITLES[runtime.name], patterns, limits, outputs)

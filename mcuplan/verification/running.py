@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 from mcuplan.errors import Error, UsageError
 from mcuplan.formats.samples import LABELS, Arrays, SampleFile, Samples, read_labels
 from mcuplan.ir.graph import Array
+from mcuplan.ir.program import Cadence
 from mcuplan.plans import Plan
 from mcuplan.toolchain import toolchain_for
 from mcuplan.toolchain.tools import RunError
 from mcuplan.verification.accuracy import Labels, Score, takes_whole_sequences
 from mcuplan.verification.guest import Guest, build_folder, default_timeout
-from mcuplan.verification.hops import answers_to
+from mcuplan.verification.hops import answers_by_stream
 from mcuplan.verification.known_answer import sources
 from mcuplan.verification.ranges import wrong_scale
-from mcuplan.verification.samples import pick
+from mcuplan.verification.samples import intake_of, pick
 from mcuplan.verification.settings import BuildSettings
 
 State = Literal["fresh", "carried"]
@@ -78,17 +79,17 @@ def run_plan(
 ) -> Run:
     if min_accuracy is not None and not 0 <= min_accuracy <= 1:
         raise UsageError(f"the least accuracy is a fraction from 0 to 1, such as 0.9, not {min_accuracy:g}")
-    file = SampleFile(source)
+    file = SampleFile(source, intake_of(plan))
     samples = pick(file, plan, "input")
     notes = list(samples.notes)
-    expected = _labels(plan, file, labels, answers_to(plan, samples.count), notes)
+    expected = _labels(plan, file, labels, sum(answers_by_stream(plan, samples)), notes)
     if expected is None and min_accuracy is not None:
         advice = f"give --labels, or add an array named {LABELS} to the inputs"
         raise UsageError(f"--min-accuracy needs labels: {'; '.join([*notes[len(samples.notes) :], advice])}")
     for binding in file.bindings:
         if problem := wrong_scale(plan.graph, binding, is_labelled=expected is not None):
             raise UsageError(problem)
-    is_fresh = _starts_fresh(plan, state, expected is not None, notes)
+    is_fresh = _starts_fresh(plan, state or ("carried" if samples.streams else None), expected is not None, notes)
     outputs = execute(plan, samples, is_fresh, settings, progress)
     return Run(outputs, tuple(notes), expected.score(outputs) if expected else None, min_accuracy)
 
@@ -130,16 +131,19 @@ def _labels(
     except UsageError as error:
         if file.has_named_labels:
             raise
-        notes.append(f"the array beside the inputs went unused, since it holds no classes for this model: {error}")
+        notes.append(
+            f"the labels that came with the inputs went unused, since they are no classes of this model: {error}"
+        )
         return None
 
 
 def _starts_fresh(plan: Plan, state: State | None, is_labelled: bool, notes: list[str]) -> bool:
     if state not in (None, *get_args(State)):
         raise UsageError(f"state cannot be {state!r}; choose from {', '.join(get_args(State))}")
-    if plan.waiting_runs and state == "fresh":
-        raise UsageError("with --state fresh, the window of --hop would never fill")
-    if state or plan.waiting_runs or not (plan.state_bytes and is_labelled):
+    waits = plan.answers != Cadence()
+    if waits and state == "fresh":
+        raise UsageError("with --state fresh, the window would never fill")
+    if state or waits or not (plan.state_bytes and is_labelled):
         return state == "fresh"
     if not takes_whole_sequences(plan):
         raise UsageError(

@@ -7,6 +7,8 @@ import numpy as np
 
 from mcuplan.formats.samples import SampleFile, Samples
 from mcuplan.formats.samples.conversion import FileForm
+from mcuplan.formats.samples.media import Intake
+from mcuplan.formats.samples.pictures import is_channels_first
 from mcuplan.ir.graph import Array, Graph, Tensor
 from mcuplan.passes.derived import from_file_form, in_file
 from mcuplan.plans import Plan
@@ -20,11 +22,33 @@ SAMPLES = len(_PATTERNS)
 _FLOAT_GAINS = [1, 1, 8, 1, 1, 1]
 # Integers of 32 and 64 bits get values that a few products do not overflow.
 _WIDE_RANGES = {"i": (-100, 100), "u": (0, 65535)}
+_USUAL_PIXEL_RANGES = [(0, 1), (-1, 1), (0, 255), (-128, 127)]
 
 
 def fed_inputs(plan: Plan) -> dict[int, Tensor]:
     """The inputs that the caller writes, by position: all but those of `--feedback`."""
     return {position: tensor for position, tensor in enumerate(plan.inputs) if not tensor.variable}
+
+
+def intake_of(plan: Plan) -> Intake:
+    if not (fed := list(fed_inputs(plan).values())):
+        return Intake()
+    return Intake(plan.rate, plan.answers, plan.options.pixel_range or _pixel_range(plan.graph, fed[0]))
+
+
+def _pixel_range(graph: Graph, tensor: Tensor) -> tuple[float, float]:
+    """An input of 8 bits shows its range. Any other gets that of torchvision's loader or of Keras's, by its layout."""
+    stored = quantized_form(graph, tensor) or tensor
+    if stored.dtype.itemsize > 1 or stored.type == "bool":
+        return (
+            (0, 1)
+            if is_channels_first(in_file(tensor)) and not (tensor.dtype.kind in "iu" and not tensor.scale)
+            else (0, 255)
+        )
+    low, high = ((end - stored.zero_point) * (stored.scale or 1) for end in _ends(stored))
+    # Mostly each level of a pixel is one step. But calibration may have missed the darkest or the brightest pixels.
+    misses = {ends: np.abs(np.subtract(ends, (low, high))).max() / (high - low) for ends in _USUAL_PIXEL_RANGES}
+    return next((ends for ends, miss in misses.items() if 0.01 < miss < 0.1), (low, high))
 
 
 def pick(file: SampleFile, plan: Plan, side: str) -> Samples:

@@ -18,10 +18,12 @@ from mcuplan.verification.budgets import Budgets
 from mcuplan.verification.case import Case
 from mcuplan.verification.cycles import CycleCounter
 from mcuplan.verification.figures import with_figures
+from mcuplan.verification.front_end import converted_rows, plan_alone, reference_for
 from mcuplan.verification.guest import Guest, build_folder
 from mcuplan.verification.image_guest import ImageGuest, image_toolchain
 from mcuplan.verification.judging import Judge
 from mcuplan.verification.known_answer import sources
+from mcuplan.verification.references import Stored
 from mcuplan.verification.remarks import remarks
 from mcuplan.verification.result import Difference, TargetResult
 from mcuplan.verification.settings import Settings
@@ -65,12 +67,23 @@ def _verify_target(
     folder: Path,
     progress: Callable[[str], None],
 ) -> TargetResult:
+    given, front_notes = case.inputs, list[str]()
+    if plan.front_end and not isinstance(case.references[0], Stored):
+        front = _verify_front_end(plan, case, toolchain, settings, folder / "front_end", progress)
+        failures, front_notes = (
+            [f"in the front end, {text}" for text in texts] for texts in (front.failures, front.notes)
+        )
+        if failures:
+            return replace(
+                front, plan=plan, ram_bytes=plan.ram_bytes, failures=tuple(failures), notes=tuple(front_notes)
+            )
+        given = [converted_rows(plan, front.outputs[0]), *given[1:]]
     counter, counter_notes = (None, []) if image else _cycle_counter(plan, toolchain, settings)
     samples = Samples.of(case.inputs)
     shipped = guest = Guest(plan, sources(plan), samples, toolchain, folder, settings.link, counter=counter)
     if image:
         shipped = ImageGuest(plan, {}, samples, image_toolchain(image, plan.options, settings), folder, image=image)
-    judges = [Judge(plan, case.inputs, reference, settings.tolerance) for reference in case.references]
+    judges = [Judge(plan, given, reference, settings.tolerance) for reference in case.references]
     result = TargetResult(target=plan.options.target, plan=plan, samples=guest.answers, ram_bytes=plan.ram_bytes)
     checked = difference = None
     try:
@@ -95,8 +108,23 @@ def _verify_target(
         references=tuple(reference.name for reference in case.references),
         difference=difference,
         failures=(*([str(difference)] if difference else []), *result.failures),
-        notes=(*case.notes, *judged, *remarks(result, case, checked), *shipped.toolchain.notes, *counter_notes),
+        notes=(
+            *case.notes,
+            *front_notes,
+            *judged,
+            *remarks(result, case, checked),
+            *shipped.toolchain.notes,
+            *counter_notes,
+        ),
     )
+
+
+def _verify_front_end(
+    plan: Plan, case: Case, toolchain: Toolchain, settings: Settings, folder: Path, progress: Callable[[str], None]
+) -> TargetResult:
+    alone = plan_alone(plan)
+    own = replace(settings, inputs=case.inputs[:1], against=reference_for(alone), cycles=False, max_cycles=None)
+    return _verify_target(alone, Case.of(alone, own), toolchain, own, None, folder, progress)
 
 
 def _first(differences: Iterable[Difference | None]) -> Difference | None:

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from mcuplan.errors import UsageError, naming
 from mcuplan.formats.samples.arrays import PIECE_ELEMENTS, StoredArray, numpy_arrays
 from mcuplan.formats.samples.conversion import Binding, FileForm, bind
+from mcuplan.formats.samples.media import Intake, is_media, read_media
 from mcuplan.formats.samples.table import LABEL_NAMES, SUFFIXES, table_arrays
 from mcuplan.ir.graph import Array, Tensor
 
 Arrays = Path | str | Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
-"""A .npy, .npz or .csv file, or arrays by name or in the model's order."""
+"""A .npy, .npz or .csv file, sound files or pictures, or arrays by name or in the model's order."""
 
 LABELS = "labels"
 
@@ -29,6 +30,8 @@ class Samples:
     """Gives batches of this many samples, from the first on. The last may be shorter."""
     notes: Sequence[str] = ()
     batch_size: int = 64
+    streams: Sequence[int] = ()
+    """If they come from sound files, the number of samples of each."""
 
     @classmethod
     def of(cls, arrays: Sequence[Array]) -> Self:
@@ -44,8 +47,8 @@ class Samples:
 
 
 class SampleFile:
-    def __init__(self, source: Arrays) -> None:
-        self._source = source
+    def __init__(self, source: Arrays, intake: Intake | None = None) -> None:
+        self._source, self._intake = source, intake or Intake()
         self.bindings: list[Binding] = []
         self.unused: list[str] = []
         self.labels: Array | None = None
@@ -66,7 +69,7 @@ class SampleFile:
         subject = self._source if isinstance(self._source, Path | str) else f"the given {side}s"
         notes: list[str] = []
         with naming(subject):
-            arrays = _open(self._source, list(tensors.values()))
+            arrays, streams = self._open(list(tensors.values()), notes)
             names = _names(arrays, tensors, side, aliases or {})
             self.bindings = bindings = [
                 bind(f"{side}_{position}", arrays[name], tensor, (file_forms or {}).get(tensor), notes)
@@ -86,7 +89,17 @@ class SampleFile:
                     yield [next(reader) for reader in readers]
 
         sample_size = sum(tensor.count for tensor in tensors.values())
-        return Samples(count, read, notes, batch_size=max(1, PIECE_ELEMENTS // max(1, sample_size)))
+        return Samples(count, read, notes, batch_size=max(1, PIECE_ELEMENTS // max(1, sample_size)), streams=streams)
+
+    def _open(self, tensors: Sequence[Tensor], notes: list[str]) -> tuple[dict[str, StoredArray], Sequence[int]]:
+        if not (isinstance(self._source, Path | str) and is_media(Path(self._source))):
+            return _open(self._source, tensors), ()
+        if len(tensors) != 1:
+            raise UsageError(
+                f"sound and pictures can feed one input, but the model has {len(tensors)}: use a .npz file"
+            )
+        array, labels, streams = read_media(Path(self._source), tensors[0], self._intake, notes)
+        return {"arr_0": array} | ({} if labels is None else {"arr_1": StoredArray.of(labels)}), streams
 
     def _take_labels(self, arrays: Mapping[str, StoredArray], unnamed: str) -> None:
         by_lower_case = {name.lower(): name for name in self.unused}
@@ -114,7 +127,7 @@ def _open(source: Arrays, tensors: Sequence[Tensor]) -> dict[str, StoredArray]:
         if (arrays := numpy_arrays(Path(source))) is not None:
             return arrays
         if Path(source).suffix.lower() not in SUFFIXES:
-            raise UsageError("is not a .npy, .npz or .csv file")
+            raise UsageError("is not a .npy, .npz or .csv file, nor sound, a picture or a folder of those")
         return table_arrays(Path(source), tensors[0].count if len(tensors) == 1 else None)
     if isinstance(source, Mapping):
         return {name: StoredArray.of(values) for name, values in source.items()}

@@ -8,6 +8,7 @@ from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Tensor
+from mcuplan.ir.program import Cadence
 from mcuplan.ops.movement import copying_cost
 
 _BLOCK_BYTES = 256
@@ -74,10 +75,19 @@ class DelayRows(Operator):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AwaitWindow(Operator):
-    """Ends each of the first `runs` runs with WAITING, so that no later operator sees a window that is not full."""
+    """Ends each run with WAITING but those of the `cadence`, so that no later operator sees rows that are not there."""
 
-    runs: int
+    cadence: Cadence
 
     def lower(self, context: Context) -> Iterator[Lowered]:
-        arguments: dict[str, Argument] = {"runs": Write(self.input), "needed": self.runs}
-        yield Candidate(Code("state.await_window"), arguments, fallible=True, cost=Cost(per_call=10, code_bytes=24))
+        arguments: dict[str, Argument] = {"runs": Write(self.input), **self.cadence._asdict()}
+        yield Candidate(Code("state.await_window"), arguments, fallible=True, cost=Cost(per_call=10, code_bytes=28))
+
+
+def kept_rows(tensor: Tensor, count: int) -> Tensor:
+    """A variable without quantisation, so that `init` fills it with zeros, whose total is 0."""
+    return Tensor(f"kept rows of {tensor.name}", tensor.type, (count,), variable=True)
+
+
+def counter(name: str, count: int = 1) -> Tensor:
+    return Tensor(name, "int32", (count,), variable=True)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.problems import Axis
+from mcuplan.ir.program import Cadence
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.windows import Padding, Windowed
-from mcuplan.passes.hopping.keeping import AwaitWindow, DelayRows, KeepRows, TakeRows
+from mcuplan.passes.hopping.keeping import AwaitWindow, DelayRows, KeepRows, TakeRows, counter, kept_rows
 from mcuplan.passes.hopping.motion import Motions, row_size, sliding_axis, time_axis
 from mcuplan.passes.hopping.summing import RunningTotal, suits_running_total
 from mcuplan.passes.rewriting import identity_of
@@ -70,7 +71,7 @@ class _HopRewriter:
             self._keep(operator.output, operator)
         self._operators += map(self._running_total, summing)
         runs = ceil_div(window.count, newest.count) - 1
-        gate = AwaitWindow(kind="AWAIT_WINDOW", inputs=(_counter("runs so far"),), outputs=(), runs=runs)
+        gate = AwaitWindow(kind="AWAIT_WINDOW", inputs=(counter("runs so far"),), outputs=(), cadence=Cadence(runs))
         self.graph = Graph((newest, *graph.inputs[1:]), graph.outputs, (*self._operators, gate, *others))
 
     def _ends(self, tensor: Tensor) -> list[_End]:
@@ -121,26 +122,26 @@ class _HopRewriter:
         # A ring pays only if most of its rows stay where they are in a run.
         suits_ring = prefix <= head or prefix - head + shift + max(0, suffix - tail) < between
         if tensor in self._needed_whole or not suits_ring or suffix > tensor.count - head:
-            kept = _variable(tensor, tensor.count)
+            kept = kept_rows(tensor, tensor.count)
             self._operators.append(KeepRows(inputs=(kept, *ends), outputs=(tensor,), **common))
             self._held[tensor, False].append(tensor)
             self._held[tensor, True].append(tensor)
             return
         if prefix > head:
-            ring = _variable(tensor, between), _counter(f"position in {tensor.name}")
+            ring = kept_rows(tensor, between), counter(f"position in {tensor.name}")
             oldest = _End(tensor, prefix, False).new_tensor()
             self._operators.append(DelayRows(inputs=(*ring, *ends), outputs=(oldest,), **common))
             self._held[tensor, False].append(oldest)
         if suffix > tail:
             newest = _End(tensor, suffix, True).new_tensor()
-            self._operators.append(KeepRows(inputs=(_variable(tensor, suffix), ends[0]), outputs=(newest,), **common))
+            self._operators.append(KeepRows(inputs=(kept_rows(tensor, suffix), ends[0]), outputs=(newest,), **common))
             self._held[tensor, True].append(newest)
 
     def _running_total(self, operator: Operator) -> RunningTotal:
         input = operator.input
         shift, head, tail = self._motions[input]
-        ring = _variable(input, input.count - head - tail)
-        state = ring, _counter(f"position in {input.name}"), _counter(f"totals of {input.name}", operator.output.count)
+        ring = kept_rows(input, input.count - head - tail)
+        state = ring, counter(f"position in {input.name}"), counter(f"totals of {input.name}", operator.output.count)
         ends = (self._take(end, operator) for end in reversed(self._ends(input)))
         return RunningTotal(
             kind=operator.kind,
@@ -158,12 +159,3 @@ def _part_of(axis: Axis, rows: int, is_tail: bool) -> Axis:
         first = (axis.output - rows) * axis.stride - axis.padding
         return replace(axis, input=axis.input - first, output=rows, padding=0)
     return replace(axis, input=(rows - 1) * axis.stride + axis.extent - axis.padding, output=rows)
-
-
-def _variable(tensor: Tensor, count: int) -> Tensor:
-    """It has no quantisation, so that `init` fills it with zeros, whose total is 0."""
-    return Tensor(f"kept rows of {tensor.name}", tensor.type, (count,), variable=True)
-
-
-def _counter(name: str, count: int = 1) -> Tensor:
-    return Tensor(name, "int32", (count,), variable=True)
