@@ -8,6 +8,7 @@ import argparse
 import itertools
 import random
 import tempfile
+import tomllib
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -112,23 +113,27 @@ def spread(found: Sequence[Sample], sizes: dict[str, float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=110, help="for each instruction set")
-    count = parser.parse_args().models
+    parser.add_argument("--set", action="append", choices=TARGETS_BY_SET, help="measure only this one; may be repeated")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore", mcuplan.ModelWarning)
-    text = HEADING
-    for instruction_set, targets in TARGETS_BY_SET.items():
+    table = tomllib.loads(CODE_SIZES.read_text())
+    for instruction_set in arguments.set or TARGETS_BY_SET:
         found = []
-        for (model, options), target in zip(models(0, count), itertools.cycle(targets)):
+        for (model, options), target in zip(
+            models(0, arguments.models), itertools.cycle(TARGETS_BY_SET[instruction_set])
+        ):
             try:
                 found.append(samples(mcuplan.plan(model, name="net", target=target, **options)))
             except mcuplan.Error:
                 continue  # Some of the random models are meant to be refused.
-        text += f"\n[{instruction_set}]\n"
+        table[instruction_set] = {}
         kernels, runs = zip(*found, strict=True)
         for part, own in ("kernels", [*itertools.chain(*kernels)]), ("run", runs):
             sizes = fit(own)
             print(f"{instruction_set} {part}: measured / estimated, at 0, 10, 50, 90 and 100%: {spread(own, sizes)}")
-            text += "".join(f'"{kind}" = {size:.2f}\n' for kind, size in sizes.items())
-    CODE_SIZES.write_text(text)
+            table[instruction_set] |= sizes
+    rows = {name: "".join(f'"{kind}" = {size:.2f}\n' for kind, size in own.items()) for name, own in table.items()}
+    CODE_SIZES.write_text(HEADING + "".join(f"\n[{name}]\n{own}" for name, own in rows.items()))
 
 
 if __name__ == "__main__":
