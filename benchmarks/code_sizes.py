@@ -7,10 +7,11 @@ the kernels' bytes from their counted operations, and likewise the run function'
 import argparse
 import itertools
 import random
+import re
 import tempfile
 import tomllib
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,7 +79,7 @@ def samples(plan: Plan) -> tuple[list[Sample], Sample]:
     """The kernels of each layer, and the run function. The bytes that are known exactly are taken off."""
     measured = Counter[str]()
     for symbol, size in symbol_sizes(render(plan), plan.options.target).items():
-        measured[symbol.partition(".")[0]] += size  # A specialised function has a suffix, such as ".constprop.0".
+        measured[re.split("[.$]", symbol)[0]] += size  # A specialised function has a suffix, such as ".constprop.0".
     sizes, kernels = Sizes(TARGETS[plan.options.target]), []
     for definitions in count_kernels(plan.schedule, Context(plan.options)):
         operations = sum(definitions.values(), Operations())
@@ -96,11 +97,7 @@ def fit(found: Sequence[Sample]) -> dict[str, float]:
     """Larger code may have a larger error."""
     weights = [(20 + sample.kinds.total()) ** -1.5 for sample in found]
     return {
-        kind: size
-        for kind, size in least_squares(
-            found, weights, usual=defaultdict(lambda: _INSTRUCTION_BYTES), pull=defaultdict(lambda: 1)
-        ).items()
-        if size
+        kind: size for kind, size in least_squares(found, weights, usual=_INSTRUCTION_BYTES, pull=1).items() if size
     }
 
 

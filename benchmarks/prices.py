@@ -1,7 +1,8 @@
-"""Measures what each unit of work costs in compiled C, and writes the back ends' tables of prices.
+"""Measures the units of work that single kernels have, such as a pooled row, and writes them into the tables of prices.
 
 Synthetic layers of many sizes run side by side under `mcuplan verify`, which traces each operator through the core's
-pipeline. Least squares then finds the prices that best explain those cycles from the work that the kernels count.
+pipeline. Least squares then finds the prices that best explain those cycles. The units that all kernels share, such as
+a load, are not fitted: they always occur together, so a fit cannot tell them apart.
 """
 
 import argparse
@@ -17,48 +18,24 @@ import numpy as np
 import mcuplan
 from benchmarks.fitting import least_squares
 from mcuplan.chips.chip import Chip
-from mcuplan.chips.prices import Prices
-from mcuplan.ir.program import KernelCall
-from mcuplan.options import Options
-from mcuplan.schedule.slices import slicings
+from mcuplan.ir.cost import Cost
 from mcuplan.targets import TARGETS
 from tests.ops.signal_models import Streams
 from tests.ops.weighted_models import Net
 from tests.support import load
 
-HEADING = "# Written by benchmarks/prices.py. The cycles of one unit of work on each core, as gcc -O2 compiles it.\n"
+HEADING = """\
+# The cycles of one unit of work on each core, as gcc -O2 compiles it. The units up to "instruction" are read from the
+# cores' timings and gcc's code. benchmarks/prices.py measures the others, and writes this file.
+"""
 COLUMNS = {name: name for name in TARGETS if name.startswith("cortex") and not name.endswith("nodsp")}
-COLUMNS |= {"cv32e40p": "rv32imc", "ibex": "rv32imc", "hazard3": "rv32imac", "cv32e40p with FPU": "rv32imafc"}
-COLUMNS |= {"lx106": "xtensa"}
+COLUMNS |= {"cv32e40p": "rv32imc", "ibex": "rv32imc", "hazard3": "rv32imac", "lx106": "xtensa"}
 """For each column of the tables, the target on which it is measured."""
-OWN_PULL, SHARED_PULL = 0.001, 30
-"""A unit of one kernel follows its samples. One that all kernels share stays near what the core's manual suggests."""
+SHARED_UNITS = {"step", "load", "store", "loop", "instruction", "float_operation", "float_division", "library_call"}
 RUNS = [1, 2, 4, 8, 3, 7, 12, 21, 32, 48, 101, 256]
 """In bytes."""
 CALL_CYCLES = 10
 """What the trace counts for the call itself, which estimates add separately."""
-
-
-class Tally(float):
-    """Cycles that remember the work that they were priced from. Kernels compute with them as with any number."""
-
-    def __new__(cls, cycles: float, work: dict[str, float]) -> "Tally":
-        self = super().__new__(cls, cycles)
-        self.work = work
-        return self
-
-    def __add__(self, other: float) -> "Tally":
-        work = Counter(self.work)
-        work.update(getattr(other, "work", {}))
-        return Tally(float(self) + float(other), work)
-
-    def __mul__(self, times: float) -> "Tally":
-        return Tally(float(self) * float(times), {unit: count * float(times) for unit, count in self.work.items()})
-
-    def __truediv__(self, parts: float) -> "Tally":
-        return self * (1 / parts)
-
-    __radd__, __rmul__ = __add__, __mul__
 
 
 def copies() -> Streams:
@@ -107,40 +84,26 @@ def images(type: str) -> Net:
     return net
 
 
-def networks(type: str) -> Net:
-    """Layers of the sizes that image and audio models have."""
-    net = Net(type)
-    for side, depth, channels in (12, 3, 8), (10, 8, 16), (6, 32, 32), (5, 64, 64), (3, 128, 48):
-        x = net.activations((1, side, side, depth))
-        for taps in (1, 1), (3, 3):
-            net.convolve(x, taps, channels if taps == (1, 1) else 16)
-        for strides in (1, 1), (2, 2):
-            net.convolve(x, (3, 3), depth, kind="DEPTHWISE_CONV_2D", strides=strides)
-        row, weights = net.activations((1, side * depth)), net.weights((channels, side * depth), side * depth)
-        net.add("FULLY_CONNECTED", [row, weights, net.bias(channels, row, weights)], net.result((1, channels)))
-        net.add("ADD", [x, net.activations(x.shape)], net.like(x))
-    return net
+def samples(target: str) -> Iterator[tuple[Counter[str], float]]:
+    """The work and the cycles of each operator that counts only units of its own."""
+    priced = Cost.on
 
+    def remembering(cost: Cost, chip: Chip, rows: int = 1) -> Cost:
+        done = priced(cost, chip, rows)
+        if cost.work:
+            works[id(done)] = done, Counter(cost.work)
+        return done
 
-def samples(target: str) -> Iterator[tuple[Counter[str], float, float]]:
-    """For each operator: its work, the cycles that its cost states beside that work, and its traced cycles."""
-    prices = Options(target=target).processor.prices.by_unit
-    tallied = Prices({unit: Tally(cycles, {unit: 1}) for unit, cycles in prices.items()})
-    nets = copies(), audio(), *map(images, ("float32", "int8", "int16", "uint8")), *map(networks, ("int8", "int16"))
-    for net in nets:
-        given = {"inputs": net.values} if isinstance(net, Streams) else {"samples": 1}
-        with patch.object(Chip, "prices", tallied):
+    for net in copies(), audio(), *map(images, ("float32", "int8", "int16", "uint8")):
+        works, given = {}, {"inputs": net.values} if isinstance(net, Streams) else {"samples": 1}
+        with patch.object(Cost, "on", remembering):
             (result,) = mcuplan.verify(load(net), target=target, **given).targets
         assert result.passed, result.failures
-        calls = zip(result.plan.layers, slicings(result.plan.schedule, result.plan.options), strict=True)
-        costs = Counter()
-        for layer, cut in calls:
-            if isinstance(layer, KernelCall) and layer.operator:
-                costs[layer.operator.origin[1]] += layer.cost.cycles(layer.rows, cut.bands) + cut.pieces * CALL_CYCLES
         for traced in result.operators:
-            if work := Counter(getattr(costs[traced.index], "work", {})):
-                fixed = float(costs[traced.index]) - sum(prices[unit] * count for unit, count in work.items())
-                yield work, fixed, traced.cycles
+            layers = [each for each in result.plan.layers if each.operator and each.operator.origin[1] == traced.index]
+            cost, work = works.get(id(layers[0].cost), (None, None)) if len(layers) == 1 else (None, None)
+            if work and not work.keys() & SHARED_UNITS:
+                yield work, traced.cycles - cost.per_call - CALL_CYCLES
 
 
 def share_after_relu(target: str) -> float:
@@ -154,18 +117,14 @@ def share_after_relu(target: str) -> float:
     return rectified.cycles / dense.cycles
 
 
-def refit(target: str, core: str, column: str) -> None:
-    """Each price is drawn towards the one that the table has."""
+def refit(target: str, column: str) -> None:
     path = TARGETS[target].backend.module("timings").PRICES
     table = tomllib.loads(path.read_text())
     rows, position = table["cycles"], table["cores"].index(column)
-    with patch.object(Chip, "core", core):
+    with patch.object(Chip, "core", column):
         found = list(samples(target))
-        usual = Options(target=target).processor.prices.by_unit
-    weights = [traced**-2 for _, _, traced in found]
-    pull = {unit: SHARED_PULL if unit in vars(Prices(usual)) else OWN_PULL for unit in usual}
-    fitted = least_squares([(work, traced - fixed) for work, fixed, traced in found], weights, usual=usual, pull=pull)
-    ratios = [(fixed + Prices(usual | fitted).of(**work)) / traced for work, fixed, traced in found]
+    fitted = least_squares(found, [spent**-2 for _, spent in found], usual=5, pull=0.001)
+    ratios = [sum(fitted[unit] * count for unit, count in work.items()) / spent for work, spent in found]
     spread = np.percentile(ratios, [0, 10, 50, 90, 100]).round(2)
     print(f"{column}: {len(found)} layers; estimated / traced, at 0, 10, 50, 90 and 100%: {spread}")
     for unit, cycles in fitted.items():
@@ -178,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", action="append", choices=COLUMNS, help="measure only this one; may be repeated")
     for column in parser.parse_args().core or COLUMNS:
-        refit(COLUMNS[column], column.split()[0], column)
+        refit(COLUMNS[column], column)
         if column in ("cortex-m0plus", "cortex-m3"):
             print(f"{column}: a float layer takes {share_after_relu(column):.2f} of its time after a ReLU")
 

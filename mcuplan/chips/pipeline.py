@@ -1,7 +1,7 @@
 """How a core runs instructions: in order, one or two in a cycle, each waiting for its operands and its unit.
 
 This is the root of all cycle estimates. The assembler runs what it emits through a `Pipeline`, `verify` does so with
-the instructions that QEMU executes, and the prices of compiled C are fitted to such traces.
+the instructions that QEMU executes, and the prices of compiled C come from such traces.
 """
 
 from collections.abc import Mapping

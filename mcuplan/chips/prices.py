@@ -1,7 +1,8 @@
 """What compiled C costs on one core.
 
 A kernel in C counts its work in units, and each back end has a table of the cycles that one unit takes on each of its
-cores. benchmarks/prices.py fills those tables, by tracing synthetic layers through the core's `Pipeline`.
+cores. Shared units, such as a load, follow from the core's `Pipeline`, and benchmarks/prices.py traces the others
+through it.
 """
 
 import functools
