@@ -76,7 +76,19 @@ class _Fitting:
     def _preferred(self, goal: RamGoal) -> Layout:
         if self._options.optimize == "size":
             return self._smallest_in_flash(goal)
-        return self._within_flash(goal, spends=self._options.flash_limit is not None and not goal.is_frugal)
+        try:
+            return self._within_flash(goal, spends=self._options.flash_limit is not None and not goal.is_frugal)
+        except ShortageError as error:
+            if not (goal.is_frugal and error.resource == "flash"):
+                raise
+        # The least RAM leaves no room to unpack weights in, so this looks for the least that does.
+        least, fitting = self._trades.default(goal), self._smallest_in_flash(RamGoal(goal.limit))
+
+        def within_ram(limit: float) -> Layout:
+            return self._smallest_in_flash(RamGoal(int(limit)))
+
+        leanest = _bisected(within_ram, self._fits_flash, fitting, fitting.ram_bytes, max(1, least.ram_bytes))
+        return self._at_lowest_price(RamGoal(leanest.ram_bytes), leanest)
 
     def _in_fast_ram(self, slow: Layout) -> Iterator[Layout]:
         """The layouts that stream so as to fit the data cache or the faster pools, and the one with the least RAM."""

@@ -24,6 +24,7 @@ CHEAPEST_BYTE, DEAREST_BYTE = 0.1, 4000.0
 """In cycles. At the dearest, a layer's own kernel of 1 KB stays only if the shared one takes 4 million cycles more."""
 _PACKING_TRIES = 8
 _LITTLE_LARGER = 1.1
+"""Narrow blocks pad their weights. Those whose data is larger than the best by more than this factor are left out."""
 _UNPACKING_GROWTH = 1.1
 """Where flash is asked for, the scratch for packed weights may raise the RAM by this factor, or as far as it must."""
 _STRUCT_BYTES = 64

@@ -41,11 +41,16 @@ def of_flash(needed: int, options: Options) -> ShortageError:
     return ShortageError(f"{problem}. The least that would fit is --flash-limit {needed}", "flash", needed)
 
 
-def of_time(cycles: int, options: Options) -> ShortageError:
+def written_time(cycles: int, options: Options) -> str:
+    """The time of so many cycles as `--time-limit` takes it, rounded up."""
     microseconds = ceil_div(cycles * 10**6, options.hertz or 1)
-    time = f"{microseconds}us" if microseconds < 1000 else f"{ceil_div(microseconds, 10) / 100:.2f}ms"
+    return f"{microseconds}us" if microseconds < 1000 else f"{ceil_div(microseconds, 10) / 100:.2f}ms"
+
+
+def of_time(cycles: int, options: Options) -> ShortageError:
     problem = f"does not run in {options.time_limit}: its fastest plan takes about {cycles:,} cycles"
-    return ShortageError(f"{problem}. The least that would fit is --time-limit {time}", "time", cycles)
+    least = written_time(cycles, options)
+    return ShortageError(f"{problem}. The least that would fit is --time-limit {least}", "time", cycles)
 
 
 def of_slice(needs: Mapping[str, int], options: Options) -> ShortageError:

@@ -50,7 +50,7 @@ def _saving_ram(model: Model, options: Options) -> Iterator[str]:
 def _saving_flash(model: Model, options: Options) -> Iterator[str]:
     """Packed weights need RAM to be unpacked in, and streaming needs code."""
     free = replace(options, optimize="size", ram_limit=None, flash_limit=None, time_limit=None)
-    if (options.ram_limit is not None or options.optimize == "ram") and (plan := plan_quietly(model, free)):
+    if options.ram_limit is not None and (plan := plan_quietly(model, free)):
         yield f"with --optimize size and no limit on RAM it may take {flash_of(plan).at_most:,} bytes of flash"
     if not _has_float_weights(model):
         yield "narrower weights take less flash: give this limit and the float model to `mcuplan quantize`"

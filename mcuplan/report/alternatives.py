@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mcuplan.errors import Error, ModelWarning
+from mcuplan.errors import DoesNotFitError, Error, ModelWarning
 from mcuplan.estimates import estimate_cycles, has_timing_model
 from mcuplan.ir.graph import Model
 from mcuplan.memory.planners import PLANNERS, solve
@@ -14,6 +14,7 @@ from mcuplan.memory.problem import Problem, Solution
 from mcuplan.options import Effort, Options
 from mcuplan.passes.edges import helpful_edge_options
 from mcuplan.planning import make_plan
+from mcuplan.planning.shortages import ShortageError, written_time
 from mcuplan.plans import Plan
 from mcuplan.report.fit import Report, limits_of, standing
 
@@ -56,10 +57,10 @@ class Trades:
         if edges := self._edges():
             self._try(**self._goals, **edges) or self._try(**edges)
 
-    def try_to_fit(self) -> None:
+    def try_to_fit(self, refusal: DoesNotFitError) -> None:
         """Within the limits, but with a streamed input. Failing that, within one limit and near the other."""
-        if self._options.time_limit is not None:
-            self._try(**self._goals | {"time_limit": None})
+        if isinstance(refusal, ShortageError) and refusal.resource == "time":
+            self._try(**self._goals | {"time_limit": written_time(refusal.needed, self._options)})
         if self._options.ram_limit is None:
             return
         streamed = {**self._goals, "stream_input": True}

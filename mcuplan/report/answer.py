@@ -35,7 +35,7 @@ def answer(model: Model, options: Options, *, for_chart: bool) -> Verdict:
         raise with_remedies(refusal, model, options)
     trades.try_extremes()
     if refusal:
-        trades.try_to_fit()
+        trades.try_to_fit(refusal)
         if not trades.found:
             raise with_remedies(refusal, model, options)
     if for_chart:

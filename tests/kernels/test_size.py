@@ -155,6 +155,8 @@ def test_asking_for_flash_costs_little_ram():
     default = figures_of(mcuplan.plan(load(net), target="cortex-m4"))
     small = mcuplan.plan(load(net), target="cortex-m4", flash_limit=default.flash_at_most - 6000)
     assert any(layer.is_packed for layer in small.layers) and small.ram_bytes <= 1.1 * default.ram_bytes
+    frugal = mcuplan.plan(load(net), target="cortex-m4", optimize="ram", flash_limit=default.flash_at_most - 9000)
+    assert any(layer.is_packed for layer in frugal.layers) and frugal.ram_bytes <= small.ram_bytes
 
 
 def test_clustered_weights_become_indices_only_where_flash_is_short():

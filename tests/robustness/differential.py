@@ -8,7 +8,7 @@ from mcuplan.errors import ModelWarning
 from mcuplan.options import Options
 from mcuplan.passes.edges import helpful_edge_options
 from mcuplan.planning.shortages import ShortageError
-from mcuplan.targets import TARGETS
+from mcuplan.targets import ARCHITECTURES, TARGETS
 from tests.random_graphs import MODES
 from tests.robustness import campaign
 from tests.robustness.families import SPECIAL, convolutional
@@ -18,8 +18,8 @@ from tests.support import assert_matches_reference, load
 def chip_options(random, target):
     """Options that change which kernels run and how they are cut, and must change no result."""
     chances = {"flash_wait_states": (0.3, 5), "max_slice": (0.25, random.choice([1, 300, 3000, 30000]))}
-    if target.startswith("cortex-m"):
-        chances |= {"reserve_r9": (0.2, True), "aligned_access": (0.2, True)}
+    if board := TARGETS[target].board:
+        chances |= dict.fromkeys(ARCHITECTURES[board.architecture].restrictions, (0.2, True))
     chances["optimize"] = 0.15, "size"
     return {"target": target} | {name: value for name, (chance, value) in chances.items() if random.random() < chance}
 
