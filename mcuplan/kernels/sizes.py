@@ -33,4 +33,6 @@ class TileSizes:
     """About how many multiplications an inner loop holds."""
     loads_signed_bytes: bool = True
     """Whether a load with a constant offset can extend a byte's sign."""
+    loads_ahead: bool = False
+    """Whether there are registers to load a dense tile's weights before they are needed, which avoids a stall."""
     bytes: Measures

@@ -38,6 +38,7 @@ class ScalarDense(ProductKernel):
             channels=count,
             width=width,
             unroll=sizes.unroll,
+            ahead=width if sizes.loads_ahead else 1,
             type=packed.dtype.name,
             is_per_tensor=is_per_tensor,
             requantizer=requantizer,

@@ -13,5 +13,6 @@ TABLE = replace(
         depthwise_pixels=6,
         dense_channels=8,
         unroll=64,
+        loads_ahead=True,
     ),
 )
