@@ -194,11 +194,14 @@ class SumKernel(ProductKernel):
         parameters = [f"const {c_type(tile.input)} *{'' if tile.pixel_step else 'const *'}input"]
         parameters += [f"{c_type(self.problem.output.type)} *output", f"const {c_type(summation.weight_type)} *weights"]
         products = ceil_div(channels, tile.channels) * (summation.cycles + prices.of(step=6, loop=1))
+        # Each sum passes through the stack, and each channel's record is loaded once for all pixels.
+        loading = prices.of(load=tile.pixels + self.outputs.finish.record_size, store=tile.pixels, loop=1)
+        finishing = tile.pixels * self.outputs.cycles(self.chip) + loading * (self.outputs.finish.method != "copy")
         return Routine.in_c(
             "sums.all_channels",
             f"multiply_{tile.pixels}x{self.depth}_by_{channels}_{self.problem.input.type}_filters",
             parameters + self.outputs.parameters,
-            20 + products + tile.pixels * channels * self.outputs.cycles(self.chip),
+            20 + products + channels * finishing,
             80 + 50 * tile.pixels + summation.code_bytes,
             tile=tile,
             products=summation.code,
