@@ -73,6 +73,8 @@ class Architecture:
     """The startup code, in firmware/."""
     restrictions: Mapping[str, Restriction]
     """By the name of the option, such as "reserve_r9"."""
+    is_for_stand_in: bool = False
+    """Whether its gcc builds only for the emulated core, so that there is no clang, image or board."""
     hard_float_abi: str = "0"
     """The preprocessor condition under which floats are passed in the FPU's registers."""
     single_fpu: str = "0"

@@ -15,10 +15,6 @@ _RESTRICTIONS = [
 ]
 
 
-def reserves_r9(flags: Sequence[str]) -> bool:
-    return any(re.fullmatch(dict(_RESTRICTIONS)["--reserve-r9"].flags, flag) for flag in flags)
-
-
 def detect(compiler: Sequence[str]) -> tuple[str, list[str]]:
     """The best target for what this gcc or clang command builds, and the options that its flags call for."""
     guards = {f"guard {name}": target.guard for name, target in TARGETS.items() if target.guard}
