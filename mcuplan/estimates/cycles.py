@@ -16,18 +16,18 @@ from mcuplan.schedule.choice import CALL_CYCLES
 from mcuplan.schedule.slices import slicings
 
 _RUN_CYCLES = 30
-"""For checking the caller's memory, and for entering and leaving the run function."""
+"""What a run spends on checking the caller's memory, and on entering and leaving its function."""
 _PLAIN_CALL_CYCLES = 10
-"""For the arguments of a call that comes from no table."""
+"""What the arguments of a call take, outside a chain."""
 _CALL_BYTES = 32
 _BRANCH_CYCLES = 3
 
 
 class CycleEstimate(NamedTuple):
     total: int
-    """Of the slowest signature."""
+    """The cycles of the slowest signature."""
     by_layer: Sequence[int]
-    """Over all rounds of the loops that it is in. A loop whose length depends on the data counts as one round."""
+    """Each layer counts in all rounds of its loops. A loop whose length depends on the data counts as one round."""
     waiting_for_ram: int = 0
     """The part of all the layers' cycles that is lost to slow RAM."""
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from mcuplan.estimates.kernels import code_of, count_kernels
+from mcuplan.estimates.kernels import count_kernels
 from mcuplan.estimates.operations import Operations
 from mcuplan.ir.arguments import Argument, Constant, Field, Read, Scratch, Struct, Write
 from mcuplan.ir.candidate import Context
@@ -58,7 +58,7 @@ def _folded_arguments(layers: Sequence[Layer]) -> Mapping[object, set[int]]:
     """gcc builds into a C kernel the constant arguments that all its callers agree on. These are their positions."""
     callers = defaultdict(list)
     for layer in layers:
-        if isinstance(layer, KernelCall) and code_of(layer).macro != "assembly.function":
+        if isinstance(layer, KernelCall) and layer.kernel.macro != "assembly.function":
             callers[layer.kernel].append(layer.values)
     return {
         kernel: {

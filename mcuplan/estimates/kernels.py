@@ -9,7 +9,7 @@ from mcuplan.estimates.operations import Counted, OperationCounter, Operations
 from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Argument, Code, FirstRow, RowCount, Struct
 from mcuplan.ir.candidate import Context
-from mcuplan.ir.program import KernelCall, Layer
+from mcuplan.ir.program import KernelCall
 from mcuplan.names import Namespace
 from mcuplan.schedule.slices import slicings
 from mcuplan.schedule.steps import Schedule
@@ -49,13 +49,8 @@ def count_kernels(schedule: Schedule, context: Context) -> Iterator[Mapping[str,
     for index, layer in enumerate(schedule.program.layers):
         for struct in (each for each in layer.values if isinstance(each, Struct)):
             definitions.define(struct.type, index)
-        is_call = isinstance(layer, KernelCall)
-        yield dict(definitions.link(definitions.define(code_of(layer), index).name)) if is_call else {}
-
-
-def code_of(call: Layer) -> Code:
-    assert isinstance(call, KernelCall) and isinstance(call.kernel, Code)
-    return call.kernel
+        kernel = definitions.define(layer.kernel, index) if isinstance(layer, KernelCall) else None
+        yield dict(definitions.link(kernel.name)) if kernel else {}
 
 
 def _constant_arguments(schedule: Schedule, context: Context) -> Mapping[object, Mapping[str, int]]:
@@ -67,14 +62,13 @@ def _constant_arguments(schedule: Schedule, context: Context) -> Mapping[object,
     for call in (call for step in schedule.steps for call in step.calls):
         calls[call.layer].append(call.rows)
     for index, rows in calls.items():
-        if isinstance(layers[index], KernelCall):
+        if isinstance(layer := layers[index], KernelCall):
             most = cuts[index].rows
             lengths = {length for count in rows for length in (min(count, most), count % most or most)}
             # A wrapper, such as the one that keeps weights in RAM, hands its numbers on to its inner kernel.
-            kernel = code_of(layers[index])
-            inner = kernel.parameters.get("inner", kernel)
-            for name, argument in layers[index].arguments.items():
-                for each in kernel, inner:
+            inner = layer.kernel.parameters.get("inner", layer.kernel)
+            for name, argument in layer.arguments.items():
+                for each in layer.kernel, inner:
                     given[each][name].add(_number(argument, lengths, cuts[index].bands))
     return {
         kernel: {name: number for name, (number, *others) in own.items() if number is not None and not others}

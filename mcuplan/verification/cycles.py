@@ -63,20 +63,10 @@ class CycleCounter:
         return (count for (count,) in struct.iter_unpack("=Q", (folder / "cycles.bin").read_bytes()))
 
     def _price_list(self, program: Path) -> bytes:
-        reader = self.chip.target.backend.module("timings").disassembly
-        listing = run([self.objdump, "-d", *reader.OBJDUMP_FLAGS, program])
+        code = sorted(self._disassembled(program))
         marks: dict[int, int] = {}
         for name, address, *_ in elf.symbols(program):
             marks[address] = marks.get(address, 0) | _MARKS.get(name.rpartition("_")[0], 0)
-        code = sorted(
-            _Located(
-                int(at, 16),
-                reader.read_instruction(name, operands, len(digits.replace(" ", "")) // 2),
-                operands.rpartition(",")[2],
-            )
-            for at, digits, name, spaced in _INSTRUCTION.findall(listing)
-            for operands in [spaced.strip()]
-        )
         prices = [
             _PRICE.pack(each.address, each.effects.bytes, *cycles, marks.get(each.address, 0))
             for each, cycles in zip(code, self._prices(code), strict=True)
@@ -90,12 +80,19 @@ class CycleCounter:
         )
         return chip + b"".join(prices)
 
+    def _disassembled(self, program: Path) -> Iterator[_Located]:
+        reader = self.chip.target.backend.module("timings").disassembly
+        listing = run([self.objdump, "-d", *reader.OBJDUMP_FLAGS, program])
+        for address, digits, mnemonic, operands in _INSTRUCTION.findall(listing):
+            effects = reader.read_instruction(mnemonic, operands.strip(), len(digits.replace(" ", "")) // 2)
+            yield _Located(int(address, 16), effects, operands.rpartition(",")[2].strip())
+
     def _prices(self, code: list[_Located]) -> Iterator[tuple[int, int, int]]:
         """Each instruction's cycles after its neighbour and after a branch, and those of its own branch if taken."""
         core, straight = self.core, self.core()
         # A loop that the hardware counts has no branch in its pipeline, so its first instruction follows its last.
         loop_ends = {
-            end.last_operand.strip(): last.effects
+            end.last_operand: last.effects
             for last, end in itertools.pairwise(code)
             if end.effects.kind is Kind.LOOP_END
         }

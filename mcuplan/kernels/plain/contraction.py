@@ -80,6 +80,9 @@ class PlainContraction(Kernel[Contraction]):
         inputs = TILE_CHANNELS if layout in ("depthwise", "grouped") else 1
         step = inputs * (prices.load + 1) + TILE_CHANNELS * (prices.load + prices.product(partial)) + prices.loop
         step += TILE_CHANNELS * prices.step * (problem.weight_zero_point != 0)
+        if self.chip.longest_call and partial != "float32":
+            # For some shapes gcc keeps the channels' pointers on the stack, and a slice must keep its limit even then.
+            step += TILE_CHANNELS * prices.of(load=1, step=1)
         spanning = 40 + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
         pixel = spanning + 25 * tap_rows + 18 * runs + taps * problem.depth * step
         passes = ceil_div(channels, TILE_CHANNELS)
