@@ -77,8 +77,11 @@ def _slot(address: int | str, slot_size: int | str | None) -> tuple[int, int]:
 
 
 def _refuse_target(name: str) -> None:
-    if TARGETS[name].board is None:
+    architecture = TARGETS[name].backend.architecture
+    if architecture is None or TARGETS[name].board is None:
         raise UsageError(f"an image is machine code, so it needs a --target other than {name}")
+    if architecture.is_for_stand_in:
+        raise UsageError(f"mcuplan builds {name} only for a stand-in core, whose machine code is not your chip's")
     if len(name) > _LONGEST_TARGET_NAME:
         raise UsageError(f"an image's header has room for a target's name of {_LONGEST_TARGET_NAME} characters")
 

@@ -80,8 +80,9 @@ def user_mode_emulator(architecture: Architecture) -> Tool:
 
 
 def needed_tools() -> list[Tool]:
-    """All that it takes to verify every target. Only an image or a board needs more."""
-    cross = [(cross_tool(each, "gcc"), cross_library(each), emulator(each)) for each in ARCHITECTURES.values()]
+    """What most uses of `verify` need. An image, a board or a stand-in core needs more, and says so when it is used."""
+    usual = [each for each in ARCHITECTURES.values() if not each.is_for_stand_in]
+    cross = [(cross_tool(each, "gcc"), cross_library(each), emulator(each)) for each in usual]
     return [HOST_CC, *(tool for tools in cross for tool in tools), *WHEELS.values()]
 
 

@@ -192,6 +192,7 @@ def test_intel_hex_holds_the_same_bytes_at_the_slots_address(tmp_path):
     ("options", "error", "message"),
     [
         ({"target": "portable"}, UsageError, "needs a --target other than portable"),
+        ({"target": "xtensa"}, UsageError, "only for a stand-in core"),
         ({"address": "0x1002"}, UsageError, "a multiple of 4"),
         ({"address": "flash"}, UsageError, "--address"),
         ({"image_version": -1}, UsageError, "a number of 32 bits"),
