@@ -27,6 +27,7 @@ class Xtensa(Backend):
         qemu_flags="-icount shift=5",
         startup="xtensa.c",
         restrictions={},
+        is_for_stand_in=True,
     )
 
     @classmethod
