@@ -77,7 +77,9 @@ class Calibration:
         by_family = needed_widths(ready, families_of(ready, spans, feedback), yardstick, feedback, activations)
         widths = {tensor: bits for family, bits in by_family.items() for tensor in family.tensors}
         only_narrow = (each for each in ready.walk() if list(integer_widths(each)) == [8])
-        held_back = {each.kind for each in only_narrow for t in activations_of(each) if widths[t] > 8}
+        held_back = {
+            each.kind for each in only_narrow for t in activations_of(each) if widths[t] > 8 and not t.variable
+        }
         if not held_back <= wide_kinds:
             return cls.of(graph, examples_for, feedback, activations, held_back | wide_kinds)
         return cls(ready, examples, feedback, spans, widths, yardstick)

@@ -56,14 +56,14 @@ class TradeSearch:
     def result(self) -> tuple[Draft, Plan]:
         """Fitted weights can take a few bytes more than the plainly rounded ones that were tried. It then goes on."""
         for setting in self._dials.path(self._least_harmful(), self._resources):
-            self._chosen = setting
             if self._fits(setting):
+                self._chosen = setting
                 draft = self._calibration.draft(self._dials.recipe(setting), self._progress)
                 try:
                     return draft, self._bench.plan(draft.in_integers())
                 except DoesNotFitError as error:
                     self._refusals[setting] = error
-        raise self._failure(self._chosen)
+        raise self._failure(setting)
 
     def others(self) -> Iterator[tuple[Graph, Plan, bool]]:
         """For a chart: the best model, one on the way to the result and one beyond it, each with whether it fits."""
@@ -89,8 +89,11 @@ class TradeSearch:
                 best, way, self._path = found, list(resources), path
         if best is None:
             raise self._failure(list(self._dials.path(self._top, self._resources))[-1])
-        # The last notch may have saved far more than was needed. Either smaller ones can take its place, or it makes
-        # some of the earlier ones needless.
+        return self._refined(best, way)
+
+    def _refined(self, best: Setting, resources: Sequence[str]) -> Setting:
+        """The last notch may have saved far more than was needed. Either smaller ones can take its place, or it makes
+        some of the earlier ones needless."""
         path = list(self._path)
         for _ in range(_REFINEMENTS):
             if not (position := path.index(best)):
@@ -98,7 +101,7 @@ class TradeSearch:
             before = path[position - 1]
             last = next(n for n, (old, new) in enumerate(zip(before, best, strict=True)) if old != new)
             taken_first = [(*each[:last], best[last], *each[last + 1 :]) for each in path[:position]]
-            for other in list(self._dials.path(before, way, frozen=last)), list(dict.fromkeys(taken_first)):
+            for other in list(self._dials.path(before, resources, frozen=last)), list(dict.fromkeys(taken_first)):
                 if found := self._first_that_fits(other, best):
                     best, path = found, other
         return best

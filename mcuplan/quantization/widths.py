@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.control import While
+from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.variables import AssignVariable, ReadVariable
 from mcuplan.quantization.precision import Family
 from mcuplan.quantization.rules import FLOAT, keeps_grid
@@ -64,8 +65,10 @@ def _recurrent_tensors(graph: Graph, feedback: Sequence[tuple[int, int]]) -> set
     """
     bodies = [each.subgraphs[1] for each in graph.walk() if isinstance(each, While)]
     found = _computed(operator for body in bodies for operator in body.walk())
+    found |= {each.cell for each in graph.walk() if isinstance(each, Lstm)}
     circles = [(graph.inputs[target], graph.outputs[source]) for source, target in feedback]
-    reads, assignments = ([each for each in graph.operators if isinstance(each, cls)] for cls in _ACCESSES)
+    reads = [each for each in graph.operators if isinstance(each, ReadVariable)]
+    assignments = [each for each in graph.operators if isinstance(each, AssignVariable)]
     circles += [(read.output, each.inputs[1]) for read in reads for each in assignments if each.input is read.input]
     for start, end in circles:
         later, earlier = {start}, {end}
@@ -75,9 +78,6 @@ def _recurrent_tensors(graph: Graph, feedback: Sequence[tuple[int, int]]) -> set
             earlier.update(() if earlier.isdisjoint(operator.outputs) else operator.inputs)
         found |= _computed(graph.operators) & later & earlier
     return found
-
-
-_ACCESSES = ReadVariable, AssignVariable
 
 
 def _computed(operators: Iterable[Operator]) -> set[Tensor]:

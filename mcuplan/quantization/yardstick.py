@@ -6,7 +6,7 @@ import numpy as np
 
 from mcuplan.ir.graph import Array, Graph, Tensor
 from mcuplan.ops.reshape import Reshaping
-from mcuplan.ops.softmax import Softmax
+from mcuplan.ops.softmax import LogSoftmax, Softmax
 from mcuplan.quantization.scores import may_be_scores, share_lost_to_ties, telling_bounds
 from mcuplan.quantization.simulation import Effects, Examples, Simulation, can_simulate
 
@@ -70,7 +70,10 @@ def _probes(graph: Graph) -> Iterator[tuple[Tensor, float]]:
     for tensor in graph.outputs:
         while (writer := writers.get(tensor)) and (isinstance(writer, Reshaping) or writer.kind == "ARG_MAX"):
             tensor = writer.input
-        yield (writer.input, writer.beta) if isinstance(writer, Softmax) else (tensor, 0)
+        if isinstance(writer, Softmax | LogSoftmax):
+            yield writer.input, writer.beta if isinstance(writer, Softmax) else 1
+        else:
+            yield tensor, 0
     for operator in graph.operators:
         if not can_simulate(operator):
             yield from ((t, 0) for t in operator.inputs if t.type == "float32" and t.data is None and not t.variable)
