@@ -109,7 +109,8 @@ def rows(arguments: argparse.Namespace, folder: Path) -> Iterator[str]:
 def main() -> None:
     workers = {worker.__name__: worker for worker in (with_ai_edge, with_onnxruntime)}
     if sys.argv[1:] and sys.argv[1] in workers:
-        return workers[sys.argv[1]](*sys.argv[2:])
+        workers[sys.argv[1]](*sys.argv[2:])
+        return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("calibration", type=Path, help=f"an .npz with the array {INPUT}")

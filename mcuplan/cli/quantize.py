@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcuplan.cli.options import PATH, shared_options, target_option
+from mcuplan.cli.options import PATH, pixel_range_option, shared_options, target_option
 from mcuplan.cli.run import fraction
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
@@ -19,6 +19,7 @@ _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels 
 @click.command("quantize")
 @click.argument("model", type=PATH)
 @click.option("--inputs", type=PATH, required=True, metavar="X.npz", help="Typical inputs, about 200.")
+@pixel_range_option
 @click.option("-o", "--output", type=PATH, required=True, metavar="OUT.tflite", help="Gets the integer model.")
 @click.option("--test", type=PATH, metavar="Y.npz", help="Samples to judge by.  [default: a quarter of the inputs]")
 @click.option("--weights", type=int, default=8, metavar="BITS", help="From 2 to 8.  [default: 8]")
@@ -38,7 +39,7 @@ def quantize_command(model: Path, inputs: Path, output: Path, as_json: bool, htm
     from mcuplan.report.text import show
 
     loaded = load(model)
-    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip")}).files
+    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip", "front_end")}).files
     refuse_overwriting([output, html], [*loaded.files, *named, inputs, options["test"]])
     with shown_progress() as progress:
         result = quantize(loaded, inputs, output, progress=progress, **options)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.errors import UsageError, naming
-from mcuplan.formats.samples import Arrays, SampleFile, Samples
+from mcuplan.formats.samples import Arrays, Samples
 from mcuplan.ir.graph import Array, Graph, Tensor
-from mcuplan.quantization.workbench import Workbench
+from mcuplan.quantization.sources import SampleSource
+from mcuplan.verification.samples import fed_inputs
 
 FEWEST_SAMPLES = 16
 _FEWEST_USED, _MOST_USED = 32, 512
@@ -33,19 +34,19 @@ class Selection(NamedTuple):
         return len(self.given[0])
 
 
-def select(source: Arrays, test: Arrays | None, graph: Graph, bench: Workbench) -> Selection:
+def select(source: Arrays, test: Arrays | None, graph: Graph, sources: SampleSource, is_sequence: bool) -> Selection:
     """Without other samples for a test, a quarter of them is held out."""
-    samples, labels = _opened(source, graph, bench, is_test=False)
+    samples, labels = _opened(source, graph, sources, is_test=False)
     notes, most_held = list(samples.notes), _most_samples(graph.outputs)
     holds_out = test is None or _are_same(source, test)
     held_count = min(samples.count // 4, _MOST_USED, most_held) if holds_out else 0
     most_given = min(_most_samples([*graph.inputs, *graph.writers()]), _MOST_USED)
-    order = _drawn(samples.count, min(samples.count, most_given + held_count), bench.is_sequence)
+    order = _drawn(samples.count, min(samples.count, most_given + held_count), is_sequence)
     used, held = map(np.sort, np.split(order, [len(order) - held_count]))
     given = _subset(samples, used).whole()
     if test is not None and not holds_out:
-        samples, labels = _opened(test, graph, bench, is_test=True)
-        held = np.sort(_drawn(samples.count, min(samples.count, most_held), bench.is_sequence))
+        samples, labels = _opened(test, graph, sources, is_test=True)
+        held = np.sort(_drawn(samples.count, min(samples.count, most_held), is_sequence))
         notes += [note for note in samples.notes if note not in notes]
     return Selection(given, _subset(samples, held), None if labels is None else labels[held], notes)
 
@@ -56,13 +57,13 @@ def _are_same(source: Arrays, test: Arrays) -> bool:
     return source is test
 
 
-def _opened(source: Arrays, graph: Graph, bench: Workbench, *, is_test: bool) -> tuple[Samples, Array | None]:
+def _opened(source: Arrays, graph: Graph, sources: SampleSource, *, is_test: bool) -> tuple[Samples, Array | None]:
     """Also returns the labels. An array that only looks like labels counts in a test set alone."""
-    file, inputs = SampleFile(source), bench.fed(graph.inputs)
-    samples = file.pick(inputs, "input", bench.signature.inputs)
+    samples, file = sources.open(source)
+    inputs = [graph.inputs[position] for position in fed_inputs(sources.float_plan)]
     labels = file.labels if is_test or file.has_named_labels else None
     with naming(source) if isinstance(source, Path | str) else contextlib.nullcontext():
-        _screen(samples, list(inputs.values()), graph.outputs)
+        _screen(samples, inputs, graph.outputs)
         if labels is not None and labels.shape[:1] != (samples.count,):
             raise UsageError(f"the labels have shape {list(labels.shape)}; expected {samples.count:,} of them")
     return samples, labels

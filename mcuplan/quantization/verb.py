@@ -23,6 +23,7 @@ from mcuplan.quantization.result import Quantized
 from mcuplan.quantization.rules import activations_of, integer_widths
 from mcuplan.quantization.search import best_that_fits
 from mcuplan.quantization.selection import select
+from mcuplan.quantization.sources import SampleSource
 from mcuplan.quantization.workbench import Workbench, on_host
 from mcuplan.targets import TARGETS
 from mcuplan.verification.accuracy import takes_whole_sequences
@@ -64,7 +65,7 @@ def quantize(
     bench = Workbench(Path(output or loaded.path), signature, feedback, chosen, is_sequence)
     with naming(loaded.path):
         _refuse_pointless(graph, bench)
-    selection = select(samples, test, graph, bench)
+    selection = select(samples, test, graph, SampleSource(float_plan, chosen), is_sequence)
 
     progress("running the float model")
     examiner = Examiner(bench, float_plan, selection.held_out, selection.labels)
