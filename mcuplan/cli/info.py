@@ -15,6 +15,7 @@ def operators_command(markdown: bool) -> None:
         click.echo(operators.markdown())
     else:
         text.show(text.table(["operator", "types"], (row[:2] for row in operators.operator_table())))
+        text.show("", "ONNX nodes become these operators. --markdown lists the nodes too.")
 
 
 @click.command("cmake-dir")
