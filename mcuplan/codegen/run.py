@@ -113,5 +113,5 @@ class Runs:
         """A loop over parts of `whole`, and the part of one round. `lengths` are those that `whole` can have."""
         variable, stop = f"{self.at}{name}", f"{whole.first} + {whole.count}" if whole.first else whole.count
         is_even = all(length % most == 0 for length in lengths)
-        count = most if is_even else f"{self._plan.name.upper()}_MIN({most}, {stop} - {variable})"
+        count = most if is_even else f"{self._plan.name.upper()}_LESSER({most}, {stop} - {variable})"
         return Stepping(variable, whole.first, stop, most), Indices(variable, count)
