@@ -3,6 +3,8 @@
 A real transform of 2n points is a complex one of n points on pairs of samples, followed by a step that separates the
 even from the odd samples. The complex transform runs in place, in the output: one pass of radix 2 if n is no power
 of 4, and then passes of radix 4. Integers are divided by the radix in each pass and rounded where TFLM rounds them.
+
+Without an FPU, RFFT2D gives all floats of a frame one exponent, and computes with int32: the form "block".
 """
 
 import math
@@ -20,7 +22,11 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
 LONGEST = 1 << 17
 """The longest transform whose table of positions fits 16 bits."""
-_CODE_BYTES = {"packed": 560, "int16": 950, "int32": 1500, "float32": 750}
+_CODE_BYTES = {"packed": 560, "int16": 950, "int32": 1500, "float32": 950, "block": 1700}
+_LONGEST_BLOCK = 2048
+"""The error of the form "block" grows with the length. Here it is a few millionths of the largest sample."""
+_SHARES_OF_WORK = {"block": 0.63, "float32": 0.8, "vectors": 0.55}
+"""Measured against the plain loop, by which the products are priced. For "block" that is the loop on int32."""
 
 
 def is_power_of_two(length: int) -> bool:
@@ -40,16 +46,25 @@ def _positions(points: int) -> Array:
     return np.argsort(order).astype(np.uint16)
 
 
+def _stored_type(type: str) -> str:
+    return "int32" if type == "block" else type
+
+
 def _on_unit_circle(angles: Array, type: str) -> Array:
     """Pairs of a cosine and a sine. For integers, the type's largest value stands for 1."""
     pairs = np.stack([np.cos(angles), np.sin(angles)], axis=-1).ravel()
+    type = _stored_type(type)
     return np.asarray(pairs if type == "float32" else np.floor(pairs * np.iinfo(type).max + 0.5), type)
 
 
-def _pass_angles(points: int) -> Array:
-    """The angles of the twiddle factors, three for each butterfly, in the order in which the passes use them."""
+def _pass_angles(points: int, type: str) -> Array:
+    """The angles of the twiddle factors, pass after pass. A butterfly has three.
+
+    For integers those lie together. For floats a pass has three rows, so that a vector serves several butterflies.
+    """
+    order: Literal["C", "F"] = "F" if type in ("float32", "block") else "C"
     quarters = [1 << bits for bits in range(_starts_with_radix_2(points), points.bit_length() - 2, 2)]
-    turns = [np.outer(np.arange(quarter), [1, 2, 3]).ravel() / (4 * quarter) for quarter in quarters]
+    turns = [np.outer(np.arange(quarter), [1, 2, 3]).ravel(order) / (4 * quarter) for quarter in quarters]
     return np.asarray(-2 * np.pi * np.concatenate([[], *turns]))
 
 
@@ -60,7 +75,7 @@ def real_tables(length: int, type: str, direction: Literal[1, -1] = 1) -> dict[s
     return {
         "points": points,
         "positions": Constant("positions", _positions(points)),
-        "twiddles": Constant("twiddles", _on_unit_circle(direction * _pass_angles(points), type)),
+        "twiddles": Constant("twiddles", _on_unit_circle(direction * _pass_angles(points, type), type)),
         "real_twiddles": Constant("real_twiddles", _on_unit_circle(direction * separating, type)),
     }
 
@@ -85,7 +100,9 @@ def transform_code(macro: str, type: str, points: int, context: Context) -> Code
 
 
 def transform_cost(type: str, multiplies: int, context: Context) -> Cost:
-    work = {f"{type} Fourier product": multiplies}
+    has_vectors = type == "float32" and context.target.backend.templates("butterflies")
+    share = _SHARES_OF_WORK.get("vectors" if has_vectors else type, 1)
+    work = {f"{_stored_type(type)} Fourier product": share * multiplies}
     return Cost(work=work, code_bytes=_CODE_BYTES[_form(type, context)], flash_bytes=2 * multiplies)
 
 
@@ -182,21 +199,23 @@ class Rfft2d(Operator):
         (height, width), (*outer, input_height, input_width) = self.lengths, self.input.shape
         images = math.prod(outer)
         rows = self.output.rows if images > 1 else 1
-        operands: dict[str, Argument] = {"input": Read(self.input, "rows"), "output": Write(self.output, "rows")}
-        arguments: dict[str, Argument] = {**operands, "frames": RowCount(images // rows), "samples": input_width}
-        arguments |= real_tables(width, "float32")
-        kernel = transform_code("real_fft", "float32", width // 2, context)
-        if (height, input_height) != (1, 1):
+        is_one_row = (height, input_height) == (1, 1)
+        is_block = is_one_row and context.target.backend.has_soft_floats and width <= _LONGEST_BLOCK
+        type = "block" if is_block else "float32"
+        arguments = real_tables(width, type) | {"frames": RowCount(images // rows), "samples": input_width}
+        arguments |= {"input": Read(self.input, "rows"), "bins" if is_block else "output": Write(self.output, "rows")}
+        kernel = transform_code("real_fft", type, width // 2, context)
+        if not is_one_row:
             kernel = Code("signal/fourier.real_fft_2d", rows=kernel, mixed_radix=_starts_with_radix_2(height))
             arguments |= {
                 "input_height": input_height,
                 "height": height,
                 "column_positions": Constant("positions", _positions(height)),
-                "column_twiddles": Constant("twiddles", _on_unit_circle(_pass_angles(height), "float32")),
+                "column_twiddles": Constant("twiddles", _on_unit_circle(_pass_angles(height, "float32"), "float32")),
                 "column": Scratch(8 * height),
             }
         per_image = min(height, input_height) * real_multiplies(width) + (width // 2 + 1) * _multiplies(height)
-        cost = transform_cost("float32", images * per_image, context)
+        cost = transform_cost(type, images * per_image, context)
         yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 
 

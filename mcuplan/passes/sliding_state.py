@@ -5,37 +5,17 @@ Here the variable is the window itself. Each run moves it up and appends to it, 
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.ir.arguments import Code, Read, Write
-from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ops.concatenation import Concatenation
-from mcuplan.ops.movement import copying_cost
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.slices import BoxSlice
 from mcuplan.ops.variables import AssignVariable, ReadVariable
+from mcuplan.passes.hopping.keeping import KeepRows
 from mcuplan.passes.rewriting import Writers, private_tensors
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class SlideWindow(Operator):
-    """Drops the oldest bytes of a variable, appends its second input, and gives the variable's new value."""
-
-    def lower(self, context: Context) -> Iterator[Lowered]:
-        window, newest = self.inputs
-        sizes = {"kept_bytes": window.bytes - newest.bytes, "new_bytes": newest.bytes}
-        yield Candidate(
-            Code("state.slide_window"),
-            {"window": Write(window), "newest": Read(newest), **sizes},
-            cost=copying_cost(
-                window.bytes, window.bytes, by="memcpy" if context.target.backend.block_copy else "memmove"
-            ),
-        )
-        yield Copy(window, self.output)
 
 
 def slide_state_in_place(graph: Graph, *, may_grow: bool) -> Graph:
@@ -54,11 +34,12 @@ def slide_state_in_place(graph: Graph, *, may_grow: bool) -> Graph:
         history = _tails(joint.input, writers)
         read = writers.get(history[-1])
         if isinstance(read, ReadVariable) and read.input is variable and private.issuperset(history):
-            slide = SlideWindow(
+            slide = KeepRows(
                 kind=joint.kind,
                 inputs=(_as_large_as(window, variable), joint.inputs[1]),
                 outputs=joint.outputs,
                 origin=joint.origin,
+                shift_bytes=joint.inputs[1].bytes,
             )
             replacements |= {read: [], joint: [slide], assign: []}
     if not replacements:

@@ -1,29 +1,56 @@
-"""`--hop`: chooses how deep into the model rows are kept. From there on, each run computes them all again."""
+"""`--hop`: chooses which rows are kept, and which each run computes again."""
 
 import contextlib
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mcuplan.errors import DoesNotFitError, ModelWarning, UsageError
-from mcuplan.ir.graph import Graph, Tensor
+from mcuplan.integers import ceil_div
+from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.program import Cadence, Window
 from mcuplan.ops.rearrange import Transpose
+from mcuplan.ops.weighted import Weighted
 from mcuplan.options import Options
 from mcuplan.passes.hopping.motion import trace_motions, window_row_size
 from mcuplan.passes.hopping.rewriting import for_hops
 from mcuplan.passes.pinned import sparing_pinned
 from mcuplan.passes.rewriting import before_reshapes
+from mcuplan.planning.ceilings import lowest
 from mcuplan.plans import Layout
 
 LayOut = Callable[[Sequence[Graph], Mapping[Tensor, Window], Options], Layout]
 """Plans the graphs under the options. The mapping has the whole window of each input that takes hops."""
 _FARTHEST_ADVICE = 64
+_RECOMPUTED_SHARES = 0.25, 0.5, 0.75, 1
+_MOST_RECOMPUTING_DEPTHS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Form:
+    """The graphs, rewritten for one choice of what to keep."""
+
+    graphs: Sequence[Graph]
+    windows: Mapping[Tensor, Window]
+
+    @cached_property
+    def work(self) -> int:
+        """The products of a run, and for other operators their results. That ranks forms without planning them."""
+        return sum(_work_of(operator) for graph in self.graphs for operator in graph.operators)
+
+    @cached_property
+    def state_bytes(self) -> int:
+        read = {tensor for graph in self.graphs for operator in graph.operators for tensor in operator.inputs}
+        return sum(tensor.bytes for tensor in read if tensor.variable)
+
+    def laid_out(self, lay_out: LayOut, options: Options) -> Layout:
+        return lay_out(self.graphs, self.windows, options)
 
 
 def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out: LayOut, unit: int = 1) -> Layout:
-    """Keeping more rows saves time, and mostly costs RAM. So this keeps the most that fit, unless RAM is the goal.
+    """Keeping more rows saves time, and mostly costs RAM. This takes the least work that fits, or the least RAM.
 
     One row of the user's `--hop` is `unit` rows of the graph.
     """
@@ -34,37 +61,63 @@ def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out
         _warn_of_better_hops(graph, hop, unit)
         if not options.front_end:
             _warn_of_channels_as_rows(graph)
-    depths = range(max((trace_motions(graph, hop).depth for graph in moving), default=0), -1, -1)
+    deepest = max((trace_motions(graph, hop).depth for graph in moving), default=0)
 
-    def at_depth(depth: int, chosen: Options) -> Layout:
+    def form_of(depth: int, recomputed: float) -> _Form:
         def rewrite(graph: Graph) -> Graph:
-            return for_hops(graph, trace_motions(graph, hop, depth))
+            return for_hops(graph, trace_motions(graph, hop, depth), recomputed)
 
         hopping = {graph: sparing_pinned(graph, options, rewrite, nested=False) for graph in moving}
         windows = {
             new.inputs[0]: Window(graph.inputs[0], Cadence((_window_rows(graph) - 1) // hop))
             for graph, new in hopping.items()
         }
-        return lay_out([hopping.get(graph, graph) for graph in graphs], windows, chosen)
+        return _Form([hopping.get(graph, graph) for graph in graphs], windows)
 
-    unlimited = replace(options, optimize="ram", ram_limit=None, flash_limit=None, time_limit=None)
-    errors: dict[int, DoesNotFitError] = {}
-    layouts = []
-    for depth in depths:
-        try:
-            layouts.append(at_depth(depth, options))
-        except DoesNotFitError as error:
-            errors[depth] = error
-        if layouts and options.optimize != "ram":
-            break
-    if layouts:
-        return min(layouts, key=lambda layout: layout.ram_bytes)
-    # An error names the least limit that would fit. For RAM that is the smallest plan's, and for time the deepest's.
-    sizes = dict.fromkeys(depths, math.inf)
-    for depth in depths if options.time_limit is None else ():
+    def all_forms() -> list[_Form]:
+        """The least work first. One that recomputes is left out if another needs neither more work nor more state."""
+        keeping = [form_of(depth, 0) for depth in range(deepest, -1, -1)]
+        depths = range(deepest, 0, -ceil_div(max(deepest, 1), _MOST_RECOMPUTING_DEPTHS))
+        forms = [*keeping, *(form_of(depth, share) for depth in depths for share in _RECOMPUTED_SHARES)]
+        useful: list[_Form] = []
+        for form in sorted(forms, key=lambda form: (form.work, form.state_bytes)):
+            if form in keeping or all(form.state_bytes < other.state_bytes for other in useful):
+                useful.append(form)
+        return useful
+
+    if options.optimize != "ram":
         with contextlib.suppress(DoesNotFitError):
-            sizes[depth] = at_depth(depth, unlimited).ram_bytes
-    raise errors[min(depths, key=sizes.__getitem__)]
+            return form_of(deepest, 0).laid_out(lay_out, options)
+    forms = all_forms()
+    if options.optimize == "ram":
+        if found := _smallest(forms, lay_out, options):
+            return found[1]
+    else:
+        limit = lowest(options.ram_limit) or math.inf
+        for form in (form for form in forms if form.state_bytes < limit):
+            with contextlib.suppress(DoesNotFitError):
+                return form.laid_out(lay_out, options)
+    # The error must name the least limit that would fit: for RAM the smallest form's, and for time the fastest's.
+    unlimited = replace(options, optimize="ram", ram_limit=None, flash_limit=None, time_limit=None)
+    smallest = None if options.time_limit else _smallest(forms, lay_out, unlimited)
+    return (smallest[0] if smallest else forms[0]).laid_out(lay_out, options)
+
+
+def _smallest(forms: Sequence[_Form], lay_out: LayOut, options: Options) -> tuple[_Form, Layout] | None:
+    """The form that takes the least RAM, and its layout. Among equals it is the first."""
+    layouts: dict[_Form, Layout] = {}
+    for form in sorted(forms, key=lambda form: form.state_bytes):
+        if all(form.state_bytes <= layout.ram_bytes for layout in layouts.values()):
+            with contextlib.suppress(DoesNotFitError):
+                layouts[form] = form.laid_out(lay_out, options)
+    found = ((form, layouts[form]) for form in forms if form in layouts)
+    return min(found, key=lambda pair: pair[1].ram_bytes, default=None)
+
+
+def _work_of(operator: Operator) -> int:
+    if isinstance(operator, Weighted):
+        return operator.output.count * operator.weights.count // max(1, operator.weights.shape[operator.channel_axis])
+    return sum(tensor.count for tensor in operator.outputs)
 
 
 def _window_rows(graph: Graph) -> int:

@@ -10,6 +10,8 @@ from mcuplan.formats.samples.conversion import FileForm
 from mcuplan.formats.samples.media import Intake
 from mcuplan.formats.samples.pictures import is_channels_first
 from mcuplan.ir.graph import Array, Graph, Tensor
+from mcuplan.ops.signal import SignalWindow
+from mcuplan.ops.streams import Framer
 from mcuplan.passes.derived import from_file_form, in_file
 from mcuplan.plans import Plan
 from mcuplan.verification.ranges import quantized_form, value_limits
@@ -33,7 +35,10 @@ def fed_inputs(plan: Plan) -> dict[int, Tensor]:
 def intake_of(plan: Plan) -> Intake:
     if not (fed := list(fed_inputs(plan).values())):
         return Intake()
-    return Intake(plan.rate, plan.answers, plan.options.pixel_range or _pixel_range(plan.graph, fed[0]))
+    first = (plan.front_end or plan).graph.operators
+    windows_input = any(isinstance(each, SignalWindow) and each.inputs[1].count == fed[0].count for each in first)
+    takes_frames = windows_input and not any(isinstance(each, Framer) for each in first)
+    return Intake(plan.rate, plan.answers, plan.options.pixel_range or _pixel_range(plan.graph, fed[0]), takes_frames)
 
 
 def _pixel_range(graph: Graph, tensor: Tensor) -> tuple[float, float]:

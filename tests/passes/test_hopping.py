@@ -7,6 +7,7 @@ import pytest
 
 import mcuplan
 from mcuplan.errors import ModelWarning
+from mcuplan.passes.hopping.rewriting import for_hops
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.kernels.layers import Layers
@@ -61,6 +62,30 @@ def test_random_graphs_match_the_reference(seed):
     assert_matches_reference(RandomGraph(seed), hop=1 + seed % 2)
 
 
+@pytest.mark.parametrize("target", ["portable", "cortex-m4", "cortex-m55"])
+def test_floats_are_the_whole_models_bit_for_bit(target):
+    net, random, depth = Builder(), np.random.default_rng(0), 130
+    x, same = net.input((1, 12, 1, depth)), {"padding": "SAME", "stride_h": 1, "stride_w": 1}
+
+    def floats(*shape):
+        return random.normal(0, 0.3, shape).astype(np.float32)
+
+    def result(channels=depth):
+        return net.tensor((1, 12, 1, channels))
+
+    for channels, taps in (16, 3), (16, 1), (1, 1), (2, 5):
+        net.add("CONV_2D", [x, floats(channels, taps, 1, depth), floats(channels)], result(channels), **same)
+    net.add("DEPTHWISE_CONV_2D", [x, floats(1, 3, 1, depth), floats(depth)], result(), depth_multiplier=1, **same)
+    net.add("FULLY_CONNECTED", [x, floats(6, depth), floats(6)], result(6), keep_num_dims=True)
+    net.add("AVERAGE_POOL_2D", [x], result(), filter_height=3, filter_width=1, **same)
+    net.add("SOFTMAX", [x], result(), beta=1.0)
+    net.add("MEAN", [x, [3]], result(1), keep_dims=True)
+    model, rows = load(net), floats(14, depth)
+    whole = mcuplan.run(model, np.stack([rows[start : start + 12] for start in range(3)]), target=target)
+    hopping = mcuplan.run(model, rows, hop=1, target=target)
+    assert [n for n, pair in enumerate(zip(hopping, whole, strict=True)) if not np.array_equal(*pair)] == []
+
+
 def test_only_new_rows_are_computed_and_only_needed_ones_kept():
     plan = assert_matches_reference(unpadded_series(), hop=1)
     assert multiplies(plan) == (3 * 4 + 7 * 16 + 32 * 16) + (4 + 16 + 16) * 16
@@ -86,6 +111,14 @@ def test_a_limit_on_ram_trades_kept_rows_for_time():
     assert 2 * multiplies(fast) < multiplies(mcuplan.plan(model)) and multiplies(fast) <= multiplies(between)
     with pytest.raises(mcuplan.DoesNotFitError, match=f"would fit is --ram-limit {small.ram_bytes}"):
         mcuplan.plan(model, hop=4, ram_limit=100)
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_heads_that_are_computed_again_need_no_rings(share, monkeypatch):
+    kept = mcuplan.plan(load(keyword_spotter()), hop=4)
+    monkeypatch.setattr("mcuplan.planning.hops.for_hops", lambda graph, motions, _: for_hops(graph, motions, share))
+    plan = assert_matches_reference(keyword_spotter(), hop=4, samples=30)
+    assert plan.state_bytes < kept.state_bytes and multiplies(plan) > multiplies(kept)
 
 
 def test_hops_that_would_save_more_are_named_and_impossible_ones_refused():

@@ -100,3 +100,20 @@ def test_each_clip_is_a_stream_whose_answers_have_its_class(tones):
     # The window is full after 5 runs of 60 samples, and then every second run gives an answer.
     assert result.confusion.tolist() == [[1 + 4 + 11 + 14, 0], [0, 1 + 4 + 11 + 14]]
     np.testing.assert_array_equal(mcuplan.run(model, clips / "high" / "1.wav", **options)[0], result[0][1:5])
+
+
+def test_quantize_calibrates_on_the_front_ends_features(tones, tmp_path):
+    model, clips, options = tones
+    assert mcuplan.quantize(model, clips, tmp_path / "int8.tflite", **options)
+    (rows,) = mcuplan.run(options["front_end"], clips)
+    window = mcuplan.load(tmp_path / "int8.tflite").graphs[0].inputs[0]
+    assert (127 - window.zero_point) * window.scale == pytest.approx(rows.max(), rel=0.2)
+    assert mcuplan.verify(tmp_path / "int8.tflite", inputs=clips, checked=False, **options)
+
+
+def test_sound_is_not_cut_for_a_front_end_that_leaves_the_overlap_to_its_caller(tmp_path):
+    net = Builder()
+    frame = net.input((8,), "int16")
+    net.output(net.add("SignalWindow", [frame, np.full(8, 4096, np.int16)], net.like(frame), shift=12))
+    with pytest.raises(mcuplan.UsageError, match="takes whole frames"):
+        picked(load(net), saved(tmp_path / "a.wav", np.zeros(32)))

@@ -23,6 +23,8 @@ class Intake(NamedTuple):
     rate: float | None = None
     answers: Cadence = Cadence()
     pixel_range: tuple[float, float] = (0, 255)
+    takes_frames: bool = False
+    """Whether each run takes a whole frame of sound, whose overlap with the last is up to the caller."""
 
 
 class Media(NamedTuple):
@@ -46,7 +48,11 @@ def read_media(path: Path, tensor: Tensor, intake: Intake, notes: list[str]) -> 
     are_sounds = {file.suffix.lower() in sounds.SUFFIXES for file in files}
     if len(are_sounds) > 1:
         raise UsageError("holds both sound files and pictures")
-    is_sound = are_sounds.pop()
+    if (is_sound := are_sounds.pop()) and intake.takes_frames:
+        raise UsageError(
+            "is sound, but the front end takes whole frames and does not say how far they overlap: "
+            "cut them as the firmware does, and give them as a .npy file"
+        )
     form = (
         sounds.SoundForm(tensor, intake.rate, intake.answers)
         if is_sound

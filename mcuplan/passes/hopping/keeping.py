@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
@@ -38,16 +39,25 @@ class KeepRows(Operator):
         kept, tail, *head = self.inputs
         start = sum(each.bytes for each in head)
         moved = kept.bytes - start - tail.bytes
-        sizes = {"start": start, "stop": start + moved, "shift": self.shift_bytes}
-        yield Candidate(
-            Code("state.move_rows", block_bytes=_BLOCK_BYTES),
-            {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
-            rows=ceil_div(moved, _BLOCK_BYTES),
-            ordered=True,
-            cost=copying_cost(moved, moved, by="memcpy" if context.target.backend.block_copy else "memmove"),
-        )
-        yield from (Copy(each, kept) for each in head)
-        yield Copy(tail, kept, target_offset=start + moved)
+        by: Literal["memcpy", "memmove"] = "memcpy" if context.target.backend.block_copy else "memmove"
+        if not head and tail.bytes == self.shift_bytes and context.chip.longest_call is None:
+            sizes = {"kept_bytes": moved, "new_bytes": tail.bytes}
+            yield Candidate(
+                Code("state.slide_window"),
+                {"window": Write(kept), "newest": Read(tail), **sizes},
+                cost=copying_cost(kept.bytes, kept.bytes, by=by),
+            )
+        else:
+            sizes = {"start": start, "stop": start + moved, "shift": self.shift_bytes}
+            yield Candidate(
+                Code("state.move_rows", block_bytes=_BLOCK_BYTES),
+                {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
+                rows=ceil_div(moved, _BLOCK_BYTES),
+                ordered=True,
+                cost=copying_cost(moved, moved, by=by),
+            )
+            yield from (Copy(each, kept) for each in head)
+            yield Copy(tail, kept, target_offset=start + moved)
         yield Copy(kept, self.output)
 
 

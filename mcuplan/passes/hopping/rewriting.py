@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from mcuplan.integers import ceil_div
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.problems import Axis
 from mcuplan.ir.program import Cadence
@@ -33,14 +33,18 @@ class _End(NamedTuple):
         return Tensor(name, whole.type, tuple(shape), whole.quantization)
 
 
-def for_hops(graph: Graph, motions: Motions) -> Graph:
-    """The graph whose input 0 has only the newest rows of the window."""
-    return _HopRewriter(graph, motions).graph
+def for_hops(graph: Graph, motions: Motions, recomputed: float = 0) -> Graph:
+    """The graph whose input 0 has only the newest rows of the window.
+
+    A reader's head needs a few rows beyond its input's head, and keeping those takes a ring of nearly the whole tensor.
+    The first operators, as many as the share `recomputed`, compute those rows again instead.
+    """
+    return _HopRewriter(graph, motions, recomputed).graph
 
 
 class _HopRewriter:
-    def __init__(self, graph: Graph, motions: Motions) -> None:
-        self._motions = motions.of
+    def __init__(self, graph: Graph, motions: Motions, recomputed: float) -> None:
+        self._motions = dict(motions.of)
         moving = [each for each in graph.operators if each.outputs and each.output in motions.of]
         summing = [
             each
@@ -52,10 +56,12 @@ class _HopRewriter:
         self._needed_whole = {*graph.outputs, *(tensor for operator in others for tensor in operator.inputs)}
         self._longest: dict[tuple[Tensor, bool], int] = defaultdict(int)
         """For the head and the tail of each tensor, the most elements that a reader needs."""
-        for tensor, count, is_tail in (
-            source for each in moving for end in self._ends(each.output) for source in self._sources(each, end)
-        ):
-            self._longest[tensor, is_tail] = max(self._longest[tensor, is_tail], count)
+        for position, operator in reversed(list(enumerate(moving))):
+            if position < recomputed * len(moving):
+                self._lengthen_head(operator)
+            for end in self._ends(operator.output):
+                for tensor, count, is_tail in self._sources(operator, end):
+                    self._longest[tensor, is_tail] = max(self._longest[tensor, is_tail], count)
         self._held: dict[tuple[Tensor, bool], list[Tensor]] = defaultdict(list)
         """For the head and the tail of each tensor, the tensors that begin or end with it, the shortest first."""
         self._operators: list[Operator] = []
@@ -73,6 +79,15 @@ class _HopRewriter:
         runs = ceil_div(window.count, newest.count) - 1
         gate = AwaitWindow(kind="AWAIT_WINDOW", inputs=(counter("runs so far"),), outputs=(), cadence=Cadence(runs))
         self.graph = Graph((newest, *graph.inputs[1:]), graph.outputs, (*self._operators, gate, *others))
+
+    def _lengthen_head(self, operator: Operator) -> None:
+        """Makes the output's head as long as its readers need, so that no rows after it have to be kept."""
+        output, motion = operator.output, self._motions[operator.output]
+        # A reshape can only give whole rows of its input.
+        unit = row_size(operator.input) if isinstance(operator, Reshaping) else 1
+        head = round_up(self._longest[output, False], unit)
+        if motion.head < head < output.count - motion.tail and output not in self._needed_whole:
+            self._motions[output] = motion._replace(head=head)
 
     def _ends(self, tensor: Tensor) -> list[_End]:
         """The parts of the tensor that each run computes."""
