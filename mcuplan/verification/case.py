@@ -27,6 +27,13 @@ class Case:
     labels: Labels | None
     timeout: float
     notes: list[str]
+    rows: Array | None = None
+    """What a front end makes of the first of `inputs` on one target, in the type of the main model's input."""
+
+    @property
+    def judged_inputs(self) -> list[Array]:
+        """What the main model gets in each run."""
+        return self.inputs if self.rows is None else [self.rows, *self.inputs[1:]]
 
     @classmethod
     def of(cls, plan: Plan, settings: Settings) -> Self:

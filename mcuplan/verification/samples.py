@@ -35,9 +35,9 @@ def fed_inputs(plan: Plan) -> dict[int, Tensor]:
 def intake_of(plan: Plan) -> Intake:
     if not (fed := list(fed_inputs(plan).values())):
         return Intake()
-    first = (plan.front_end or plan).graph.operators
-    windows_input = any(isinstance(each, SignalWindow) and each.inputs[1].count == fed[0].count for each in first)
-    takes_frames = windows_input and not any(isinstance(each, Framer) for each in first)
+    operators = (plan.front_end or plan).graph.operators
+    windows_input = any(isinstance(each, SignalWindow) and each.inputs[1].count == fed[0].count for each in operators)
+    takes_frames = windows_input and not any(isinstance(each, Framer) for each in operators)
     return Intake(plan.rate, plan.answers, plan.options.pixel_range or _pixel_range(plan.graph, fed[0]), takes_frames)
 
 
@@ -45,11 +45,8 @@ def _pixel_range(graph: Graph, tensor: Tensor) -> tuple[float, float]:
     """An input of 8 bits shows its range. Any other gets that of torchvision's loader or of Keras's, by its layout."""
     stored = quantized_form(graph, tensor) or tensor
     if stored.dtype.itemsize > 1 or stored.type == "bool":
-        return (
-            (0, 1)
-            if is_channels_first(in_file(tensor)) and not (tensor.dtype.kind in "iu" and not tensor.scale)
-            else (0, 255)
-        )
+        has_fractions = tensor.dtype.kind == "f" or tensor.scale > 0
+        return (0, 1) if has_fractions and is_channels_first(in_file(tensor)) else (0, 255)
     low, high = ((end - stored.zero_point) * (stored.scale or 1) for end in _ends(stored))
     # Mostly each level of a pixel is one step. But calibration may have missed the darkest or the brightest pixels.
     misses = {ends: np.abs(np.subtract(ends, (low, high))).max() / (high - low) for ends in _USUAL_PIXEL_RANGES}

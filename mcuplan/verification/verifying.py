@@ -52,8 +52,11 @@ def verify_targets(
             results.append(TargetResult(target=options.target, failures=(str(error),)))
             continue
         case = case or Case.of(plan, settings)
+        needs_rows = plan.front_end and not isinstance(case.references[0], Stored)
         with build_folder(settings.keep, options.target) as folder:
-            result = _verify_target(plan, case, toolchain, settings, image, folder, report)
+            result = (_verify_both_models if needs_rows else _verify_target)(
+                plan, case, toolchain, settings, image, folder, report
+            )
         results.append(replace(result, failures=(*result.failures, *budgets.exceeded_by(result))))
     return tuple(results)
 
@@ -67,23 +70,12 @@ def _verify_target(
     folder: Path,
     progress: Callable[[str], None],
 ) -> TargetResult:
-    given, front_notes = case.inputs, list[str]()
-    if plan.front_end and not isinstance(case.references[0], Stored):
-        front = _verify_front_end(plan, case, toolchain, settings, folder / "front_end", progress)
-        failures, front_notes = (
-            [f"in the front end, {text}" for text in texts] for texts in (front.failures, front.notes)
-        )
-        if failures:
-            return replace(
-                front, plan=plan, ram_bytes=plan.ram_bytes, failures=tuple(failures), notes=tuple(front_notes)
-            )
-        given = [converted_rows(plan, front.outputs[0]), *given[1:]]
     counter, counter_notes = (None, []) if image else _cycle_counter(plan, toolchain, settings)
     samples = Samples.of(case.inputs)
     shipped = guest = Guest(plan, sources(plan), samples, toolchain, folder, settings.link, counter=counter)
     if image:
         shipped = ImageGuest(plan, {}, samples, image_toolchain(image, plan.options, settings), folder, image=image)
-    judges = [Judge(plan, given, reference, settings.tolerance) for reference in case.references]
+    judges = [Judge(plan, case.judged_inputs, reference, settings.tolerance) for reference in case.references]
     result = TargetResult(target=plan.options.target, plan=plan, samples=guest.answers, ram_bytes=plan.ram_bytes)
     checked = difference = None
     try:
@@ -108,23 +100,29 @@ def _verify_target(
         references=tuple(reference.name for reference in case.references),
         difference=difference,
         failures=(*([str(difference)] if difference else []), *result.failures),
-        notes=(
-            *case.notes,
-            *front_notes,
-            *judged,
-            *remarks(result, case, checked),
-            *shipped.toolchain.notes,
-            *counter_notes,
-        ),
+        notes=(*case.notes, *judged, *remarks(result, case, checked), *shipped.toolchain.notes, *counter_notes),
     )
 
 
-def _verify_front_end(
-    plan: Plan, case: Case, toolchain: Toolchain, settings: Settings, folder: Path, progress: Callable[[str], None]
+def _verify_both_models(
+    plan: Plan,
+    case: Case,
+    toolchain: Toolchain,
+    settings: Settings,
+    image: Image | None,
+    folder: Path,
+    progress: Callable[[str], None],
 ) -> TargetResult:
+    """The front end alone, and then the joined code. `verification.front_end` says why."""
     alone = plan_alone(plan)
     own = replace(settings, inputs=case.inputs[:1], against=reference_for(alone), cycles=False, max_cycles=None)
-    return _verify_target(alone, Case.of(alone, own), toolchain, own, None, folder, progress)
+    front = _verify_target(alone, Case.of(alone, own), toolchain, own, None, folder / "front_end", progress)
+    if front.failures:
+        failures = tuple(f"in the front end, {failure}" for failure in front.failures)
+        return replace(front, plan=plan, ram_bytes=plan.ram_bytes, failures=failures)
+    notes = [*case.notes, *(f"in the front end, {note}" for note in front.notes if note not in toolchain.notes)]
+    joined = replace(case, rows=converted_rows(plan, front.outputs[0]), notes=notes)
+    return _verify_target(plan, joined, toolchain, settings, image, folder, progress)
 
 
 def _first(differences: Iterable[Difference | None]) -> Difference | None:

@@ -48,7 +48,7 @@ def test_the_joined_code_matches_both_references(front):
 
 
 def test_tflms_own_front_end_joins_a_streaming_model():
-    assert_matches_reference(EXAMPLES / "words.tflite", front_end=EXAMPLES / "front_end.tflite")
+    assert_matches_reference(EXAMPLES / "words.tflite", front_end=EXAMPLES / "front_end.tflite", self_test=True)
 
 
 def test_verify_notices_rows_that_are_wrong(front, monkeypatch):
