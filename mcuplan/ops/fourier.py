@@ -202,7 +202,8 @@ class Rfft2d(Operator):
         is_one_row = (height, input_height) == (1, 1)
         is_block = is_one_row and context.target.backend.has_soft_floats and width <= _LONGEST_BLOCK
         type = "block" if is_block else "float32"
-        arguments = real_tables(width, type) | {"frames": RowCount(images // rows), "samples": input_width}
+        arguments = real_tables(width, type)
+        arguments |= {"frames": RowCount(images // rows), "samples": input_width}
         arguments |= {"input": Read(self.input, "rows"), "bins" if is_block else "output": Write(self.output, "rows")}
         kernel = transform_code("real_fft", type, width // 2, context)
         if not is_one_row:
