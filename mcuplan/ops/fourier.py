@@ -23,6 +23,8 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 LONGEST = 1 << 17
 """The longest transform whose table of positions fits 16 bits."""
 _CODE_BYTES = {"packed": 560, "int16": 950, "int32": 1500, "float32": 950, "block": 1700}
+_UNPACKED_STEPS = 14.6
+"""For one product of int16 that are not packed, with its share of the sums."""
 _LONGEST_BLOCK = 2048
 """The error of the form "block" grows with the length. Here it is a few millionths of the largest sample."""
 _SHARES_OF_WORK = {"block": 0.63, "float32": 0.8, "vectors": 0.55}
@@ -103,6 +105,10 @@ def transform_cost(type: str, multiplies: int, context: Context) -> Cost:
     has_vectors = type == "float32" and context.target.backend.templates("butterflies")
     share = _SHARES_OF_WORK.get("vectors" if has_vectors else type, 1)
     work = {f"{_stored_type(type)} Fourier product": share * multiplies}
+    if _form(type, context) == "int16":
+        # The core's own price may be that of packed numbers, which this build cannot use.
+        unpacked = {"step": _UNPACKED_STEPS * multiplies}
+        work = max(work, unpacked, key=lambda each: context.chip.prices.of(**each))
     return Cost(work=work, code_bytes=_CODE_BYTES[_form(type, context)], flash_bytes=2 * multiplies)
 
 

@@ -35,6 +35,7 @@ OPTIONS = [
     ("max_slice", 8000),
     ("pools", "pools.toml"),
     ("hop", 2),
+    ("front_end", "front.tflite"),
     ("input_type", "int8"),
     ("output_type", "int8"),
     ("input_shape", ["0:1,10,4,2"]),
@@ -47,11 +48,12 @@ OPTIONS = [
     ("memory_manager", "test"),
 ]
 PAIRS = [dict(pair) for pair in itertools.combinations(OPTIONS, 2) if pair[0][0] != pair[1][0]]
+CONTRADICTIONS = [{"hop", "stream_input"}, {"front_end", "stream_input"}, {"front_end", "signature"}]
 
 
 def has_no_meaning(options):
     has_two_heaps = "pools" in options and options.get("memory_manager") in ("simple", "buddy")
-    return has_two_heaps or options.keys() == {"hop", "stream_input"}
+    return has_two_heaps or options.keys() in CONTRADICTIONS
 
 
 def title(options):
@@ -78,6 +80,10 @@ def folder(tmp_path_factory):
         graph.signature(key, {"picture": picture, "total": total}, {"scores": scores})
     folder = tmp_path_factory.mktemp("pairs")
     net.save(folder / "net.tflite")
+    front = Builder()
+    samples = front.input((8,), "int16", 1 / 20000, 0)
+    front.add("TANH", [front.add("DEQUANTIZE", [samples], front.tensor((8,)))], front.tensor((8,)))
+    front.save(folder / "front.tflite")
     (folder / "pools.toml").write_text(POOLS)
     return folder
 
@@ -87,12 +93,12 @@ def test_every_pair_that_has_a_meaning_builds(folder, monkeypatch):
     model = mcuplan.load("net.tflite")
     for number, options in enumerate(PAIRS):
         if has_no_meaning(options):
-            with pytest.raises(mcuplan.UsageError, match=r"has one heap|choose one"):
+            with pytest.raises(mcuplan.UsageError, match=r"has one heap|choose one|only one --signature"):
                 mcuplan.plan(model, **options)
         else:
             mcuplan.compile(model, "gen", name=f"pair{number}_{title(options)}", **options)
     sources = list((folder / "gen").glob("*.c"))
-    assert len(sources) == len(PAIRS) - 3
+    assert len(sources) == len(PAIRS) - 5
     subprocess.run(["gcc", "-std=c99", *WARNINGS, "-fsyntax-only", *sources], check=True)
 
 
