@@ -28,7 +28,7 @@ class Prices:
         self.division = cycles["division"]
         self.float_operation, self.float_division = cycles["float_operation"], cycles["float_division"]
         self.library_call = cycles["library_call"]
-        """What a function such as `expf` takes beside its arithmetic."""
+        """What a float function such as the logistic takes beside its arithmetic."""
 
     def of(self, **work: float) -> float:
         """The cycles of this work. A unit that the table lacks is an error."""
