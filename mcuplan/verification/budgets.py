@@ -10,9 +10,22 @@ from mcuplan.verification.result import TargetResult
 from mcuplan.verification.settings import Settings
 
 
+def runs_on_slower_core(options: Options) -> bool:
+    """Whether only a stand-in can run the code, and the chip has a faster core, whose cycles therefore stay unknown."""
+    chip = options.processor
+    architecture = chip.target.backend.architecture
+    return bool(architecture and architecture.is_for_stand_in) and chip.core != chip.target.timings
+
+
+def unheld_slices(options: Options) -> str | None:
+    """Why the measured slices say nothing about --max-slice, if they do not."""
+    if options.memory_manager == "simple":
+        return "the limit leaves out your allocator, but a measured slice includes that of the harness"
+    return "the core that stands in is slower than the chip's" if runs_on_slower_core(options) else None
+
+
 def holds_slices(options: Options) -> bool:
-    """The limit leaves out the user's allocator, but a measured slice includes that of the harness."""
-    return options.memory_manager != "simple"
+    return unheld_slices(options) is None
 
 
 class Budgets:
@@ -27,6 +40,8 @@ class Budgets:
                 continue
             if name != "ram" and not any(TARGETS[each.target].board for each in targets):
                 raise UsageError(f"--max-{name} needs a --target that runs under QEMU, since nothing else measures it")
+            if name == "cycles" and any(map(runs_on_slower_core, targets)):
+                raise UsageError("--max-cycles cannot be checked for this chip, since a slower core stands in for it")
             with naming(f"--max-{name}"):
                 self.limits[name] = parse_size(limit)
 

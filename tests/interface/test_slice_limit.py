@@ -53,7 +53,19 @@ def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, option
 def test_a_hybrid_layer_finds_its_range_in_parts():
     net = Net("hybrid")
     net.convolve(net.activations((1, 30, 8, 8)), (1, 1), 4)
-    assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=10_000, samples=2)
+    assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=10_000, samples=2, cycles=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "limit"), [({"target": "xtensa"}, 60_000), ({"chip": "esp32", "target": "xtensa"}, 20_000)]
+)
+def test_floats_keep_their_slices_on_xtensa_or_are_not_held_to_them(options, limit):
+    """The stand-in has no FPU. The bare target is planned for that, and the ESP32 for its own."""
+    net = Net("float32")
+    net.convolve(net.activations((1, 6, 6, 4)), (1, 1), 4)
+    (result,) = mcuplan.verify(load(net), max_slice=limit, samples=1, checked=False, **options).targets
+    assert result.passed, result.failures
+    assert (result.slice_cycles > limit) == ("chip" in options)
 
 
 def test_flash_does_not_grow_with_the_number_of_slices():
@@ -107,7 +119,7 @@ def test_operators_that_rank_resume_anywhere():
 def test_a_deep_dense_layer_is_cut_along_its_inputs(variant):
     net = Net(variant)
     add_fully_connected(net, (1, 5003), 5003, 5)
-    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=8000, samples=2)
+    plan = assert_matches_reference(net, against="litert", target="cortex-m4", max_slice=8000, samples=2, cycles=True)
     assert len(plan.layers) > 5
 
 

@@ -39,7 +39,7 @@ class Xtensa(Backend):
                 instruction_set=cls.instruction_set,
                 guard="defined(__XTENSA__)",
                 recognised_by="defined(__XTENSA__)",
-                timings="lx6",
+                timings="lx106",
                 board=Board("xtensa", "sim", "xtensa-sim.ld", cpu="lx106", stand_in=stand_in),
             )
         ]

@@ -117,7 +117,7 @@ def output_cycles(stage: OutputStage, prices: Prices) -> float:
         case Clamp():
             return 8 + 3 * prices.float_operation
         case Dequantization():
-            return 10 + 6 * prices.float_operation
+            return prices.of(step=12, load=5, store=1, float_operation=8)
         case DoubleRequantization():
-            return 500  # Doubles are computed in software on nearly all of these cores.
+            return max(500, 6 * prices.float_operation)  # Nearly all of these cores compute doubles in software.
     return 12 + 2 * prices.load + prices.long_multiply_add
