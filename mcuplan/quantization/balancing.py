@@ -16,7 +16,7 @@ from mcuplan.ops.weighted import Weighted
 from mcuplan.passes.channel_bounds import filters_each_channel
 from mcuplan.passes.rewriting import private_tensors
 from mcuplan.quantization.layers import has_filters, weight_uses
-from mcuplan.quantization.simulation import Effects, Examples, Simulation
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation
 
 _EVENING = 2 / 3
 """Each gain is this power of the one that would make all peaks equal, since a rarely active channel needs headroom."""
@@ -41,7 +41,7 @@ def with_even_channels(graph: Graph, examples: Examples) -> Graph:
             scale(reader.weights, 1 / gains, len(reader.weights.shape) - 1)
 
     if pairs:
-        Simulation(graph, examples, Effects(watch=watch)).finish()
+        Simulation(graph, examples, Hooks(watch=watch)).finish()
     return graph.substituted({tensor: replace(tensor, data=each) for tensor, each in values.items()})
 
 

@@ -16,7 +16,7 @@ from mcuplan.passes.derived import Derived
 from mcuplan.passes.pruning import channel_bundles, prune_channels
 from mcuplan.quantization.layers import weight_uses, weights_of
 from mcuplan.quantization.regression import damped_hessian
-from mcuplan.quantization.simulation import Effects, Examples, Simulation
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation
 
 _MOST_CHANNELS = 2048
 
@@ -74,7 +74,7 @@ def ranked_bundles(graph: Graph, examples: Examples, multiple: int) -> list[Rank
             mean = pixels.mean(0, dtype=np.float64)
             moments[tensor] = mean, damped_hessian((pixels - mean.astype(np.float32))[None])[0][0]
 
-    Simulation(graph, examples, Effects(watch=watch)).finish()
+    Simulation(graph, examples, Hooks(watch=watch)).finish()
     readers = ([ChannelReader(layer, *moments[layer.input]) for layer in layers] for _, _, layers in free)
     return [RankedBundle(each[0], its, *_ranked(its)) for each, its in zip(free, readers, strict=True)]
 

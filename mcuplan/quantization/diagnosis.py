@@ -9,7 +9,7 @@ from mcuplan.quantization.calibration import Draft
 from mcuplan.quantization.channels import kept_channels
 from mcuplan.quantization.layers import has_filters, weights_of
 from mcuplan.quantization.rules import activations_of
-from mcuplan.quantization.simulation import Effects, Examples, Simulation, can_simulate
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation, can_simulate
 from mcuplan.quantization.spans import SATURATING
 from mcuplan.quantization.yardstick import noise_share
 
@@ -29,7 +29,7 @@ class LayerError:
 def layer_errors(whole: Graph, draft: Draft, examples: Examples) -> Iterator[LayerError]:
     """Simulates both graphs side by side. A loop counts as one layer."""
     exact = Simulation(whole, examples)
-    actual = Simulation(draft.graph, examples, Effects(draft.precision.grid, draft.weights.real))
+    actual = Simulation(draft.graph, examples, Hooks(draft.precision.grid, draft.weights.real))
     readers = draft.graph.readers()
     noise: dict[Tensor, float] = {}
     for operator, original in zip(draft.graph.operators, whole.operators, strict=True):

@@ -16,7 +16,7 @@ from mcuplan.quantization.calibration import Calibration, Recipe
 from mcuplan.quantization.channels import RankedBundle, ranked_bundles
 from mcuplan.quantization.fitting import rounded_for_float_inputs
 from mcuplan.quantization.progress import Progress
-from mcuplan.quantization.simulation import Effects
+from mcuplan.quantization.simulation import Hooks
 
 Setting = tuple[int, ...]
 RESOURCES = "flash", "time", "ram"
@@ -120,7 +120,7 @@ def _bit_dials(calibration: Calibration, best: Recipe, progress: Progress) -> It
     rounded = rounded_for_float_inputs(calibration.graph, calibration.examples, precision, probed).real
     for n, (weights, values) in enumerate(rounded.items(), start=1):
         progress(f"weighing the bits of layer {n} of {len(rounded)}")
-        loss = calibration.yardstick.loss(Effects(constants={weights: values}))
+        loss = calibration.yardstick.loss(Hooks(constants={weights: values}))
         notches = range(best.bits[weights], 1, -1)
         yield Dial(weights, notches, [loss * _LOSS_PER_BIT ** (_PROBED_BITS - bits) for bits in notches])
 
@@ -134,5 +134,5 @@ def _channel_dials(calibration: Calibration, best: Recipe, progress: Progress) -
         errors = bundle.errors[bundle.channels - np.array(notches)]
         # One run tells how much the readers' error matters. It is made where a search is likely to end.
         probed = max(len(notches) // 4, min(int(np.searchsorted(errors, 1e-2)), len(notches) - 1), 1)
-        loss = calibration.yardstick.loss(Effects(constants=bundle.constants_for(notches[probed])))
+        loss = calibration.yardstick.loss(Hooks(constants=bundle.constants_for(notches[probed])))
         yield Dial(bundle, notches, (errors * loss / max(errors[probed], 1e-12)).tolist())

@@ -18,7 +18,7 @@ from mcuplan.quantization.progress import Progress
 from mcuplan.quantization.regression import Aim, refitted, rounded_in_blocks
 from mcuplan.quantization.rounding import Rounded, full_scales, rounded_plainly
 from mcuplan.quantization.rules import FLOAT
-from mcuplan.quantization.simulation import Effects, Examples, Simulation
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation
 
 _MOST_PIXELS, _MOST_PATCH_VALUES = 32768, 6_000_000
 _PIXELS_PER_USE, _PIXELS_PER_ROUND = 4096, 256
@@ -68,7 +68,7 @@ def fitted_weights(
     single &= {weights for weights, each in readers.items() if len(each) == 1}
     fitted = rounded_for_float_inputs(graph, examples, precision, {w: bits[w] for w in readers if w not in single})
 
-    exact, actual = Simulation(whole, examples), Simulation(graph, examples, Effects(precision.grid, fitted.real))
+    exact, actual = Simulation(whole, examples), Simulation(graph, examples, Hooks(precision.grid, fitted.real))
     counterparts, sums = dict(zip(graph.operators, whole.operators, strict=True)), _sums_by_term(graph)
     for layer, original in counterparts.items():
         if layers.has_filters(layer) and layers.has_filters(original) and layer.weights in single:
@@ -179,7 +179,7 @@ def rounded_for_float_inputs(
                 seen[weights].append(values.reshape(1, -1, weights.shape[1])[:, :_MOST_PIXELS])
 
     if readers:
-        Simulation(graph, examples, Effects(watch=watch)).finish()
+        Simulation(graph, examples, Hooks(watch=watch)).finish()
     fitted = FittedWeights()
     for weights, its_readers in readers.items():
         filters, scales = _filters_and_scales(weights, its_readers, precision, bits[weights])

@@ -93,7 +93,7 @@ class Precision:
         return self._of_operator[operator]
 
     def grid(self, operator: Operator | None, tensor: Tensor) -> Grid | None:
-        """As `Effects.grid`."""
+        """As `Hooks.grid`."""
         if (operator, tensor) not in self._grids:
             self._grids[operator, tensor] = self._grid(operator, tensor)
         return self._grids[operator, tensor]

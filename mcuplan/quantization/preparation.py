@@ -18,10 +18,11 @@ from mcuplan.quantization.expansions import expanded
 from mcuplan.quantization.grids import Span
 from mcuplan.quantization.layers import has_filters, weights_of
 from mcuplan.quantization.scores import softmax_reach
-from mcuplan.quantization.simulation import Effects, Examples, Simulation
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation
 
 _MASK = -5e3
 """A constant below this, on its way to a softmax, only stands for "never". Exporters write -10,000 or less."""
+_PASSING_MASKS = "ADD", "MUL", "SELECT", "SELECT_V2"
 
 
 def plain_float(graph: Graph) -> Graph:
@@ -123,7 +124,7 @@ def with_gentle_masks(graph: Graph, examples: Examples) -> Graph:
             floors[mask] = min(floor, floors.get(mask, 0))
 
     if any(masks.values()):
-        Simulation(graph, examples, Effects(watch=watch)).finish()
+        Simulation(graph, examples, Hooks(watch=watch)).finish()
     gentle = {mask: np.where(mask.value < _MASK, floor, mask.value) for mask, floor in floors.items()}
     return graph.substituted({mask: constant(mask.name, each.astype(np.float32)) for mask, each in gentle.items()})
 
@@ -135,9 +136,8 @@ def _masks_of(scores: Tensor, graph: Graph) -> list[Tensor]:
         if tensor.is_constant:
             return [tensor] if tensor.type == "float32" and tensor.value.min(initial=0) < _MASK else []
         writer = writers.get(tensor)
-        passes_masks = writer and (isinstance(writer, Movement) or writer.kind in ("ADD", "MUL", "SELECT", "SELECT_V2"))
-        return (
-            [mask for t in writer.inputs for mask in search(t, depth - 1)] if writer and passes_masks and depth else []
-        )
+        if not (writer and depth and (isinstance(writer, Movement) or writer.kind in _PASSING_MASKS)):
+            return []
+        return [mask for operand in writer.inputs for mask in search(operand, depth - 1)]
 
     return search(scores, depth=6)

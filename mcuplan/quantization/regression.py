@@ -10,6 +10,7 @@ from mcuplan.quantization.rounding import Rounded, full_scales, polished, rounde
 _LONGEST_BLOCK = 1024
 """Deeper filters are fitted a block at a time, since the work grows with the cube of the depth."""
 _REFITS, _POLISHES = 6, 3
+"""Each new fit frees other sums that the activation cuts off, so fitting is repeated."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Aim:
         return np.where(self.sums > self.floor, self.sums, np.minimum(actual, self.floor))
 
 
-def damping(hessian: Array, pixels: int) -> Array:
+def _damping(hessian: Array, pixels: int) -> Array:
     """What to add to the diagonal, so that a filter changes little in directions that the patches hardly show.
 
     The fewer pixels there are for each weight, the less they are trusted.
@@ -41,19 +42,19 @@ def damping(hessian: Array, pixels: int) -> Array:
 def damped_hessian(patches: Array) -> tuple[Array, Array]:
     """Also returns the damping that is in it."""
     hessian = (patches.mT @ patches).astype(np.float64)
-    added = damping(hessian, patches.shape[1])
+    added = _damping(hessian, patches.shape[1])
     np.einsum("gii->gi", hessian)[:] += added
     return hessian, added
 
 
-def blocks(depth: int) -> list[slice]:
+def _blocks(depth: int) -> list[slice]:
     count = -(-depth // _LONGEST_BLOCK)
     return [slice(depth * n // count, depth * (n + 1) // count) for n in range(count)]
 
 
 def rounded_in_blocks(filters: Array, patches: Array, scales: Array, bits: int, *, shared: bool = False) -> Rounded:
     """Rounds with no refit. The first block chooses the scales."""
-    first, *others = blocks(filters.shape[-1])
+    first, *others = _blocks(filters.shape[-1])
     hessian, _ = damped_hessian(patches[..., first])
     steps, scales = rounded_with_care(filters[..., first], hessian, scales, bits, shared=shared)
     later = [rounded_on(filters[..., each], damped_hessian(patches[..., each])[0], scales, bits) for each in others]
@@ -70,7 +71,7 @@ def refitted(filters: Array, bias: Array, aim: Aim, bits: int, least_scales: Arr
         """What these filters give with the bias that suits them best."""
         return np.asarray(patches @ filters.mT.astype(np.float32) + sums.mean(1, keepdims=True))
 
-    if len(blocks(filters.shape[-1])) > 1:
+    if len(_blocks(filters.shape[-1])) > 1:
         rounded = rounded_in_blocks(filters, patches, full_scales(filters, bits, least_scales), bits)
     else:
         hessian, added = damped_hessian(patches)

@@ -41,7 +41,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Effects:
+class Hooks:
     """How a simulation departs from the float graph, and who looks on."""
 
     grid: Callable[[Operator | None, Tensor], Grid | None] = lambda operator, tensor: None
@@ -63,9 +63,9 @@ class Simulation:
     """One run of a graph, an operator at a time. A value is dropped after its last reader, unless it is `kept`."""
 
     def __init__(
-        self, graph: Graph, examples: Examples, effects: Effects | None = None, kept: Sequence[Tensor] = ()
+        self, graph: Graph, examples: Examples, hooks: Hooks | None = None, kept: Sequence[Tensor] = ()
     ) -> None:
-        self._graph, self._examples, self._effects = graph, examples, effects or Effects()
+        self._graph, self._examples, self._hooks = graph, examples, hooks or Hooks()
         self._values: dict[Tensor, tuple[Array, Grid | None]] = {}
         self._last_readers = {tensor: operator for operator in graph.operators for tensor in operator.inputs}
         self._kept = {*graph.outputs, *kept}
@@ -76,8 +76,8 @@ class Simulation:
         return tensor in self._values
 
     def read(self, tensor: Tensor, reader: Operator | None = None) -> Array:
-        values, written_on = self._values.get(tensor) or (self._effects.constants.get(tensor, tensor.value)[None], None)
-        grid = self._effects.grid(reader, tensor)
+        values, written_on = self._values.get(tensor) or (self._hooks.constants.get(tensor, tensor.value)[None], None)
+        grid = self._hooks.grid(reader, tensor)
         return grid.snapped(values) if grid and grid != written_on else values
 
     def step(self, operator: Operator) -> None:
@@ -100,9 +100,9 @@ class Simulation:
     def _write(self, writer: Operator | None, tensor: Tensor, values: Array) -> Array:
         samples = values.size // tensor.count if tensor.count else 1
         values = np.asarray(values, tensor.dtype).reshape(samples, *tensor.shape) if tensor.count else _empty(tensor)
-        if grid := self._effects.grid(writer, tensor):
+        if grid := self._hooks.grid(writer, tensor):
             values = grid.snapped(values)
-        self._effects.watch(writer, tensor, values)
+        self._hooks.watch(writer, tensor, values)
         self._values[tensor] = values, grid
         return values
 
@@ -113,7 +113,7 @@ class Simulation:
         if isinstance(operator, ControlFlow):
             return self._branch(operator, values) if isinstance(operator, If) else self._loop(operator, values)
         if isinstance(operator, Elementwise) and operator.kind in _INTERPOLATED:
-            grid, function = self._effects.grid(operator, operator.input), elementwise_function(operator)
+            grid, function = self._hooks.grid(operator, operator.input), elementwise_function(operator)
             if grid and grid.bits == 16 and function:
                 points = np.linspace(-32768, 32768, 513) * grid.scale
                 # Below zero, a root or a logarithm gives what it gives at zero.
@@ -125,7 +125,7 @@ class Simulation:
         return results if isinstance(results, list) else [results]
 
     def _call(self, graph: Graph, arguments: Sequence[Array]) -> list[Array]:
-        run = Simulation(graph, Examples(dict(zip(graph.inputs, arguments, strict=True))), self._effects).finish()
+        run = Simulation(graph, Examples(dict(zip(graph.inputs, arguments, strict=True))), self._hooks).finish()
         return [run.read(tensor) for tensor in graph.outputs]
 
     def _branch(self, operator: Operator, values: Sequence[Array]) -> list[Array]:

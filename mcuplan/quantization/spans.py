@@ -11,7 +11,7 @@ from mcuplan.quantization import rules
 from mcuplan.quantization.grids import Span
 from mcuplan.quantization.layers import has_filters
 from mcuplan.quantization.scores import telling_bounds
-from mcuplan.quantization.simulation import Effects, Examples, Simulation
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation
 
 SATURATING = {"LOGISTIC": Span(-9, 9), "TANH": Span(-4.5, 4.5), "RELU": Span(0, math.inf), "RELU6": Span(0, 6)}
 """These give the same result if their input is clipped to that span."""
@@ -44,7 +44,7 @@ def measure_spans(graph: Graph, examples: Examples, *, has_tails: bool = False) 
             span = Span.around([span, _LEAST_OF_AN_EXPONENT])
         spans[tensor] = Span.around([span, spans.get(tensor, span)])
 
-    Simulation(graph, examples, Effects(watch=watch)).finish()
+    Simulation(graph, examples, Hooks(watch=watch)).finish()
     inputs = [tensor for tensor in graph.inputs if tensor in spans]
     spans |= {tensor: span for tensor in inputs if (span := _of_own_steps(examples.values[tensor]))}
     spans |= {tensor: Span(-1, 1) for tensor in inputs if not spans[tensor].width}

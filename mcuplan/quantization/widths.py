@@ -10,7 +10,7 @@ from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.variables import AssignVariable, ReadVariable
 from mcuplan.quantization.precision import Family
 from mcuplan.quantization.rules import FLOAT, keeps_grid
-from mcuplan.quantization.simulation import Effects
+from mcuplan.quantization.simulation import Hooks
 from mcuplan.quantization.yardstick import Yardstick
 
 _BEARABLE = {8: 10**-2.4, 16: 10**-1.7}
@@ -42,7 +42,7 @@ def _culprits(families: Sequence[Family], bits: int, yardstick: Yardstick) -> li
 
     def measure(some: Sequence[Family]) -> None:
         grids = {tensor: grid for family in some for grid in [family.grid(bits)] for tensor in family.tensors}
-        heapq.heappush(sets, (-yardstick.loss(Effects(lambda _, tensor: grids.get(tensor))), next(runs), some))
+        heapq.heappush(sets, (-yardstick.loss(Hooks(lambda _, tensor: grids.get(tensor))), next(runs), some))
 
     if families:
         measure(families)

@@ -8,7 +8,7 @@ from mcuplan.ir.graph import Array, Graph, Tensor
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.softmax import LogSoftmax, Softmax
 from mcuplan.quantization.scores import may_be_scores, share_lost_to_ties, telling_bounds
-from mcuplan.quantization.simulation import Effects, Examples, Simulation, can_simulate
+from mcuplan.quantization.simulation import Examples, Hooks, Simulation, can_simulate
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 8, 256
 _VALUES_PER_RUN = 5_000_000
@@ -33,12 +33,12 @@ class Yardstick:
         self._graph = graph
         self._examples = examples.at_most(min(max(_VALUES_PER_RUN // max(values, 1), _FEWEST_SAMPLES), _MOST_SAMPLES))
         self._betas = dict(_probes(graph))
-        self._exact = self._run(Effects())
+        self._exact = self._run(Hooks())
 
-    def loss(self, effects: Effects) -> float:
+    def loss(self, hooks: Hooks) -> float:
         """The noise of the worst of the tensors that leave the simulated part of the graph."""
         worst = 0.0
-        for tensor, actual in self._run(effects).items():
+        for tensor, actual in self._run(hooks).items():
             exact = self._exact[tensor]
             if beta := self._betas[tensor]:
                 clipped = np.clip(np.broadcast_arrays(exact, actual), *telling_bounds(exact, beta))
@@ -59,8 +59,8 @@ class Yardstick:
     def _may_be_scores(self, tensor: Tensor) -> bool:
         return may_be_scores(self._graph, tensor, self._exact[tensor])
 
-    def _run(self, effects: Effects) -> dict[Tensor, Array]:
-        run = Simulation(self._graph, self._examples, effects, kept=list(self._betas)).finish()
+    def _run(self, hooks: Hooks) -> dict[Tensor, Array]:
+        run = Simulation(self._graph, self._examples, hooks, kept=list(self._betas)).finish()
         return {tensor: run.read(tensor) for tensor in self._betas}
 
 
