@@ -1,5 +1,6 @@
 """The CMake functions, the examples and the installed package, with the real build tools."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mcuplan.toolchain import toolchain_for
@@ -93,6 +95,27 @@ def test_a_model_is_generated_again_only_when_something_changed(tmp_path, genera
     listing = project / "CMakeLists.txt"
     listing.write_text(listing.read_text().replace("8K", "100"))
     assert "does not fit in 100 bytes" in run("cmake", "--build", "the build", cwd=project, status=1)
+
+
+def test_an_onnx_model_is_quantised_and_compiled_for_a_chip(tmp_path):
+    for name in ("mobile_dynamo.onnx", "mobile_dynamo.onnx.data"):
+        shutil.copy(ROOT / "tests/onnx/exported" / name, tmp_path)
+    np.save(tmp_path / "samples.npy", np.random.default_rng(0).random((24, 3, 12, 12), np.float32))
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.19)
+        project(user C)
+        find_package(mcuplan REQUIRED)
+        mcuplan_quantize(net.tflite MODEL mobile_dynamo.onnx INPUTS samples.npy CHIP nrf52840 OPTIONS --min-agreement 0)
+        mcuplan_add_model(model MODEL "${CMAKE_BINARY_DIR}/net.tflite" CHIP nrf52840)
+    """)
+    board = f"-DCMAKE_TOOLCHAIN_FILE={ROOT / 'examples/board/cortex-m4.cmake'}"
+    run("cmake", "-Bbuild", "-GNinja", board, f"-Dmcuplan_DIR={ROOT / 'cmake'}", PYTHON, cwd=tmp_path)
+    run("ninja", "-Cbuild", cwd=tmp_path)
+    report = json.loads((tmp_path / "build/mcuplan_models/model/net.json").read_text())
+    assert (report["target"], report["inputs"][0]["type"]) == ("cortex-m4", "int8")
+    inputs = run("ninja", "-Cbuild", "-t", "query", "net.tflite", cwd=tmp_path)
+    assert "mobile_dynamo.onnx.data" in inputs
+    assert "samples.npy" in inputs
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
