@@ -174,7 +174,7 @@ int main(void)
         for (int32_t signature = 0; signature < glue_signatures; signature++) {
             const struct figures figures = measured_run(signature);
 #ifdef WITH_TRACE
-            trace_end(signature + 1 == glue_signatures);
+            trace_run_ended(signature + 1 == glue_signatures);
 #endif
             check_promises(signature);
             platform_write(&figures, sizeof figures);

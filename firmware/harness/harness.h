@@ -70,7 +70,7 @@ const uint8_t *checked_buffer_base(const void *memory, int32_t buffer);
 extern int trace_is_off;
 int trace_before(int32_t layer, int32_t first_row, int32_t rows);
 int trace_after(const void *memory, int32_t layer, int32_t first_row, int32_t rows);
-void trace_end(int ends_sample);
+void trace_run_ended(int ends_sample);
 
 /* heap.c, for the `simple` memory manager. The glue defines the data. */
 struct block {

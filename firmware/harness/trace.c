@@ -54,7 +54,7 @@ __attribute__((noinline)) int trace_after(const void *memory, int32_t layer, int
 }
 
 /* A call with no layer between the hooks, so that its figures are their own cost. */
-void trace_end(int ends_sample)
+void trace_run_ended(int ends_sample)
 {
     trace_before(END_OF_RUN, 0, 0);
     trace_after(NULL, END_OF_RUN, 0, 0);

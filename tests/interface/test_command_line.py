@@ -110,8 +110,5 @@ def test_all_unsupported_operators_are_listed_with_advice(tmp_path):
 
 def test_the_python_keywords_the_options_and_the_flags_are_the_same():
     assert get_type_hints(Keywords) == get_type_hints(Options)
-    assert {parameter.name for parameter in compile_command.params if parameter.expose_value} == {
-        *get_type_hints(Options),
-        "model",
-        "output",
-    }
+    flags = {parameter.name for parameter in compile_command.params if parameter.expose_value} - {"model", "output"}
+    assert flags == get_type_hints(Options).keys() - {"pixel_range"}  # Only the commands that read samples have that.
