@@ -1,5 +1,6 @@
 """The forms in which a model can arrive: either format, and C source."""
 
+import re
 import subprocess
 import sys
 
@@ -55,7 +56,8 @@ def test_a_c_array_compiles_like_the_file(tmp_path):
     (source := tmp_path / "digits.cc").write_text(SOURCES["xxd.c"])
     for model, folder in (source, "a"), (DIGITS, "b"):
         mcuplan.compile(model, tmp_path / folder)
-    one, other = ((tmp_path / folder / "digits.c").read_text() for folder in "ab")
+    # The stamp is a hash of the header, which names the model's file.
+    one, other = (re.sub(r"(?im)^.*stamp.*", "", (tmp_path / folder / "digits.c").read_text()) for folder in "ab")
     assert one.replace("digits.cc", "digits.tflite") == other
 
 
