@@ -127,8 +127,8 @@ class Tiles(Way):
 
         entry = cycles(0) if tiling.takes_any_count else 0
         per_group, gathering = cycles(count) - entry, self._gathering(kernel, tiling)
-        # The gathering and the product take turns in the code cache.
-        overflow = gathering.code_bytes / 2 + code_bytes(tiling.full) - chip.flash.code_cache_bytes
+        # The gathering and the product take turns in the code cache. A third of the gathering runs only at the edges.
+        overflow = gathering.code_bytes * 2 / 3 + code_bytes(tiling.full) - chip.flash.code_cache_bytes
         if not tiling.takes_any_count:
             per_group += chip.code_waits(min(max(0, 5 * overflow), overflow + chip.flash.code_cache_bytes))
         size = int(gathering.code_bytes + code_bytes([*tiling.full, *tiling.narrow]))

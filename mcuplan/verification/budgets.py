@@ -20,12 +20,8 @@ def runs_on_slower_core(options: Options) -> bool:
 def unheld_slices(options: Options) -> str | None:
     """Why the measured slices say nothing about --max-slice, if they do not."""
     if options.memory_manager == "simple":
-        return "the limit leaves out your allocator, but a measured slice includes that of the harness"
-    return "the core that stands in is slower than the chip's" if runs_on_slower_core(options) else None
-
-
-def holds_slices(options: Options) -> bool:
-    return unheld_slices(options) is None
+        return "the slices include the harness's slow allocator"
+    return "the slices ran on a slower core than the chip's" if runs_on_slower_core(options) else None
 
 
 class Budgets:
@@ -54,7 +50,7 @@ class Budgets:
             "cycles": result.measured_cycles or result.cycles,
         }
         cycles = "cycles" if result.measured_cycles else "estimated cycles"
-        if result.plan and (longest := result.plan.options.slice_cycles) and holds_slices(result.plan.options):
+        if result.plan and (longest := result.plan.options.slice_cycles) and not unheld_slices(result.plan.options):
             # Where no cycles were counted, each instruction stands for one.
             figure = result.slice_cycles or result.slice_instructions or 0
             unit = cycles if result.slice_cycles else "instructions"

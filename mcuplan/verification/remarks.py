@@ -6,7 +6,7 @@ import numpy as np
 
 from mcuplan.errors import UsageError
 from mcuplan.ir.graph import Graph, Tensor
-from mcuplan.verification.budgets import holds_slices
+from mcuplan.verification.budgets import unheld_slices
 from mcuplan.verification.case import Case
 from mcuplan.verification.compare import Observed
 from mcuplan.verification.result import TargetResult
@@ -21,8 +21,8 @@ def remarks(result: TargetResult, case: Case, checked: Recording | None) -> Iter
     if result.plan and checked:
         yield from _infinities(result.plan.graph, checked)
     yield from _constant_outputs(result)
-    if result.plan and result.plan.options.slice_cycles and not holds_slices(result.plan.options):
-        yield "the slices include the harness's slow allocator, so they were not held to --max-slice"
+    if result.plan and result.plan.options.slice_cycles and (reason := unheld_slices(result.plan.options)):
+        yield f"{reason}, so they were not held to --max-slice"
 
 
 def _accuracy(result: TargetResult, case: Case) -> Iterator[str]:

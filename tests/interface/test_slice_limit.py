@@ -68,6 +68,12 @@ def test_floats_keep_their_slices_on_xtensa_or_are_not_held_to_them(options, lim
     assert (result.slice_cycles > limit) == ("chip" in options)
 
 
+def test_a_loop_that_overflows_the_code_cache_keeps_its_slices():
+    net = Net("int8")
+    net.convolve(net.activations((1, 12, 8, 8)), (3, 3), 2)
+    assert_matches_reference(net, target="cortex-m4", flash_wait_states=5, max_slice=20_000, samples=1, cycles=True)
+
+
 def test_flash_does_not_grow_with_the_number_of_slices():
     net = Layers(1)
     image = net.convolution((1, 512, 512, 3), 8, (3, 3))
