@@ -59,12 +59,13 @@ class ScalarDense(ProductKernel):
         # Unsigned weights take one more pass over the input, for its sum.
         summing = 0 if sizes.loads_signed_bytes else depth * chip.prices.of(load=1, step=1, loop=1)
         cycles, size = ENTRY_STEPS * chip.prices.step + summing, 60.0
+        each = cycles_of(chip)
+        if chip.target.backend.has_few_registers:  # Unlike a larger tile's, these few sums need no moves in and out.
+            each = each._replace(multiply_add=each.multiply_add - 1)
         full, rest = divmod(count, sizes.dense_channels)
         for width, times in (sizes.dense_channels, full), (rest, 1):
             if width and times:
                 block = max(1, sizes.unroll // width)
-                cycles += times * (
-                    tile(cycles_of(chip), width, depth) + depth // block * chip.prices.of(step=1, loop=1)
-                )
+                cycles += times * (tile(each, width, depth) + depth // block * chip.prices.of(step=1, loop=1))
                 size += tile(bytes_of(chip), width, min(depth, block + depth % block))
         return cycles, size

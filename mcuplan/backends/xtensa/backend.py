@@ -7,7 +7,6 @@ from mcuplan.targets import Architecture, Backend, Board, Target, register_backe
 class Xtensa(Backend):
     instruction_set = "xtensa"
     argument_registers = 6
-    has_few_registers = True
     has_long_multiply = False  # The ESP8266 has none, and the others lose little.
     package_formats = ("arduino", "zephyr", "esp-idf")
     architecture = Architecture(
