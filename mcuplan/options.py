@@ -12,9 +12,9 @@ from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES, Chip
 from mcuplan.chips.datasheet import Datasheet, chip_file, read_datasheet
 from mcuplan.chips.memory import TYPICAL_FLASH
 from mcuplan.errors import UsageError, naming
+from mcuplan.files.units import parse_clock, parse_time
 from mcuplan.names import is_identifier
 from mcuplan.targets import TARGETS
-from mcuplan.units import parse_clock, parse_time
 
 Effort = Literal["normal", "low", "high"]
 MemoryManager = Literal["static", "simple", "buddy", "test"]

@@ -1,7 +1,7 @@
 """Data flows one way through the stages, and so do imports, even those inside functions or under TYPE_CHECKING."""
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -66,3 +66,9 @@ def test_a_stage_does_not_know_another(imports, stage, unknown):
     stages = between_stages(imports)
     assert {stage, unknown} <= stages.keys()
     assert unknown not in stages[stage]
+
+
+def test_each_class_has_a_name_of_its_own():
+    trees = (ast.parse(path.read_text("utf-8")) for path in (ROOT / "mcuplan").rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -9,8 +9,8 @@ from msgspec import structs
 from mcuplan.chips.memory import Memory
 from mcuplan.errors import UsageError, naming
 from mcuplan.files.toml import Table, one_of, read_toml
+from mcuplan.files.units import parse_clock
 from mcuplan.targets import TARGETS
-from mcuplan.units import parse_clock
 
 _BUILT_IN = Path(__file__).with_name("built_in")
 

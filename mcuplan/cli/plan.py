@@ -88,10 +88,10 @@ def plan_command(
 
 
 def _pack(file: Path, options: Options) -> "tuple[Problem, Solution]":
+    from mcuplan.files.units import parse_size
     from mcuplan.memory import Pool, solve
     from mcuplan.memory.table import read_problem
     from mcuplan.planning import usable_pools
-    from mcuplan.units import parse_size
 
     for_buffers = Options(**{name: getattr(options, name) for name in _FOR_BUFFERS})
     if for_models := [flag for flag in options.flags() if flag not in for_buffers.flags()]:

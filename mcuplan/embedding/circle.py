@@ -35,10 +35,10 @@ _FIXED_OPERANDS = {"FULLY_CONNECTED": 3, "RESHAPE": 2, "TRANSPOSE_CONV": 4}
 
 
 @dataclass(frozen=True, eq=False)
-class _Node:
+class _OnertNode:
     tensor: Tensor | None = None
-    operands: Sequence[_Node] = field(default=(), repr=False)
-    writer: _Node | None = field(default=None, repr=False)
+    operands: Sequence[_OnertNode] = field(default=(), repr=False)
+    writer: _OnertNode | None = field(default=None, repr=False)
     """The node of the operator, if this node stands for one of its several results."""
 
 
@@ -51,7 +51,7 @@ class CirclePlan:
         steps = {node: step for step, node in enumerate(self._nodes)}
         last_reads = {operand: step for node, step in steps.items() for operand in node.operands}
         outputs = {sink.operands[0] for sink in self._sinks}
-        self._buffers: dict[_Node, Buffer] = {}
+        self._buffers: dict[_OnertNode, Buffer] = {}
         for node in self._nodes:
             if tensor := node.tensor:
                 if tensor.type not in NUMERIC_TYPES:
@@ -70,22 +70,22 @@ class CirclePlan:
         return [len(self._nodes), *(word for entry in entries for word in entry)]
 
 
-def _sinks(model: Model) -> list[_Node]:
+def _sinks(model: Model) -> list[_OnertNode]:
     """One node for each output, through which all others are reached."""
     table = circle.Model.Model.GetRootAs(model.content, 0).Subgraphs(0)
-    nodes: dict[Tensor, _Node] = {}
+    nodes: dict[Tensor, _OnertNode] = {}
 
-    def node_of(tensor: Tensor) -> _Node:
-        return _Node() if tensor is OMITTED else nodes.setdefault(tensor, _Node(tensor))
+    def node_of(tensor: Tensor) -> _OnertNode:
+        return _OnertNode() if tensor is OMITTED else nodes.setdefault(tensor, _OnertNode(tensor))
 
     for index, operator in enumerate(model.graphs[0].operators):
         operands = [node_of(tensor) for tensor in _operands(operator, table.Operators(index).InputsLength())]
         if operator.kind in _HAS_RESULT_NODES or len(operator.outputs) != 1:
-            writer = _Node(None, operands)
-            nodes |= {tensor: _Node(tensor, [writer], writer) for tensor in operator.outputs}
+            writer = _OnertNode(None, operands)
+            nodes |= {tensor: _OnertNode(tensor, [writer], writer) for tensor in operator.outputs}
         else:
-            nodes[operator.output] = _Node(operator.output, operands)
-    return [_Node(None, [node_of(tensor)]) for tensor in model.graphs[0].outputs]
+            nodes[operator.output] = _OnertNode(operator.output, operands)
+    return [_OnertNode(None, [node_of(tensor)]) for tensor in model.graphs[0].outputs]
 
 
 def _operands(operator: Operator, count_in_file: int) -> tuple[Tensor, ...]:
@@ -97,7 +97,7 @@ def _operands(operator: Operator, count_in_file: int) -> tuple[Tensor, ...]:
     return (*operands, OMITTED)
 
 
-def _post_order(roots: Sequence[_Node]) -> list[_Node]:
+def _post_order(roots: Sequence[_OnertNode]) -> list[_OnertNode]:
     """Depth first: the last root first, and operands from first to last."""
     order = []
     seen = set()

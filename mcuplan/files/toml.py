@@ -11,7 +11,7 @@ import msgspec
 
 from mcuplan.errors import UsageError, naming
 from mcuplan.files.reading import read_text
-from mcuplan.units import parse_size
+from mcuplan.files.units import parse_size
 
 
 class Table(msgspec.Struct, forbid_unknown_fields=True):

@@ -19,7 +19,7 @@ from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
-from mcuplan.ir.cost import Cost as Cost
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.options import Options, Rounding
 from mcuplan.targets import Target
@@ -160,7 +160,7 @@ class Copy:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class KernelProblem:
     """The base of the classes in `mcuplan.ir.problems`. Its `str` names the sort of work, as in "int8 pooling"."""
 
     operator: Operator | None = field(default=None, kw_only=True)
@@ -175,7 +175,7 @@ class Problem:
         raise NotImplementedError
 
 
-Lowered = Candidate | Marker | Copy | Problem
+Lowered = Candidate | Marker | Copy | KernelProblem
 
 
 @runtime_checkable

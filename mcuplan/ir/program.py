@@ -27,7 +27,7 @@ class Cadence(NamedTuple):
         return self.first + (count - 1) * self.period + 1
 
 
-class Window(NamedTuple):
+class MovingWindow(NamedTuple):
     """The model's whole input under `--hop` or `--front-end`, which is put together from what many runs take."""
 
     tensor: Tensor
@@ -59,7 +59,7 @@ class Port:
     """Whether it is an input that must be intact after a run."""
     fed_from: int | None = None
     """The position of the output that this input receives after each run."""
-    window: Window | None = None
+    window: MovingWindow | None = None
 
     @property
     def is_streamed(self) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Constant, IsFirstCall, Packing, Read, Scratch, Struct, Write
-from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.common import call_outline, joined_blocks, padded

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
-from mcuplan.ir.candidate import Candidate, Copy, Lowered, Problem
+from mcuplan.ir.candidate import Candidate, Copy, KernelProblem, Lowered
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization, RawSums
 from mcuplan.ir.program import Choice, Offer
@@ -24,7 +24,7 @@ _MOST_PARTS = 256
 def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Offer | Copy]:
     """Each problem becomes a choice among the kernels' candidates. An operator's own C is a choice of one."""
     for item in items:
-        if not isinstance(item, Problem):
+        if not isinstance(item, KernelProblem):
             yield Choice([item]) if isinstance(item, Candidate) else item
             continue
         own_chip = replace(chip, keeps_last_bit=True) if item.operator and item.operator.keeps_last_bit else chip
@@ -37,7 +37,7 @@ def with_candidates(items: Iterable[Lowered], chip: Chip) -> Iterator[Offer | Co
         yield from _cut_by_depth(item, own_chip, chip.longest_call, _longest_row(parts)) or parts
 
 
-def _cut(problem: Problem, whole: Choice, chip: Chip, longest_call: float) -> list[Choice]:
+def _cut(problem: KernelProblem, whole: Choice, chip: Chip, longest_call: float) -> list[Choice]:
     """Shortens the rows, and if that is not enough, cuts by channels. Where nothing fits, it comes closest."""
     parts = [_shortened(problem, whole, chip, longest_call)]
     width = channels = problem.divisible_channels
@@ -53,7 +53,7 @@ def _cut(problem: Problem, whole: Choice, chip: Chip, longest_call: float) -> li
     return parts
 
 
-def _cut_by_depth(problem: Problem, chip: Chip, longest_call: float, to_beat: float) -> list[Choice | Copy]:
+def _cut_by_depth(problem: KernelProblem, chip: Chip, longest_call: float, to_beat: float) -> list[Choice | Copy]:
     """For a dense row whose single channels are too long. It is empty unless it gives shorter rows than `to_beat`."""
     if to_beat <= longest_call or not (isinstance(problem, Contraction) and _adds_up_in_parts(problem, chip)):
         return []
@@ -102,7 +102,7 @@ def _narrower(channels: int, width: int, wanted: int) -> int:
     return min(round_up(even, multiple), round_up(width, multiple) - multiple)
 
 
-def _shortened(problem: Problem, choice: Choice, chip: Chip, longest_call: float) -> Choice:
+def _shortened(problem: KernelProblem, choice: Choice, chip: Chip, longest_call: float) -> Choice:
     """The layer with the longest rows that fit. Its rows are whole ones of the tensors if possible."""
     best = _fitting_ones(choice, longest_call)
     if _row_cycles(best) <= longest_call or not (cutter := segmenter(problem, chip)):

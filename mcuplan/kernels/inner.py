@@ -22,7 +22,7 @@ from mcuplan.ir.arguments import (
     Struct,
     Write,
 )
-from mcuplan.ir.candidate import Candidate, Problem
+from mcuplan.ir.candidate import Candidate, KernelProblem
 from mcuplan.ir.graph import OMITTED, Tensor
 from mcuplan.kernels.common import joined_blocks
 from mcuplan.kernels.offers import offered
@@ -59,7 +59,7 @@ class Surroundings:
     ring_rows: str | int = 1
 
 
-def candidates_for(problem: Problem, chip: Chip) -> list[Candidate]:
+def candidates_for(problem: KernelProblem, chip: Chip) -> list[Candidate]:
     """Those whose calls are independent of each other and have one scratch at most, the fastest first."""
     choice = offered(problem, replace(chip, longest_call=None))  # The outer kernel calls whole rows.
     layers = choice.candidates if choice else []

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.candidate import Candidate, Problem, Refusal
+from mcuplan.ir.candidate import Candidate, KernelProblem, Refusal
 from mcuplan.ir.conditions import Condition, Predicate, conditions_of
 from mcuplan.kernels import import_shared_kernels
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import TileSizes
 
-P = TypeVar("P", bound=Problem)
+P = TypeVar("P", bound=KernelProblem)
 
 
 def only_if(holds: Predicate) -> Condition:
@@ -24,7 +24,7 @@ class Kernel(Generic[P]):
 
     name: ClassVar[str]
     """As the reports give it."""
-    solves: ClassVar[type[Problem]]
+    solves: ClassVar[type[KernelProblem]]
     is_tuned = True
     """Whether it is a back end's microkernel, and is built for speed rather than to be small."""
     deference = 0
@@ -100,7 +100,7 @@ def kernel_types(chip: Chip) -> list[tuple[type[Kernel[Any]], int]]:
     return sorted(nearest.values(), key=lambda pair: pair[0].name)
 
 
-def kernels_for(problem: Problem, chip: Chip) -> Iterator[Kernel[Any]]:
+def kernels_for(problem: KernelProblem, chip: Chip) -> Iterator[Kernel[Any]]:
     for kind, tier in kernel_types(chip):
         if isinstance(problem, kind.solves) and (kernel := kind(problem, chip)).applies():
             kernel.is_tuned &= kind not in KERNELS

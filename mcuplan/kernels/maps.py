@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
 from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount, Write
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import ElementwiseMap
 from mcuplan.ir.problems.arithmetic import Arithmetic
 from mcuplan.ir.problems.elementwise import Loops

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.candidate import Candidate, Problem, Refusal
+from mcuplan.ir.candidate import Candidate, KernelProblem, Refusal
 from mcuplan.ir.problems import Contraction
 from mcuplan.ir.program import Choice
 from mcuplan.kernels.caching import staged_candidates
@@ -12,7 +12,7 @@ from mcuplan.kernels.kernel import kernels_for
 from mcuplan.kernels.packing import packed_candidates
 
 
-def offered(problem: Problem, chip: Chip) -> Choice | None:
+def offered(problem: KernelProblem, chip: Chip) -> Choice | None:
     candidates, refusals = _offers(problem, chip)
     if isinstance(problem, Contraction) and problem.is_ordinary:
         for wrapped in packed_candidates, halved_candidates, staged_candidates:
@@ -26,7 +26,7 @@ def offered(problem: Problem, chip: Chip) -> Choice | None:
     return Choice([fastest, *(layer for layer in others if _walk(layer) == _walk(fastest))], refusals)
 
 
-def _offers(problem: Problem, chip: Chip) -> tuple[list[Candidate], list[Refusal]]:
+def _offers(problem: KernelProblem, chip: Chip) -> tuple[list[Candidate], list[Refusal]]:
     """The kernels' own candidates, the fastest first, and their refusals."""
     candidates: list[Candidate] = []
     refusals, deference, is_served = [], 0, False

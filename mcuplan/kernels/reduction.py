@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Reduction
 from mcuplan.kernels.kernel import Kernel, only_if

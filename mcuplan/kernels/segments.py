@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Argument, Read, RingRows, Write
-from mcuplan.ir.candidate import Candidate, Problem
+from mcuplan.ir.candidate import Candidate, KernelProblem
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization, ElementwiseMap, Pooling, Reduction, VectorMap
 from mcuplan.ir.problems.elementwise import Loops
@@ -28,7 +28,7 @@ class Segmenter(NamedTuple):
     """Gives the layer with only so many of those in a row, if it can. The number must divide the width."""
 
 
-def segmenter(problem: Problem, chip: Chip) -> Segmenter | None:
+def segmenter(problem: KernelProblem, chip: Chip) -> Segmenter | None:
     """None for a problem whose rows cannot be cut."""
     match problem:
         case ElementwiseMap():

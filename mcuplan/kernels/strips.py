@@ -10,7 +10,8 @@ from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from mcuplan.ir.arguments import Code
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Axis
 from mcuplan.kernels.routine import Routine, code_bytes
 from mcuplan.kernels.windows import Way, WindowedKernel

@@ -9,7 +9,8 @@ from typing import Any
 
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Scratch
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.kernels.common import grain
 from mcuplan.kernels.gathering import MOST_STACK_BYTES, Gatherer
 from mcuplan.kernels.routine import Routine, code_bytes

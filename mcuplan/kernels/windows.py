@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcuplan.ir.arguments import Argument, Constant, FirstRow, Read, RingRows, RowCount, Scratch, Window
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Contraction, Geometry, Pooling
 from mcuplan.kernels.caching import Loader, loading_weights
 from mcuplan.kernels.kernel import Kernel, only_if, table_of

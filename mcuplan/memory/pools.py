@@ -8,9 +8,9 @@ from msgspec import Meta, structs
 
 from mcuplan.errors import UsageError, naming
 from mcuplan.files.toml import Bytes, Table, as_table, one_of, read_toml
+from mcuplan.files.units import LARGEST
 from mcuplan.memory.problem import Pool
 from mcuplan.targets import TARGETS
-from mcuplan.units import LARGEST
 
 _LARGEST_ALIGNMENT = 1 << 16
 _Count = Annotated[int, Meta(ge=0, le=LARGEST)]

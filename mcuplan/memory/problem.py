@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from mcuplan.errors import UsageError
-from mcuplan.units import LARGEST
+from mcuplan.files.units import LARGEST
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from mcuplan.errors import ModelWarning, UsageError
 from mcuplan.files import read_text
+from mcuplan.files.units import parse_size, without_zero_fraction
 from mcuplan.memory.problem import Buffer, Problem, Solution
-from mcuplan.units import parse_size, without_zero_fraction
 
 _REQUIRED = ("id", "lower", "upper", "size")
 _OPTIONAL = ("alignment", "pool", "bytes_read", "bytes_written")

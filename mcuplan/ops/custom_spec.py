@@ -10,9 +10,9 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from mcuplan.errors import InvalidModelError, UsageError, naming
 from mcuplan.files.toml import Table, as_table, one_of, read_toml
+from mcuplan.files.units import parse_size
 from mcuplan.names import is_identifier
 from mcuplan.ops.flexbuffer import converted
-from mcuplan.units import parse_size
 
 OPTION_TYPES: Mapping[str, Any] = {
     "int": int,

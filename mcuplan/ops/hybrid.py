@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization
 

@@ -67,7 +67,7 @@ class Reducing(OverAxes):
 
 @register("REDUCE_ALL", "REDUCE_ANY", types=["bool"])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlainReduction(Reducing, SameType):
+class StoredValueReduction(Reducing, SameType):
     """It computes on the stored values, and ignores their scales."""
 
     keep_dims: bool = False
@@ -90,7 +90,7 @@ class PlainReduction(Reducing, SameType):
 
 @register("REDUCE_MAX", "REDUCE_MIN", types=NUMBERS)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Extreme(PlainReduction):
+class Extreme(StoredValueReduction):
     @valid_only_if
     def scales_match(self) -> bool:
         """A quantised output has the input's scale and zero point."""
@@ -100,7 +100,7 @@ class Extreme(PlainReduction):
 
 @register("SUM", "MEAN", types=NUMBERS)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Total(PlainReduction, Rescaling):
+class Total(StoredValueReduction, Rescaling):
     @supported_only_if
     def total_fits(self) -> bool:
         """One quantised result sums at most 2^16 int16 or 2^23 8-bit values."""
@@ -125,7 +125,7 @@ class Total(PlainReduction, Rescaling):
 
 @register("REDUCE_PROD", types=["float32", "int8", "int16", "int32", "int64"])
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ReduceProduct(PlainReduction, Rescaling):
+class ReduceProduct(StoredValueReduction, Rescaling):
     @property
     def factor(self) -> float:
         """Applied at each multiplication, so that the running product stays small."""

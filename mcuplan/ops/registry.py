@@ -12,7 +12,7 @@ Class = TypeVar("Class", bound=type[Operator])
 
 
 @dataclass(frozen=True)
-class Definition:
+class Registration:
     cls: type[Operator]
     types: tuple[str, ...]
     """The values of `Operator.variant` that are supported."""
@@ -20,7 +20,7 @@ class Definition:
     """Whether files hold it as a CUSTOM operator of this name, with its options in a FlexBuffer map."""
 
 
-OPERATORS: dict[str, Definition] = {}
+OPERATORS: dict[str, Registration] = {}
 
 
 def register(*kinds: str, types: Iterable[str], custom: bool = False) -> Callable[[Class], Class]:
@@ -30,7 +30,7 @@ def register(*kinds: str, types: Iterable[str], custom: bool = False) -> Callabl
     """
 
     def add(cls: Class) -> Class:
-        OPERATORS.update(dict.fromkeys(kinds, Definition(cls, tuple(types), custom)))
+        OPERATORS.update(dict.fromkeys(kinds, Registration(cls, tuple(types), custom)))
         return cls
 
     return add

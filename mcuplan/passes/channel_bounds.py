@@ -12,7 +12,7 @@ from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.dense import FullyConnected
 from mcuplan.ops.elementwise import Elementwise
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Total
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.resize import ResizeNearest
@@ -91,7 +91,7 @@ def _of_output(operator: Operator, known: dict[Tensor, Bounds]) -> Bounds | None
     match operator:
         case Reshaping() | ResizeNearest() if count % len(low) == 0:
             return Bounds(np.resize(low, count), np.resize(high, count))
-        case Pool() if operator.kind != "L2_POOL_2D" and not np.any(operator.extra_padding):
+        case PoolOperator() if operator.kind != "L2_POOL_2D" and not np.any(operator.extra_padding):
             return Bounds(low.clip(*operator.output_range), high.clip(*operator.output_range))
         case Total() if operator.kind == "MEAN" and len(operator.input.shape) - 1 not in operator.axes:
             return _of_mean(operator, low, high)

@@ -16,7 +16,7 @@ from mcuplan.ops.activations import BOUNDS, Relu
 from mcuplan.ops.arithmetic import BinaryArithmetic
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.dense import BatchMatMul, FullyConnected
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.ops.reshape import Reshaping
@@ -181,7 +181,7 @@ def _has_no_activation(operator: Operator) -> bool:
 
 def _activated(layer: Operator, relu: Relu) -> Operator | None:
     """The layer with the activation fused. That is exact, provided that an integer activation does not rescale."""
-    if not isinstance(layer, Weighted | BinaryArithmetic | Pool) or isinstance(layer, BatchMatMul):
+    if not isinstance(layer, Weighted | BinaryArithmetic | PoolOperator) or isinstance(layer, BatchMatMul):
         return None
     (low, high), (new_low, new_high) = CLAMPS[layer.fused_activation_function], BOUNDS[relu.kind]
     activation = _ACTIVATIONS.get((max(low, new_low), min(high, new_high)))

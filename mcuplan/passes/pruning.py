@@ -13,8 +13,8 @@ import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor, constant
 from mcuplan.ops.padding import Bordering
-from mcuplan.ops.pooling import Pool
-from mcuplan.ops.reduction import PlainReduction
+from mcuplan.ops.pooling import PoolOperator
+from mcuplan.ops.reduction import StoredValueReduction
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.resize import Resize
 from mcuplan.ops.weighted import Weighted
@@ -69,10 +69,10 @@ def _linked(operator: Operator) -> Sequence[Tensor]:
     match operator:
         case Bordering():
             is_per_channel = bool(operator.amounts) and not any(operator.amounts[-1])
-        case PlainReduction():
+        case StoredValueReduction():
             is_per_channel = len(operator.input.shape) - 1 not in operator.axes
         case _:
-            is_per_channel = isinstance(operator, Pool | Resize | Reshaping) or filters_each_channel(operator)
+            is_per_channel = isinstance(operator, PoolOperator | Resize | Reshaping) or filters_each_channel(operator)
     return [operator.input, operator.output] if is_per_channel else []
 
 

@@ -9,7 +9,7 @@ from mcuplan.chips.chip import Chip
 from mcuplan.errors import UsageError, naming
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import Graph, Model, Signature, Tensor
-from mcuplan.ir.program import Window
+from mcuplan.ir.program import MovingWindow
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.problem import Place, Pool
 from mcuplan.names import model_name
@@ -67,7 +67,7 @@ def _lay_out(
     signatures: Sequence[Signature],
     pools: Sequence[Pool],
     graphs: Sequence[Graph],
-    windows: Mapping[Tensor, Window],
+    windows: Mapping[Tensor, MovingWindow],
     options: Options,
 ) -> Layout:
     entries, pins = make_entries(graphs, signatures, windows, options, pools)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from mcuplan.files.units import parse_size
 from mcuplan.memory.problem import Pool
 from mcuplan.options import Options
 from mcuplan.plans import Layout, Region
-from mcuplan.units import parse_size
 
 _PROGRAM_SECTIONS = (".text", ".rodata")
 

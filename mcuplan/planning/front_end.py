@@ -7,7 +7,7 @@ from mcuplan.errors import ModelWarning, UsageError, naming
 from mcuplan.formats import load
 from mcuplan.formats.tflite.sampling import sampling_of
 from mcuplan.ir.graph import Graph, Tensor
-from mcuplan.ir.program import Cadence, Window
+from mcuplan.ir.program import Cadence, MovingWindow
 from mcuplan.options import Options
 from mcuplan.passes import prepare
 from mcuplan.passes.derived import transposed
@@ -79,8 +79,8 @@ def layout_behind(front: FrontEnd, graph: Graph, options: Options, lay_out: LayO
     first, period = front.cadence
     answers = Cadence(first + (window.count // given - 1) * period, per_hop * period)
 
-    def lay_out_both(graphs: Sequence[Graph], _: Mapping[Tensor, Window], chosen: Options) -> Layout:
+    def lay_out_both(graphs: Sequence[Graph], _: Mapping[Tensor, MovingWindow], chosen: Options) -> Layout:
         both = joined(front.graph, front.cadence, graphs[0], window)
-        return lay_out([both], {both.inputs[0]: Window(window, answers)}, chosen)
+        return lay_out([both], {both.inputs[0]: MovingWindow(window, answers)}, chosen)
 
     return layout_for_hops([graph], per_hop * given // row, options, lay_out_both, unit=given // row // rows_per_run)

@@ -10,7 +10,7 @@ from functools import cached_property
 from mcuplan.errors import DoesNotFitError, ModelWarning, UsageError
 from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Graph, Operator, Tensor
-from mcuplan.ir.program import Cadence, Window
+from mcuplan.ir.program import Cadence, MovingWindow
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.ops.weighted import Weighted
 from mcuplan.options import Options
@@ -21,7 +21,7 @@ from mcuplan.passes.rewriting import before_reshapes
 from mcuplan.planning.ceilings import lowest
 from mcuplan.plans import Layout
 
-LayOut = Callable[[Sequence[Graph], Mapping[Tensor, Window], Options], Layout]
+LayOut = Callable[[Sequence[Graph], Mapping[Tensor, MovingWindow], Options], Layout]
 """Plans the graphs under the options. The mapping has the whole window of each input that takes hops."""
 _FARTHEST_ADVICE = 64
 _RECOMPUTED_SHARES = 0.25, 0.5, 0.75, 1
@@ -29,11 +29,11 @@ _MOST_RECOMPUTING_DEPTHS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class _Form:
+class _Rewriting:
     """The graphs, rewritten for one choice of what to keep."""
 
     graphs: Sequence[Graph]
-    windows: Mapping[Tensor, Window]
+    windows: Mapping[Tensor, MovingWindow]
 
     @cached_property
     def work(self) -> int:
@@ -63,23 +63,23 @@ def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out
             _warn_of_channels_as_rows(graph)
     deepest = max((trace_motions(graph, hop).depth for graph in moving), default=0)
 
-    def form_of(depth: int, recomputed: float) -> _Form:
+    def form_of(depth: int, recomputed: float) -> _Rewriting:
         def rewrite(graph: Graph) -> Graph:
             return for_hops(graph, trace_motions(graph, hop, depth), recomputed)
 
         hopping = {graph: sparing_pinned(graph, options, rewrite, nested=False) for graph in moving}
         windows = {
-            new.inputs[0]: Window(graph.inputs[0], Cadence((_window_rows(graph) - 1) // hop))
+            new.inputs[0]: MovingWindow(graph.inputs[0], Cadence((_window_rows(graph) - 1) // hop))
             for graph, new in hopping.items()
         }
-        return _Form([hopping.get(graph, graph) for graph in graphs], windows)
+        return _Rewriting([hopping.get(graph, graph) for graph in graphs], windows)
 
-    def all_forms() -> list[_Form]:
+    def all_forms() -> list[_Rewriting]:
         """The least work first. One that recomputes is left out if another needs neither more work nor more state."""
         keeping = [form_of(depth, 0) for depth in range(deepest, -1, -1)]
         depths = range(deepest, 0, -ceil_div(max(deepest, 1), _MOST_RECOMPUTING_DEPTHS))
         forms = [*keeping, *(form_of(depth, share) for depth in depths for share in _RECOMPUTED_SHARES)]
-        useful: list[_Form] = []
+        useful: list[_Rewriting] = []
         for form in sorted(forms, key=lambda form: (form.work, form.state_bytes)):
             if form in keeping or all(form.state_bytes < other.state_bytes for other in useful):
                 useful.append(form)
@@ -103,9 +103,9 @@ def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out
     return (smallest[0] if smallest else forms[0]).laid_out(lay_out, options)
 
 
-def _smallest(forms: Sequence[_Form], lay_out: LayOut, options: Options) -> tuple[_Form, Layout] | None:
+def _smallest(forms: Sequence[_Rewriting], lay_out: LayOut, options: Options) -> tuple[_Rewriting, Layout] | None:
     """The form that takes the least RAM, and its layout. Among equals it is the first."""
-    layouts: dict[_Form, Layout] = {}
+    layouts: dict[_Rewriting, Layout] = {}
     for form in sorted(forms, key=lambda form: form.state_bytes):
         if all(form.state_bytes <= layout.ram_bytes for layout in layouts.values()):
             with contextlib.suppress(DoesNotFitError):

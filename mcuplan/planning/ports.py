@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mcuplan.errors import UnsupportedModelError, UsageError, naming
 from mcuplan.ir.graph import Graph, Signature, Tensor
-from mcuplan.ir.program import EntryPoint, Port, PortStorage, Window
+from mcuplan.ir.program import EntryPoint, MovingWindow, Port, PortStorage
 from mcuplan.memory.problem import Pool
 from mcuplan.names import Namespace, identifier
 from mcuplan.options import Options
@@ -23,7 +23,7 @@ _Feedback = dict[int, int]
 def make_entries(
     graphs: Sequence[Graph],
     signatures: Sequence[Signature],
-    windows: Mapping[Tensor, Window],
+    windows: Mapping[Tensor, MovingWindow],
     options: Options,
     pools: Sequence[Pool],
 ) -> tuple[list[EntryPoint], Mapping[Tensor, str]]:

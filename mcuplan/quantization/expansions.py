@@ -16,14 +16,14 @@ from mcuplan.ops.gather import Gather
 from mcuplan.ops.gru import Gru
 from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.normalization import InstanceNorm, RmsNorm
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.quantized import Activation
 from mcuplan.ops.reduction import Extreme
 from mcuplan.ops.shapes import Fill
 from mcuplan.ops.svdf import Svdf
 from mcuplan.ops.windows import Padding
+from mcuplan.passes.composer import Composer
 from mcuplan.passes.rewriting import Writers
-from mcuplan.quantization.composer import Composer
 from mcuplan.quantization.grids import Span
 
 
@@ -94,7 +94,9 @@ def _expand_layer(operator: Operator, new: Composer) -> None:
             if bias is not OMITTED or activation is not Activation.NONE:
                 sums = new.add("ADD", sums, 0.0 if bias is OMITTED else bias, fused_activation_function=activation)
             new.add("RESHAPE", sums, operator.output.shape, into=operator.output)
-        case Pool() if _is_global_average(operator):  # A mean may have a finer grid than its input, and a pool may not.
+        case PoolOperator() if _is_global_average(
+            operator
+        ):  # A mean may have a finer grid than its input, and a pool may not.
             new.add("MEAN", operator.input, (1, 2), into=operator.output, keep_dims=True)
         case RmsNorm(inputs=[x, gamma]):
             scaled = _of_unit_power(new, x, [len(x.shape) - 1], operator.epsilon)
@@ -112,7 +114,7 @@ def _expand_layer(operator: Operator, new: Composer) -> None:
             _svdf_parts(operator, new)
 
 
-def _is_global_average(pool: Pool) -> bool:
+def _is_global_average(pool: PoolOperator) -> bool:
     sees_all = all(axis.output == 1 and axis.taps - axis.padding >= axis.input for axis in pool.axes())
     return pool.kind == "AVERAGE_POOL_2D" and sees_all and pool.fused_activation_function is Activation.NONE
 

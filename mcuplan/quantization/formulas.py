@@ -22,9 +22,9 @@ from mcuplan.ops.movement import Movement
 from mcuplan.ops.normalization import L2Normalization
 from mcuplan.ops.one_hot import OneHot
 from mcuplan.ops.padding import Pad
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused
-from mcuplan.ops.reduction import UFUNCS, CumulativeSum, PlainReduction, Position
+from mcuplan.ops.reduction import UFUNCS, CumulativeSum, Position, StoredValueReduction
 from mcuplan.ops.reshape import Reshaping
 from mcuplan.ops.resize import ResizeBilinear
 from mcuplan.ops.shapes import Filling
@@ -118,7 +118,7 @@ def _multiplied(operator: BatchMatMul, values: Sequence[Array]) -> Array:
     return np.asarray((left.mT if operator.adjoint_lhs else left) @ (right.mT if operator.adjoint_rhs else right))
 
 
-def _pooled(pool: Pool, values: Sequence[Array]) -> Array:
+def _pooled(pool: PoolOperator, values: Sequence[Array]) -> Array:
     def over_taps(function: np.ufunc, input: Array, padding: float = 0) -> Array:
         view = windows(pool, input, padding)
         return np.array(functools.reduce(function, (view[:, :, :, y, x] for y, x in np.ndindex(*pool.taps))))
@@ -130,7 +130,7 @@ def _pooled(pool: Pool, values: Sequence[Array]) -> Array:
     return activated(pool, (over_taps(np.add, values[0] ** power) / counts) ** (1 / power))
 
 
-def _reduced(operator: PlainReduction, values: Sequence[Array]) -> Array:
+def _reduced(operator: StoredValueReduction, values: Sequence[Array]) -> Array:
     axes = tuple(axis + 1 for axis in operator.axes)
     return np.asarray(
         values[0].mean(axes) if operator.kind == "MEAN" else UFUNCS[operator.kind].reduce(values[0], axes)
@@ -195,8 +195,8 @@ _BY_CLASS: Mapping[type[Operator], Evaluation] = {
     ResizeBilinear: _interpolated,
     Movement: _moved,
     BatchMatMul: _multiplied,
-    Pool: _pooled,
-    PlainReduction: _reduced,
+    PoolOperator: _pooled,
+    StoredValueReduction: _reduced,
     CumulativeSum: _summed_along,
     Position: lambda op, values: (np.argmax if op.kind == "ARG_MAX" else np.argmin)(values[0], op.axes[0] + 1),
     Softmax: lambda op, values: np.exp(_log_softmax(values[0] * op.beta)),

@@ -8,7 +8,7 @@ from mcuplan.ops.gather import Gather
 from mcuplan.ops.logic import Comparison, Select
 from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.movement import Movement
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Extreme
 from mcuplan.ops.registry import OPERATORS
 from mcuplan.ops.variables import AssignVariable, ReadVariable
@@ -61,7 +61,7 @@ def activations_of(operator: Operator) -> Sequence[Tensor]:
 
 def keeps_grid(operator: Operator) -> bool:
     """Whether it passes stored values on without rescaling them. TFLM's RELU6 does, whatever the file says."""
-    classes = Movement | Pool | Extreme | Select | ReadVariable | AssignVariable | ControlFlow
+    classes = Movement | PoolOperator | Extreme | Select | ReadVariable | AssignVariable | ControlFlow
     return isinstance(operator, classes) or operator.kind in ("MAXIMUM", "MINIMUM", "RELU6")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.ir.conditions import conditions_of
-from mcuplan.ops.registry import OPERATORS, Definition, Limit
+from mcuplan.ops.registry import OPERATORS, Limit, Registration
 
 NODE_TESTS = Path(__file__).with_name("node_tests.toml")
 """What becomes of ONNX's own tests, by operator. The test suite holds these counts to the truth."""
@@ -16,7 +16,7 @@ def operator_table() -> list[tuple[str, str, list[str]]]:
     return [(kind, ", ".join(definition.types), _limits(definition)) for kind, definition in sorted(OPERATORS.items())]
 
 
-def _limits(definition: Definition) -> list[str]:
+def _limits(definition: Registration) -> list[str]:
     return [
         limit.sentence
         for limit in conditions_of(definition.cls, Limit)

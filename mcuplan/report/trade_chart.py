@@ -32,7 +32,7 @@ class ChartAxis(NamedTuple):
         return self.ticks[0] <= value <= self.ticks[-1]
 
 
-class Marker(NamedTuple):
+class ChartPoint(NamedTuple):
     x: float
     y: float
     trades: list[tuple[str, Report]]
@@ -44,7 +44,7 @@ class Panel(NamedTuple):
     y_key: str
     x: ChartAxis
     y: ChartAxis
-    markers: Sequence[Marker]
+    markers: Sequence[ChartPoint]
 
 
 def lettered(report: Report) -> list[tuple[str, Report]]:
@@ -66,11 +66,11 @@ def _panel(report: Report, x_key: str, y_key: str) -> Panel:
     x, y = (
         ChartAxis.of([trade[key] for _, trade in trades], length) for key, length in ((x_key, WIDTH), (y_key, HEIGHT))
     )
-    markers: list[Marker] = []
+    markers: list[ChartPoint] = []
     for letter, trade in trades:
         place = x.position(trade[x_key]), round(HEIGHT - y.position(trade[y_key]), 1)
         if near := next((marker for marker in markers if math.dist(place, marker[:2]) < _SPACING), None):
             near.trades.append((letter, trade))
         else:
-            markers.append(Marker(*place, [(letter, trade)]))
+            markers.append(ChartPoint(*place, [(letter, trade)]))
     return Panel(x_key, y_key, x, y, markers)

@@ -10,6 +10,7 @@ from mcuplan import api
 from mcuplan.codegen.image import render_image, render_loader
 from mcuplan.errors import DoesNotFitError, UsageError, naming
 from mcuplan.files import read_bytes, refuse_overwriting, write_files, write_generated
+from mcuplan.files.units import parse_size
 from mcuplan.formats import load
 from mcuplan.formats.image import Image, completed, file_content
 from mcuplan.ir.graph import Model
@@ -20,7 +21,6 @@ from mcuplan.shipping.linking import Linked, link_slot
 from mcuplan.targets import TARGETS
 from mcuplan.toolchain.compilers import CrossCompiler
 from mcuplan.toolchain.tools import RunError
-from mcuplan.units import parse_size
 
 _LONGEST_TARGET_NAME = 31
 

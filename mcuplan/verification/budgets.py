@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from mcuplan.errors import UsageError, naming
+from mcuplan.files.units import parse_size
 from mcuplan.options import Options
 from mcuplan.targets import TARGETS
-from mcuplan.units import parse_size
 from mcuplan.verification.result import TargetResult
 from mcuplan.verification.settings import Settings
 

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import mcuplan
 from mcuplan.cli import commands
+from mcuplan.files.units import parse_clock
 from mcuplan.report.data import describe
-from mcuplan.units import parse_clock
 from tests.builder import Builder
 from tests.interface.programs import DIGITS
 from tests.kernels.layers import Layers

@@ -8,7 +8,8 @@ import pytest
 
 import mcuplan
 from mcuplan.ir.arguments import Code, Read, RowCount, Scratch, Write
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Pooling
 from mcuplan.ir.program import Choice
 from mcuplan.kernels import import_shared_kernels, kernel

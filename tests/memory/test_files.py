@@ -5,11 +5,11 @@ import json
 import pytest
 
 from mcuplan.errors import ModelWarning, UsageError
+from mcuplan.files.units import parse_size
 from mcuplan.memory import Buffer, Pool, Problem, solve
 from mcuplan.memory.pools import read_pools
 from mcuplan.memory.table import format_solution, read_problem
 from mcuplan.memory.trace import format_trace
-from mcuplan.units import parse_size
 
 POOLS = """\
 [pools.dtcm]

@@ -9,7 +9,7 @@ from flatbuffers import flexbuffers
 import mcuplan
 from mcuplan.errors import Error
 from mcuplan.ir.graph import OMITTED, Operator
-from mcuplan.ops.registry import OPERATORS, Definition
+from mcuplan.ops.registry import OPERATORS, Registration
 from mcuplan.passes.support import bind_custom_operators
 from tests.builder import Builder
 from tests.support import load
@@ -28,7 +28,7 @@ class Toy(Operator):
 
 @pytest.fixture(autouse=True)
 def toy_is_built_in(monkeypatch):
-    monkeypatch.setitem(OPERATORS, "Toy", Definition(Toy, ("uint64",), is_custom=True))
+    monkeypatch.setitem(OPERATORS, "Toy", Registration(Toy, ("uint64",), is_custom=True))
 
 
 def toy(**options):

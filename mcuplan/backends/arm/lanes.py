@@ -6,7 +6,7 @@ Compilers cannot be trusted to keep such a tile in registers, and on Thumb-1 the
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from mcuplan.backends.arm.assembler import Assembler, Block, Function, Register, Slot, at, shifted
+from mcuplan.backends.arm.assembler import Assembler, CodeBlock, Function, Register, Slot, at, shifted
 from mcuplan.backends.arm.lane_outputs import store_thumb1, store_thumb2
 from mcuplan.backends.portable.lanes import LaneTile
 from mcuplan.chips.chip import Chip
@@ -100,7 +100,7 @@ class _Loops:
         """Takes registers for the sums. They start from 0, or on Thumb-1 from the bias that `record` points to."""
         return self._thumb1(record) if self._asm.is_thumb1 else self._thumb2()
 
-    def repeat(self, each_channel: Block) -> None:
+    def repeat(self, each_channel: CodeBlock) -> None:
         asm = self._asm
         with asm.borrow(1, "the end of the weights") as (end,):
             asm.op("ldr", self._columns, self._first_column)

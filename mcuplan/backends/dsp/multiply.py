@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from mcuplan.backends.arm.assembler import Assembler, Block, Function, Register, Slot, after, at, moving, shifted
+from mcuplan.backends.arm.assembler import Assembler, CodeBlock, Function, Register, Slot, after, at, moving, shifted
 from mcuplan.backends.dsp.tile import PairTile
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
@@ -129,7 +129,7 @@ def _shared_factors(asm: Assembler, matrix: FilterMatrix, weights: Register) -> 
         return asm.keep(*factors)
 
 
-def _repeat_for_next_channels(asm: Assembler, loop: Block, input: Register, weights: Register, start: Slot) -> None:
+def _repeat_for_next_channels(asm: Assembler, loop: CodeBlock, input: Register, weights: Register, start: Slot) -> None:
     """`start` holds the first input, and the slot above it the end of the weights."""
     with asm.borrow(1, "the end of the weights") as (end,):
         asm.op("ldrd", input, end, start)

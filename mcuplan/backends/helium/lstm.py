@@ -12,7 +12,7 @@ from mcuplan.backends.helium.sigmoid import SigmoidTable
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Code, c_type
-from mcuplan.ir.candidate import Cost
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Contraction, Factor, IntegerCell, LstmSteps, product_with
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.recurrent.lstm import MOST_UNITS, LstmKernel

@@ -11,7 +11,7 @@ from mcuplan.backends.arm.assembler.encoding import LOADS
 from mcuplan.backends.arm.assembler.vectors import VectorAssembler, float_bits, load_of, store_of
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Constant, c_type
-from mcuplan.ir.problems.arithmetic import Table
+from mcuplan.ir.problems.arithmetic import ByteTable
 from mcuplan.kernels.maps import MapKernel, MapRoutine, input_names
 
 
@@ -68,9 +68,9 @@ class MapLoop:
         return self._lanes * np.dtype(type).itemsize
 
 
-class HeliumLookUp(MapKernel[Table]):
+class HeliumLookUp(MapKernel[ByteTable]):
     name = "Helium table"
-    computes = Table
+    computes = ByteTable
 
     def run(self, multiple: int) -> MapRoutine:
         if (offset := self.arithmetic.offset) is not None:

@@ -15,7 +15,8 @@ from mcuplan.backends.helium.rescaled import OutputClamp, hold_constants, rescal
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Code, c_type
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Term
 from mcuplan.kernels.kernel import only_if

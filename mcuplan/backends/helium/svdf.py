@@ -15,7 +15,8 @@ from mcuplan.backends.helium.requantization import scale_by
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Argument, Code, Constant, Read, Write, c_type
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import OMITTED, Array
 from mcuplan.ir.problems import SvdfFactors, SvdfStep
 from mcuplan.ir.problems.requantization import Factor

@@ -6,7 +6,7 @@ from mcuplan.backends.portable.measures import bytes_of, cycles_of
 from mcuplan.backends.portable.outputs import requantizer_for
 from mcuplan.ir.arguments import Code, Constant
 from mcuplan.ir.problems import Product, Sum
-from mcuplan.ir.problems.arithmetic import Table
+from mcuplan.ir.problems.arithmetic import ByteTable
 from mcuplan.kernels.common import largest_divisor
 from mcuplan.kernels.kernel import only_if, table_of
 from mcuplan.kernels.maps import A, MapKernel, MapRoutine
@@ -67,9 +67,9 @@ class ScalarMultiply(_ScalarBinary[Product]):
         return self._run("multiply", multiple, {}, zero_points=zero_points, **scaling)
 
 
-class ScalarLookUp(MapKernel[Table]):
+class ScalarLookUp(MapKernel[ByteTable]):
     name = "scalar table"
-    computes = Table
+    computes = ByteTable
 
     def run(self, multiple: int) -> MapRoutine:
         offset, has_rest = self.arithmetic.offset, multiple % 4 > 0

@@ -8,7 +8,8 @@ import numpy as np
 from mcuplan.backends.portable.sums import shapes_in_c
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Contraction
 from mcuplan.kernels.kernel import Kernel
 from mcuplan.kernels.requantization.records import Finish, Outputs

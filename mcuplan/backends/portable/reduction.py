@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from mcuplan.backends.portable.rescaled import scale_for
 from mcuplan.ir.arguments import Code, c_type
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems.arithmetic import Term
 from mcuplan.kernels.common import largest_divisor
 from mcuplan.kernels.reduction import ScaledSumKernel, carried_totals

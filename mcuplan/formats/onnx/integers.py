@@ -21,7 +21,7 @@ from mcuplan.formats.onnx.grids import IntegerGrid, has_a_grid
 from mcuplan.formats.onnx.integer_layers import integer_layer
 from mcuplan.formats.onnx.twins import MOVES, Twins, clamp_bounds
 from mcuplan.ir.graph import Graph, Operator, Tensor
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.weighted import Weighted
 
 _RESCALING = {"ADD": 2, "SUB": 2, "MUL": 2, "PRELU": 2, "BATCH_MATMUL": 2, "MEAN": 1, "SUM": 1}
@@ -145,7 +145,10 @@ def _finer(x: Tensor) -> IntegerGrid:
 def _averaged(twins: Twins, operator: Operator, x: Tensor, target: IntegerGrid) -> list[Tensor]:
     if IntegerGrid.of(x).as_type("int8") == target:
         return twins.redo(operator, [x], IntegerGrid.of(x))
-    is_global = isinstance(operator, Pool) and (operator.taps, operator.output.shape[1:3]) == (x.shape[1:3], (1, 1))
+    is_global = isinstance(operator, PoolOperator) and (operator.taps, operator.output.shape[1:3]) == (
+        x.shape[1:3],
+        (1, 1),
+    )
     if is_global and "int16" not in (x.type, target.type):
         inputs, shape = [twins.as_type("int8", x), int32([1, 2])], operator.output.shape
         return [twins.builder.emit("MEAN", inputs, shape, target.type, target.quantization, keep_dims=True)]

@@ -30,7 +30,7 @@ class Shapeless(Tensor):
 
 
 @dataclass(frozen=True)
-class Namespace:
+class GraphScope:
     values: ChainMap[str, Value]
     opsets: Mapping[str, int]
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
@@ -50,10 +50,10 @@ class Translation:
         self._node_count = 0
 
     def outputs(self, inputs: Mapping[str, Tensor]) -> list[Value]:
-        scope = Namespace(ChainMap(), schemas.opsets_of(self._model.opset_import))
+        scope = GraphScope(ChainMap(), schemas.opsets_of(self._model.opset_import))
         return self._graph(self._model.graph, inputs, scope)
 
-    def _graph(self, graph: onnx.GraphProto, inputs: Mapping[str, Value], outer: Namespace) -> list[Value]:
+    def _graph(self, graph: onnx.GraphProto, inputs: Mapping[str, Value], outer: GraphScope) -> list[Value]:
         refuse(graph.sparse_initializer, "a sparse initializer")
         self._count(len(graph.initializer))
         weights = {each.name: self._initializer(each) for each in graph.initializer}
@@ -71,7 +71,7 @@ class Translation:
         self._node_count += more
         limits.require("the number of nodes and constants, counting each call", self._node_count, limits.TENSORS)
 
-    def _nodes(self, nodes: Sequence[onnx.NodeProto], results: Sequence[str], scope: Namespace) -> list[Value]:
+    def _nodes(self, nodes: Sequence[onnx.NodeProto], results: Sequence[str], scope: GraphScope) -> list[Value]:
         limits.require("the nesting of subgraphs and functions", scope.depth, limits.NESTING)
         self._count(len(nodes) + 1)
         for index, node in enumerate(nodes):
@@ -87,7 +87,7 @@ class Translation:
         return [_look_up(name, scope) if name else OMITTED for name in results]
 
     @contextmanager
-    def _translating(self, node: onnx.NodeProto, index: int, scope: Namespace) -> Iterator[str]:
+    def _translating(self, node: onnx.NodeProto, index: int, scope: GraphScope) -> Iterator[str]:
         """Tells the builder of the node. One inside a subgraph or a function counts as part of the outermost one."""
         outer, op_type = self.builder.node, text(node.op_type)
         shown = op_type if op_type.isidentifier() else repr(op_type)
@@ -104,7 +104,7 @@ class Translation:
         finally:
             self.builder.node = outer
 
-    def _outputs(self, node: onnx.NodeProto, inputs: Sequence[Value | None], scope: Namespace) -> Sequence[Value]:
+    def _outputs(self, node: onnx.NodeProto, inputs: Sequence[Value | None], scope: GraphScope) -> Sequence[Value]:
         """A node that is refused leaves a marker and the walk goes on, so that all refusals can be listed at once."""
         b = self.builder
         values = [*inputs, *(scope.values.get(name) for name in _read_in_subgraphs(node))]
@@ -135,7 +135,7 @@ class Translation:
         translator: Translator,
         inputs: Sequence[Value | None],
         attributes: Mapping[str, AttributeProto],
-        scope: Namespace,
+        scope: GraphScope,
     ) -> Sequence[Value]:
         b, wanted = self.builder, self.builder.node.outputs
         options = {name: self._attribute(each, scope) for name, each in attributes.items()}
@@ -162,7 +162,7 @@ class Translation:
             return self.builder.relabel(value, None)
         return value
 
-    def _attribute(self, attribute: AttributeProto, scope: Namespace) -> Any:
+    def _attribute(self, attribute: AttributeProto, scope: GraphScope) -> Any:
         if attribute.type != AttributeProto.GRAPH:
             return protos.plain_attribute(attribute)
 
@@ -186,20 +186,20 @@ class Translation:
         function: onnx.FunctionProto,
         inputs: Sequence[Value | None],
         attributes: Mapping[str, AttributeProto],
-        caller: Namespace,
+        caller: GraphScope,
     ) -> list[Value]:
         self.builder.reserve("uint8", [function.ByteSize()])  # Its constants are read anew for each call.
         values: dict[str, Any] = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
         defaults = {text(each.name): each for each in function.attribute_proto}
         opsets = {**caller.opsets, **schemas.opsets_of(function.opset_import)}
-        scope = Namespace(ChainMap(values), opsets, {**defaults, **attributes}, caller.depth + 1)
+        scope = GraphScope(ChainMap(values), opsets, {**defaults, **attributes}, caller.depth + 1)
         if len(wanted := self.builder.node.outputs) > len(function.output):
             raise InvalidModelError(f"it has {len(wanted)} outputs, and its function only {len(function.output)}")
         results = [own if name else "" for name, own in zip(wanted, function.output, strict=False)]
         return self._nodes(function.node, results, scope)
 
     def _untranslated(
-        self, node: onnx.NodeProto, inputs: Sequence[Tensor], reason: str, scope: Namespace
+        self, node: onnx.NodeProto, inputs: Sequence[Tensor], reason: str, scope: GraphScope
     ) -> list[Value]:
         """Where the file declares an output's shape, the nodes that read it can still be checked."""
         b, outputs = self.builder, []
@@ -215,7 +215,7 @@ class Translation:
         return list(outputs)
 
 
-def _look_up(name: str, scope: Namespace) -> Value:
+def _look_up(name: str, scope: GraphScope) -> Value:
     if name not in scope.values:
         raise InvalidModelError(f"nothing writes {text(name)!r} before it is read")
     return scope.values[name]
@@ -229,7 +229,7 @@ def _read_in_subgraphs(node: onnx.NodeProto) -> Iterator[str]:
             yield from _read_in_subgraphs(inner)
 
 
-def _resolved(attributes: Sequence[AttributeProto], scope: Namespace) -> Iterator[tuple[str, AttributeProto]]:
+def _resolved(attributes: Sequence[AttributeProto], scope: GraphScope) -> Iterator[tuple[str, AttributeProto]]:
     """Inside a function, an attribute may refer to one of the call. If the call lacks it, the node does too."""
     for attribute in attributes:
         found = scope.attributes.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute

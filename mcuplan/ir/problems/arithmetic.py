@@ -97,7 +97,7 @@ class Rescaled(Arithmetic):
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Arithmetic):
+class ByteTable(Arithmetic):
     """From one byte to another."""
 
     entries: Array

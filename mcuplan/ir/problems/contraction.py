@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from mcuplan.ir.arguments import Read, Window, Write
-from mcuplan.ir.candidate import Problem
+from mcuplan.ir.candidate import KernelProblem
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.ir.problems.geometry import Axis, Geometry
 from mcuplan.ir.problems.requantization import Requantization
@@ -29,7 +29,7 @@ class Matrices:
 
 
 @dataclass(frozen=True, eq=False)
-class Contraction(Problem):
+class Contraction(KernelProblem):
     """output = stage(bias + the sum of (weight - its zero point) * (input - its zero point)), over the taps that lie
     inside the image.
 
@@ -233,7 +233,7 @@ class Contraction(Problem):
 
 
 @dataclass(frozen=True, eq=False)
-class SharedProduct(Problem):
+class SharedProduct(KernelProblem):
     """An int8 dense layer whose weights must be stored in a form that other layers, with other scales, can read too."""
 
     contraction: Contraction

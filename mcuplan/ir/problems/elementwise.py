@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from mcuplan.ir.arguments import Argument, Constant
-from mcuplan.ir.candidate import Problem
+from mcuplan.ir.candidate import KernelProblem
 from mcuplan.ir.graph import Array, Shape, Tensor
-from mcuplan.ir.problems.arithmetic import Arithmetic, Table
+from mcuplan.ir.problems.arithmetic import Arithmetic, ByteTable
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Loops(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ElementwiseMap(Problem):
+class ElementwiseMap(KernelProblem):
     formula: Formula
     operands: Sequence[Tensor]
     shapes: Sequence[Shape]
@@ -61,7 +61,7 @@ class ElementwiseMap(Problem):
     @classmethod
     def of_table(cls, entries: Array, input: Tensor, output: Tensor) -> Self:
         arguments = {"table": Constant("table", entries)}
-        formula = Formula("elementwise.look_up", arguments=arguments, arithmetic=[Table((input,), entries)])
+        formula = Formula("elementwise.look_up", arguments=arguments, arithmetic=[ByteTable((input,), entries)])
         return cls(formula, [input], [output.shape], output)
 
     def __str__(self) -> str:

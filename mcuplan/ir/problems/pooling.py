@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mcuplan.ir.arguments import Write
-from mcuplan.ir.candidate import Problem
+from mcuplan.ir.candidate import KernelProblem
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems.geometry import Geometry
 
@@ -12,7 +12,7 @@ Statistic = Literal["mean", "maximum", "root_mean_square"]
 
 
 @dataclass(frozen=True, eq=False)
-class Pooling(Problem):
+class Pooling(KernelProblem):
     """Reduces the stored values that lie inside the image, and clamps the result to `low` and `high`.
 
     An integer mean rounds halves away from zero. Only the window of a maximum can lie wholly outside the image, which

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcuplan.ir.candidate import Problem
+from mcuplan.ir.candidate import KernelProblem
 from mcuplan.ir.graph import OMITTED, Array, Tensor
 from mcuplan.ir.problems.contraction import Contraction
 from mcuplan.ir.problems.geometry import Axis, Geometry
@@ -64,7 +64,7 @@ class IntegerCell:
 
 
 @dataclass(frozen=True, eq=False)
-class LstmSteps(Problem):
+class LstmSteps(KernelProblem):
     """An LSTM over a sequence. A row of the input is one step of one batch entry."""
 
     input: Tensor
@@ -95,7 +95,7 @@ class LstmSteps(Problem):
 
 
 @dataclass(frozen=True, eq=False)
-class GruSequence(Problem):
+class GruSequence(KernelProblem):
     """A float GRU over one sequence. The output has the state after each step, or only the last."""
 
     input: Tensor
@@ -116,7 +116,7 @@ class SvdfFactors:
 
 
 @dataclass(frozen=True, eq=False)
-class SvdfStep(Problem):
+class SvdfStep(KernelProblem):
     """Each filter appends one feature of the input to its memory, and weights that. A unit adds up `rank` filters."""
 
     input: Tensor

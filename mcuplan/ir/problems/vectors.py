@@ -5,14 +5,14 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from mcuplan.ir.candidate import Problem
+from mcuplan.ir.candidate import KernelProblem
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.ir.problems.elementwise import Formula
 from mcuplan.ir.problems.requantization import Requantization
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction(Problem):
+class Reduction(KernelProblem):
     """Folds the elements along some axes into one result. The formula is built on `reduce` of reduction.c.j2."""
 
     formula: Formula
@@ -45,7 +45,7 @@ class Reduction(Problem):
 
 
 @dataclass(frozen=True, eq=False)
-class VectorMap(Problem):
+class VectorMap(KernelProblem):
     """Turns each vector along the last axis into another, as softmax does.
 
     The formula is a C function (input, output, vectors, depth, its arguments...) that also works in place.

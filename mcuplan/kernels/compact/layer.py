@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.product import FilterKernel

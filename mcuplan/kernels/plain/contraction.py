@@ -9,7 +9,8 @@ import numpy as np
 
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Struct
-from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import OMITTED, Array
 from mcuplan.ir.problems import Contraction, Dequantization, DoubleRequantization, Matrices, RawSums, Requantization
 from mcuplan.kernels.kernel import Kernel, register

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
-from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import ElementwiseMap
 from mcuplan.ir.problems.elementwise import Loops
 from mcuplan.kernels.common import elementwise_grain

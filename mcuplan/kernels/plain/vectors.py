@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Scratch, Write
-from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Reduction, VectorMap
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import element_cycles, result_cycles

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Read, Scratch, Write
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import GruSequence
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import FLOAT_ACTIVATION

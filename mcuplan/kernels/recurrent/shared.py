@@ -9,7 +9,8 @@ import numpy as np
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import SharedProduct, product_with
 from mcuplan.kernels.kernel import Kernel, register

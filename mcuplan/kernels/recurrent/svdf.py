@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mcuplan.ir.arguments import Argument, Code, Read, Write
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import OMITTED
 from mcuplan.ir.problems import Clamp, RawSums, SvdfFactors, SvdfStep
 from mcuplan.kernels.inner import InnerCall

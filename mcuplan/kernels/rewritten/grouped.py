@@ -12,7 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan.ir.arguments import Code
-from mcuplan.ir.candidate import PLAIN_C, Candidate, Cost
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Axis, Contraction, Dequantization
 from mcuplan.kernels.common import call_outline, shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call

@@ -14,7 +14,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcuplan.ir.arguments import Code, Scratch, Window
-from mcuplan.ir.candidate import Candidate, Cost
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.ir.problems import Axis, Contraction, Dequantization
 from mcuplan.kernels.common import shape_name

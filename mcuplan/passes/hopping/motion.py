@@ -11,7 +11,7 @@ from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.dense import BatchMatMul, FullyConnected
 from mcuplan.ops.padding import Pad
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.ops.reduction import Reducing
 from mcuplan.ops.reshape import Reshaping
@@ -121,7 +121,7 @@ def _keeps_time(operator: Operator, varying: Sequence[Tensor]) -> bool:
         case Reshaping():
             smaller, larger = sorted(map(row_size, (input, output)))
             return larger % smaller == 0
-        case Conv2D() | DepthwiseConv2D() | Pool():
+        case Conv2D() | DepthwiseConv2D() | PoolOperator():
             # A hybrid layer scales by the range of its whole input. A row must also read more than padding.
             sliding = sliding_axis(operator)
             is_in_reach = sliding is None or sliding.padding < sliding.extent

@@ -7,7 +7,7 @@ from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context, Lowered
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import OMITTED, Operator
-from mcuplan.ops.pooling import Pool
+from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Total
 from mcuplan.ops.scalings import is_quantized
 from mcuplan.passes.hopping.motion import Motion
@@ -19,7 +19,7 @@ _SLOWNESS = 4
 def suits_running_total(operator: Operator, motion: Motion) -> bool:
     """Whether it adds up the integers of each channel over the whole window, of which a hop changes only a little."""
     input, channels = operator.input, operator.output.count if operator.outputs else 0
-    if isinstance(operator, Pool):
+    if isinstance(operator, PoolOperator):
         covers_all = all(axis.output == 1 and axis.taps - axis.padding >= axis.input for axis in operator.axes())
         is_sum = operator.kind == "AVERAGE_POOL_2D" and input.type != "float32" and covers_all and input.shape[0] == 1
     elif isinstance(operator, Total):
@@ -51,11 +51,11 @@ class RunningTotal(Operator):
             (problem,) = self.whole.lower(context)
             arguments |= problem.formula.arguments
         else:
-            assert isinstance(self.whole, Pool)
+            assert isinstance(self.whole, PoolOperator)
             low, high = self.whole.output_range
             arguments |= {"depth": self.whole.input.count // channels, "low": int(low), "high": int(high)}
         sizes = {"channels": channels, "ring": ring.count, "head": head.count, "tail": tail.count, "shift": self.shift}
-        code = Code("state.running_total", type=tail.type, is_pool=isinstance(self.whole, Pool), **sizes)
+        code = Code("state.running_total", type=tail.type, is_pool=isinstance(self.whole, PoolOperator), **sizes)
         work = {"load": touched + channels, "store": self.shift + 2 * channels}
         work["instruction"] = 5 * touched + 30 * channels
         yield Candidate(code, arguments, rows=channels, ordered=True, cost=Cost(work=work, code_bytes=250))

@@ -1,6 +1,6 @@
 """A small assembler for Thumb. It hands out registers, keeps the stack frame, and counts its own bytes and cycles."""
 
-from mcuplan.backends.arm.assembler.builder import Assembler, Block
+from mcuplan.backends.arm.assembler.builder import Assembler, CodeBlock
 from mcuplan.backends.arm.assembler.function import Function
 from mcuplan.backends.arm.assembler.operands import (
     SP,
@@ -19,7 +19,7 @@ __all__ = [
     "SP",
     "Address",
     "Assembler",
-    "Block",
+    "CodeBlock",
     "Function",
     "Lane",
     "Register",

@@ -21,12 +21,12 @@ class Emitted(NamedTuple):
     effects: Effects
 
 
-class Place(NamedTuple):
+class PlacedLabel(NamedTuple):
     label: int
     is_aligned: bool = False
 
 
-Line = Emitted | Place | str
+Line = Emitted | PlacedLabel | str
 """A str is a comment."""
 
 
@@ -47,7 +47,7 @@ def lay_out(lines: Sequence[Line], pipeline: Pipeline) -> tuple[list[Printed | s
     for line in lines:
         if isinstance(line, str):
             texts.append(line)
-        elif isinstance(line, Place):
+        elif isinstance(line, PlacedLabel):
             if line.is_aligned and offset % 4 and not widen():
                 texts.append(Printed(".balign", "4"))
                 offset += 2

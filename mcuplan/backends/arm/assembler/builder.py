@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mcuplan.backends.arm.assembler import encoding
-from mcuplan.backends.arm.assembler.alignment import Emitted, Line, Place, lay_out
+from mcuplan.backends.arm.assembler.alignment import Emitted, Line, PlacedLabel, lay_out
 from mcuplan.backends.arm.assembler.frame import Frame
 from mcuplan.backends.arm.assembler.function import Function
 from mcuplan.backends.arm.assembler.instruction import Instruction, effects_of
@@ -33,7 +33,7 @@ _GROWTH = 24
 
 
 @dataclass
-class Block:
+class CodeBlock:
     """Instructions that run equally often. A loop also has a label."""
 
     label: int
@@ -54,7 +54,7 @@ class Assembler:
         self._registers = RegisterFile(chip.reserves_r9)
         self._parameters: dict[str, Register] = {}
         self._lines: list[Line] = []
-        self._blocks = [Block(0, 0)]
+        self._blocks = [CodeBlock(0, 0)]
         self._skips: dict[int, list[tuple[int, int]]] = {}
         """For each label still to be placed, the line and the offset of each branch to it."""
         self._labels = self._slot_bytes = 0
@@ -160,26 +160,26 @@ class Assembler:
             rest, source = rest - piece, target
 
     @contextmanager
-    def counted(self, times: float) -> Iterator[Block]:
+    def counted(self, times: float) -> Iterator[CodeBlock]:
         """Counts the cycles of these instructions so many times, such as 0.5 for one of two branches."""
-        block = Block(0, self.bytes)
+        block = CodeBlock(0, self.bytes)
         self._blocks.append(block)
         yield block
         self._blocks.pop()
         self._blocks[-1].cycles += times * block.cycles
 
     @contextmanager
-    def loop(self, times: float) -> Iterator[Block]:
+    def loop(self, times: float) -> Iterator[CodeBlock]:
         """The body of a loop that runs so many times. It ends in `repeat`, or in a Helium `le` to `{loop.label}b`."""
         with self.counted(times) as block:
             block.label = self.label()
             # The core fetches whole words, so a jump to a long instruction in the middle of one costs a cycle more.
-            self._lines.append(Place(block.label, is_aligned=times > 1 and not self.is_thumb1))
+            self._lines.append(PlacedLabel(block.label, is_aligned=times > 1 and not self.is_thumb1))
             yield block
             if self.bytes - block.start > self.chip.flash.code_cache_bytes:
                 block.cycles += self.chip.code_waits(self.bytes - block.start)
 
-    def repeat(self, loop: Block, condition: str = "") -> None:
+    def repeat(self, loop: CodeBlock, condition: str = "") -> None:
         """Branches back to the start of the loop."""
         is_near = not condition or self._is_near(loop.start)
         if self.is_thumb1 and not is_near:
@@ -201,7 +201,7 @@ class Assembler:
                     skip.instruction._replace(mnemonic=f"{skip.instruction.mnemonic}.w"), False
                 )
                 self.bytes += 2
-        self._lines.append(Place(label))
+        self._lines.append(PlacedLabel(label))
 
     def _is_near(self, start: int) -> bool:
         return self.bytes - start <= _SHORT_BRANCH - _GROWTH * (not self.is_thumb1)

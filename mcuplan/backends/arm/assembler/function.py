@@ -1,4 +1,4 @@
-"""A finished function of assembly, as templates/kernels/assembly.c.j2 prints it."""
+"""A finished function of assembly, as templates/backends/assembly.c.j2 prints it."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcuplan.backends.arm.assembler.builder import Assembler, Block
+from mcuplan.backends.arm.assembler.builder import Assembler, CodeBlock
 from mcuplan.backends.arm.assembler.interleaving import Statement, interleaved
 from mcuplan.backends.arm.assembler.operands import LR, Address, Operand, Register, after, at, before
 from mcuplan.chips.chip import Chip
@@ -93,7 +93,7 @@ class VectorAssembler(Assembler):
             self._state(statement)
 
     @contextmanager
-    def repeated(self, count: int | Register, times: float = 1, lanes: int = 0) -> Iterator[Block]:
+    def repeated(self, count: int | Register, times: float = 1, lanes: int = 0) -> Iterator[CodeBlock]:
         """A hardware loop, which costs nothing after its first pass. It runs `count` times, which must be 1 or more.
 
         With `lanes`, `count` is of elements, and the last pass touches only those that are left. Where `count` is a
