@@ -92,6 +92,8 @@ class Pipeline:
     timings: ClassVar[Mapping[Kind, Timing]] = {}
     """The kinds that take more than one cycle, or that need a unit."""
     usual_refill: ClassVar[int]
+    issue_width: ClassVar[int] = 1
+    """How many ordinary instructions can start in one cycle."""
     address_lead: ClassVar[int] = 0
     """How many cycles earlier than other sources an address must be ready."""
     fetches_words: ClassVar[bool] = False

@@ -97,7 +97,9 @@ class Convolution3d(Fused):
         }
         multiplies = self.output.count * weights.count // weights.shape[4]
         sums = multiplies // weights.shape[3]  # One for each tap and output channel of each voxel.
-        instructions = 3 * multiplies + 4 * sums + 10 * sums // weights.shape[4]
+        taps, voxels = sums // weights.shape[4], self.output.count // weights.shape[4]
+        lines = taps // weights.shape[2]  # Each line of a window checks its bounds, and finds its inputs.
+        instructions = 3 * multiplies + 4 * sums + 14 * taps + 30 * lines + 60 * voxels
         cost = Cost(work={"instruction": instructions, "float_operation": 2 * multiplies}, code_bytes=500)
         yield Candidate(
             Code("convolution_3d.conv_3d"),

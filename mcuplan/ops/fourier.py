@@ -27,6 +27,7 @@ _UNPACKED_STEPS = 14.6
 """For one product of int16 that are not packed, with its share of the sums."""
 _LONGEST_BLOCK = 2048
 """The error of the form "block" grows with the length. Here it is a few millionths of the largest sample."""
+_LEAST_PRODUCTS_PER_SAMPLE = 5.5
 _SHARES_OF_WORK = {"block": 0.63, "float32": 0.8, "vectors": 0.55}
 """Measured against the plain loop, by which the products are priced. For "block" that is the loop on int32."""
 
@@ -222,7 +223,11 @@ class Rfft2d(Operator):
                 "column": Scratch(8 * height),
             }
         per_image = min(height, input_height) * real_multiplies(width) + (width // 2 + 1) * _multiplies(height)
-        cost = transform_cost(type, images * per_image, context)
+        # A short transform spends more on loading and converting its samples than on its few products.
+        overhead = min(height, input_height) * max(
+            0, round(_LEAST_PRODUCTS_PER_SAMPLE * width) - real_multiplies(width)
+        )
+        cost = transform_cost(type, images * (per_image + overhead), context)
         yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 
 

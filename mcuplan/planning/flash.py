@@ -65,7 +65,11 @@ class FlashTrades:
             return cycles(candidate, calls) + per_byte * own_bytes
 
         def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
-            return candidates if candidates[0].operator in packable else usual(candidates)
+            """Only packing may trade time for flash. A slower kernel must not win because its code is smaller."""
+            if candidates[0].operator not in packable:
+                return usual(candidates)
+            quickest = _unpacked(candidates)[0].kernel_name
+            return [each for each in candidates if each.is_packed or each.kernel_name == quickest or goal.is_short]
 
         # Gaps between buffers can spoil a choice that fits on paper. Then the most crowded layer stays unpacked.
         for _ in range(_PACKING_TRIES):

@@ -15,6 +15,9 @@ from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule
 
+_BUDDY_CYCLES = 200
+"""About what the buddy allocator spends on splitting and joining blocks for one buffer."""
+
 
 class Slicing(NamedTuple):
     """How the calls of one layer are cut. A slice can end after any piece."""
@@ -44,7 +47,10 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     for call in (call for step in schedule.steps for call in step.calls):
         lengths[call.layer].append(call.rows)
     stalls = schedule.stalls or [0] * len(layers)
-    return [_slicing(*each, budget) for each in zip(layers, (own or [0] for own in lengths), stalls, strict=True)]
+    per_buffer = _BUDDY_CYCLES if options.memory_manager == "buddy" else 0
+    managing = [per_buffer * (len(layer.operands) + len(layer.scratches)) for layer in layers]
+    facts = zip(layers, (own or [0] for own in lengths), stalls, managing, strict=True)
+    return [_slicing(*each, budget) for each in facts]
 
 
 def piece_cycles(layer: Layer, rows: int, images: int, stall: float = 0) -> float:
@@ -55,16 +61,19 @@ def piece_cycles(layer: Layer, rows: int, images: int, stall: float = 0) -> floa
     return SLICED_CALL_CYCLES + images * (layer.cost.per_call + rows * per_row) / max(1, layer.batch)
 
 
-def _slicing(layer: Layer, call_rows: Sequence[int], stall: float, budget: float) -> Slicing:
-    """Takes whole images if one fits the budget, and otherwise bands of rows, image by image."""
-    longest, room = max(call_rows), budget - layer.cost.once
+def _slicing(layer: Layer, call_rows: Sequence[int], stall: float, managing: float, budget: float) -> Slicing:
+    """Takes whole images if one fits the budget, and otherwise bands of rows, image by image.
+
+    The memory manager's cycles come before the first piece and after the last, so each piece leaves room for them.
+    """
+    longest, room = max(call_rows), budget - layer.cost.once - managing
     images = _most(layer.batch, 1, lambda count: piece_cycles(layer, longest, count, stall) <= room)
     rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1, stall) <= room)
     # Nothing is known of the user's own function, so it gets a slice to itself.
     is_unknown = isinstance(layer.operator, Custom) and math.isfinite(budget)
     cycles = room if is_unknown else piece_cycles(layer, rows, images, stall)
     bands = sum(max(1, ceil_div(count, rows)) for count in call_rows)
-    return Slicing(rows, images, cycles, layer.cost.once, bands, bands * ceil_div(layer.batch, images))
+    return Slicing(rows, images, cycles + managing, layer.cost.once, bands, bands * ceil_div(layer.batch, images))
 
 
 def _most(whole: int, grain: int, fits: Callable[[int], bool]) -> int:

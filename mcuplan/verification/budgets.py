@@ -51,10 +51,12 @@ class Budgets:
         }
         cycles = "cycles" if result.measured_cycles else "estimated cycles"
         if result.plan and (longest := result.plan.options.slice_cycles) and not unheld_slices(result.plan.options):
-            # Where no cycles were counted, each instruction stands for one.
+            # Where no cycles were counted, the instructions show the fewest that the slice can take.
             figure = result.slice_cycles or result.slice_instructions or 0
+            pipeline = result.plan.options.processor.pipeline
+            width = 1 if result.slice_cycles or not pipeline else pipeline.issue_width
             unit = cycles if result.slice_cycles else "instructions"
-            if figure > longest:
+            if figure > width * longest:
                 limit_text = f"--max-slice allows {longest:,} cycles{self._level_advice}"
                 yield f"the longest slice takes {figure:,} {unit}, and {limit_text}"
         for name, limit in self.limits.items():

@@ -157,6 +157,7 @@ class CortexM7(Pipeline):
 
     usual_refill, address_lead = 4, 1
     splits_unaligned_access = True
+    issue_width = 2
     timings: ClassVar[Timings] = {
         **dict.fromkeys(_DIRECT_BRANCHES, Timing(unit="branch", refill=0)),
         **dict.fromkeys(_MULTIPLIES, Timing(delay=1, unit="multiplier")),
