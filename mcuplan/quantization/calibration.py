@@ -15,6 +15,7 @@ from mcuplan.quantization.layers import weight_uses
 from mcuplan.quantization.precision import Precision, families_of
 from mcuplan.quantization.preparation import prepared, with_gentle_masks
 from mcuplan.quantization.progress import Progress
+from mcuplan.quantization.roots import with_staged_roots
 from mcuplan.quantization.rules import activations_of, integer_widths
 from mcuplan.quantization.simulation import Examples
 from mcuplan.quantization.spans import measure_spans
@@ -70,7 +71,7 @@ class Calibration:
         if any(operator.kind in {"DIV", *wide_kinds} for operator in ready.walk()):
             ready = prepared(ready, measure_spans(ready, examples_for(ready)), wide_kinds)
         examples = examples_for(ready)
-        ready = with_even_channels(with_gentle_masks(ready, examples), examples)
+        ready = with_even_channels(with_staged_roots(with_gentle_masks(ready, examples), examples), examples)
         yardstick = Yardstick(ready, examples)
         # A classifier is sure of its extreme samples, and loses more by coarser steps than by clipping those.
         spans = measure_spans(ready, examples, has_tails=not yardstick.sees_only_scores)

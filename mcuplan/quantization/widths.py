@@ -16,6 +16,8 @@ from mcuplan.quantization.yardstick import Yardstick
 _BEARABLE = {8: 10**-2.4, 16: 10**-1.7}
 """The noise that all tensors of a width may cause together: 24 and 17 dB below the signal. Float is so slow without an
 FPU that it is only for what 16 bits would ruin."""
+_ONCE_WIDENED = {8: 10**-2.8, 16: _BEARABLE[16]}
+"""A model that pays for 16 bits at all should not stop at the very edge of what is bearable."""
 _MOST_TIES = 0.012
 """A few extreme scores can make the steps so coarse that close classes tie, although the noise is small."""
 _MOST_RUNS = 80
@@ -47,7 +49,7 @@ def _culprits(families: Sequence[Family], bits: int, yardstick: Yardstick) -> li
     if families:
         measure(families)
     found: list[Family] = []
-    while -sum(loss for loss, _, _ in sets) > _BEARABLE[bits]:
+    while -sum(loss for loss, _, _ in sets) > (_ONCE_WIDENED if found else _BEARABLE)[bits]:
         is_out_of_runs = max(run for _, run, _ in sets) >= _MOST_RUNS
         _, _, worst = heapq.heappop(sets)
         if len(worst) == 1 or is_out_of_runs:

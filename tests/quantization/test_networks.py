@@ -154,6 +154,21 @@ def test_only_a_tensor_that_8_bits_would_ruin_gets_16():
     ]
 
 
+@pytest.mark.parametrize("form", ["scaled values", "scaled gain", "plain root"])
+def test_a_normalisation_is_right_for_quiet_rows_and_loud_ones(form):
+    net = Network()
+    x = net.input((1, 4, 16))
+    squares = net.op("MUL", x, x) if form != "plain root" else net.op("MUL", x, net.op("MUL", x, np.float32(2)))
+    power = net.op("MEAN", squares, np.int32([2]), keep_dims=True)
+    root = net.op("RSQRT", net.op("ADD", power, np.float32(1e-5)))
+    net.op("MUL", x, net.op("MUL", root, net.values(16)) if form == "scaled gain" else root)
+    loudness = np.float32([1, 0.3, 0.1, 0.03 if form == "plain root" else 0.01])[:, None]
+    result = quantized(net, [normal(100, 1, 4, 16) * loudness], activations=16)
+    assert "float32" not in types_in(result)
+    for runtime in ("litert", "tflm"):
+        assert min(ratios(net, result, [normal(20, 1, 4, 16, seed=7) * loudness], runtime)) > 30
+
+
 @pytest.mark.parametrize("hiding", ["ADD", "SELECT_V2"])
 def test_a_mask_does_not_swallow_the_scores(hiding):
     net, is_seen = Network(), np.tri(6, dtype=bool)
