@@ -78,8 +78,9 @@ def stretches(x: Axis, pixels: int, code_of: Callable[[Strip], T], rows: int = 1
     # Strips that meet no padding have the same columns, so one of them is asked for all.
     inner = x.unpadded
     alike = groupby(strips, lambda each: (each.first in inner and each.first + pixels - 1 in inner) or each)
-    runs = [(code_of(run[0]), run) for run in (list(each) for _, each in alike)]
-    merged = ((code, [strip for _, run in same for strip in run]) for code, same in groupby(runs, lambda run: run[0]))
+    # A loop moves by whole strips. So its strips must also skip equally many columns of padding on their left.
+    runs = [((code_of(run[0]), run[0].start - run[0].left), run) for run in (list(each) for _, each in alike)]
+    merged = ((key[0], [strip for _, run in same for strip in run]) for key, same in groupby(runs, lambda run: run[0]))
     return tuple(Stretch(code, run[0], len(run)) for code, run in merged)
 
 

@@ -34,6 +34,28 @@ _WORTH_HAVING = 0.99
 
 def layout_within_limits(lower: Lower, pools: Sequence[Pool], options: Options) -> Layout:
     try:
+        return _fitted(lower, pools, options)
+    except ShortageError as error:
+        if error.resource != "slice":
+            raise
+        raise shortages.naming_least_slice(error, _least_slice(lower, pools, options, error.needed)) from None
+
+
+def _least_slice(lower: Lower, pools: Sequence[Pool], options: Options, needed: int) -> int:
+    """A longer slice cuts the layers anew, and those pieces may be too long in turn. So each guess is tried."""
+    for _ in range(_HALVINGS):
+        try:
+            _fitted(lower, pools, replace(options, max_slice=needed))
+        except DoesNotFitError as error:
+            if isinstance(error, ShortageError) and error.resource == "slice":
+                needed = error.needed
+                continue
+        break
+    return needed
+
+
+def _fitted(lower: Lower, pools: Sequence[Pool], options: Options) -> Layout:
+    try:
         return _Fitting(lower, pools, options).best()
     except ShortageError as error:
         has_slow_ram = pools or (options.datasheet and options.datasheet.ram.wait_states)

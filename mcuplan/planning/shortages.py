@@ -58,4 +58,8 @@ def of_slice(needs: Mapping[str, int], options: Options) -> ShortageError:
     named, needed = [f"{name} needs {cycles:,}" for name, cycles in needs.items()], max(needs.values())
     named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED} more"] if len(named) > _MOST_NAMED else []
     problem = f"cannot be cut into slices of {options.slice_cycles:,} cycles: {', '.join(named)}"
-    return ShortageError(f"{problem}. The least that would fit is --max-slice {needed}", "slice", needed)
+    return ShortageError(problem, "slice", needed)
+
+
+def naming_least_slice(error: ShortageError, least: int) -> ShortageError:
+    return ShortageError(f"{error}. The least that would fit is --max-slice {least}", "slice", least)

@@ -68,6 +68,8 @@ def pooling(net):
         for channels in (1, 3, 4, 7, 16, 17):
             taps, stride = net.pick([(2, 2), (3, 3), (2, 3)]), net.pick([(1, 1), (2, 2)])
             net.pool(kind, (1, 5, 7, channels), taps, stride, net.pick(["SAME", "VALID"]))
+        # Both windows of such a row read two columns, one at the left edge and one at the right.
+        net.pool(kind, (1, 4, 3, 5), (3, 3), (1, 2), "SAME")
         net.pool(kind, (2, 9, 1, 8), (4, 1), (3, 1))
         net.pool(kind, (1, 18, 19, 4), (17, 17), (1, 1), "VALID")
 
