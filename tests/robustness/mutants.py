@@ -220,7 +220,7 @@ class Collector:
             self.classes.update(type(operator) for operator in plan.graph.walk())
             for name, (_, operator) in subjects_of(plan).items() if each in self.targets else ():
                 self.uses[name].append((replace(case, chosen_plan=plan), operator))
-            results.append(TargetResult(target=each, plan=plan, reference=against))
+            results.append(TargetResult(target=each, plan=plan, references=(against,)))
         return Verification(model.path, tuple(results))
 
 
