@@ -9,6 +9,7 @@ import mcuplan
 from mcuplan.estimates import figures_of
 from tests.kernels.layers import Layers
 from tests.ops.detection_models import OPTIONS, Detections
+from tests.ops.test_convolution import add_transposed
 from tests.ops.test_dense import add_fully_connected
 from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
@@ -72,6 +73,13 @@ def test_a_loop_that_overflows_the_code_cache_keeps_its_slices():
     net = Net("int8")
     net.convolve(net.activations((1, 12, 8, 8)), (3, 3), 2)
     assert_matches_reference(net, target="cortex-m4", flash_wait_states=5, max_slice=20_000, samples=1, cycles=True)
+
+
+def test_the_phases_of_a_transposed_convolution_stay_whole_rows():
+    net = Net("int8")
+    add_transposed(net, (1, 45), (2, 90), (2, 2), (2, 2), "SAME")
+    model = load(net)
+    assert_matches_reference(model, target="cortex-m4", max_slice=shortest_slice(model, target="cortex-m4"))
 
 
 def test_flash_does_not_grow_with_the_number_of_slices():

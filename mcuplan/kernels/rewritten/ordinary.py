@@ -13,6 +13,7 @@ from mcuplan.kernels.sums import SumKernel
 
 def ordinary_candidates(problem: Contraction, chip: Chip) -> list[Candidate]:
     """Where no tuned int8 kernel does without scratch, the tiles of the other types are added, which do."""
+    chip = replace(chip, longest_call=None)  # The outer kernel calls whole rows, so none may be cut for a slice.
     layers = candidates_for(problem, chip)
     if problem.is_int8 and not any(layer.kernel_name != PLAIN_C and not layer.scratches for layer in layers):
         nearest_first = sorted(kernel_types(chip), key=lambda pair: pair[1])
