@@ -38,7 +38,7 @@ class ScalarPooling(PoolKernel):
         depth, height, is_float = geometry.input_channels, geometry.y.taps, type == "float32"
         width = largest_divisor(depth, table_of(self.chip).sizes.dense_channels // 2)
         values = width * sum(column is not None for column in strip.columns[0])
-        per_value, per_output = (2, 1) if problem.is_maximum else (1, 10)
+        per_value, per_output = (2, 1) if problem.is_maximum else (1, 14)
         row = prices.of(load=1 + values, step=1 + values * per_value, float_operation=2 * values * is_float, loop=1)
         group = height * row + prices.of(step=width * (1 + per_output), store=width, loop=1)
         limits = np.finfo(type) if is_float else np.iinfo(type)
@@ -49,7 +49,8 @@ class ScalarPooling(PoolKernel):
             "portable/pooling.pool_strip",
             f"{problem.reduction}_{height}x{geometry.x.taps}_of_1x{depth}{strip.edges}",
             [*parameters, f"{c_type(type)} *restrict output"],
-            ENTRY_STEPS * prices.step + depth / width * group,
+            # A mean divides once for each window, to find the reciprocal of its count.
+            ENTRY_STEPS * prices.step + prices.division * (not problem.is_maximum) + depth / width * group,
             70 + values * (bytes_of(self.chip).load + 3 * per_value) + 3 * width * per_output,
             type=type,
             columns=strip.columns[0],
