@@ -30,7 +30,8 @@ GROUP = 8
 """The unpacking loop makes this many words at a time, from as many words as a weight has bits."""
 LEAST_SAVING = 128
 """In bytes. Less would not repay the code around the kernel."""
-_MOST_CLUSTERS = 16
+_MOST_CLUSTERS, _MOST_CLUSTERS_FOR_FLASH = 16, 64
+"""Ordinary int8 weights often use under 128 values. A table for those would save one bit, and triple the time."""
 _MOST_WHOLE, _MOST_RECORDS, _MOST_NARROW = 0xFF, 0xFF, 0xFFF8
 _EACH_BYTE = 0x01010101
 
@@ -75,7 +76,7 @@ def _codebooks(weights: Array, *, saves_flash: bool) -> Iterator[Codebook]:
     bits = max(2, 1 + max(int(weights.max()), ~int(weights.min())).bit_length())
     if weights.size * (8 - bits) >= 8 * LEAST_SAVING:
         yield Codebook(bits)
-    most = 128 if saves_flash else _MOST_CLUSTERS
+    most = _MOST_CLUSTERS_FOR_FLASH if saves_flash else _MOST_CLUSTERS
     if len(set(weights.ravel()[: 4 * most].tolist())) <= most:  # Ordinary weights fail this quickly.
         used = np.flatnonzero(np.bincount(weights.ravel().astype(np.int16) + 128)).tolist()
         index_bits = max(2, (len(used) - 1).bit_length())

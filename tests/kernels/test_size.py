@@ -170,6 +170,12 @@ def test_clustered_weights_become_indices_only_where_flash_is_short():
     assert small.constant_bytes < 0.56 * fast.constant_bytes
 
 
+def test_ordinary_weights_get_no_table_that_saves_only_one_bit():
+    net = Layers(seed=4)
+    net.fully_connected((1, 128), 128, weights=np.linspace(-127, 127, 100).round())
+    assert not any(layer.is_packed for layer in mcuplan.plan(load(net), target="cortex-m4", optimize="size").layers)
+
+
 def test_a_flash_limit_buys_speed_with_what_it_leaves():
     loaded = load(stack())
     with pytest.raises(mcuplan.DoesNotFitError, match=r"bytes of flash.*--flash-limit (\d+)") as refusal:
