@@ -1,6 +1,6 @@
 """TensorFlow Lite Micro's offline plan: an offset into the arena's head for every tensor of every subgraph."""
 
-from itertools import count
+from itertools import count, groupby
 
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.formats.tflite.schema import Schema
@@ -48,7 +48,8 @@ class TflmPlan:
         self._buffers = {
             tensor.origin: Buffer(tensor.name, round_up(tensor.bytes, _ALIGNMENT), first, last + 1, _ALIGNMENT)
             for tensor, (first, last) in _lifetimes(model.graphs[0]).items()
-            if tensor.is_numeric and tensor.data is None and not tensor.variable and tensor not in unsized
+            if tensor.origin and tensor.is_numeric and tensor.data is None
+            if not tensor.variable and tensor not in unsized
         }
         self.problem = Problem([self._buffers[origin] for origin in self._origins if origin in self._buffers])
 
@@ -70,10 +71,12 @@ def _lifetimes(main: Graph) -> dict[Tensor, tuple[int, int]]:
     def run(graph: Graph) -> int:
         last = next(steps)
         use(graph.inputs, last, last)
-        for operator in graph.operators:
-            first = next(steps)
-            last = max(map(run, operator.subgraphs), default=first)
-            use(operator.inputs + operator.outputs, first, last)
+        # The reader spells out a composite as several operators, but an interpreter runs it as one.
+        for _, same_origin in groupby(graph.operators, lambda operator: operator.origin):
+            first, operators = next(steps), list(same_origin)
+            last = max((run(inner) for operator in operators for inner in operator.subgraphs), default=first)
+            for operator in operators:
+                use(operator.inputs + operator.outputs, first, last)
         use(graph.outputs, last, last)
         return last
 

@@ -12,6 +12,7 @@ from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.formats import load
 from mcuplan.verification.server import run_litert
 from tests.builder import Builder
+from tests.tflite.test_composites import add_composite, normalisation
 
 TFLM, ONE = b"OfflineMemoryAllocation", b"ONE_execution_plan_table"
 
@@ -96,6 +97,14 @@ def test_what_tflm_sizes_or_keeps_itself_is_left_to_it(tmp_path):
     net.add("GATHER", [x, [0, 1, 2]], net.tensor((1,), shape_signature=[-1]))
     [[_, _, _, *offsets]] = tables(embed(net.save(tmp_path)), TFLM)
     assert [offset >= 0 for offset in offsets] == [True, False, True, False, False]
+
+
+def test_a_composite_is_one_step_whose_input_and_output_share_no_bytes(tmp_path):
+    net = Builder()
+    x = net.input((2, 8))
+    add_composite(net, x, normalisation(net, x.shape))
+    (table,) = tables(embed(net.save(tmp_path)), "OfflineMemoryAllocation")
+    assert sorted(table[3:5]) == [0, 64]
 
 
 def test_a_variable_in_a_later_subgraph_is_refused(tmp_path):
