@@ -103,7 +103,7 @@ def test_a_composite_is_one_step_whose_input_and_output_share_no_bytes(tmp_path)
     net = Builder()
     x = net.input((2, 8))
     add_composite(net, x, normalisation(net, x.shape))
-    (table,) = tables(embed(net.save(tmp_path)), "OfflineMemoryAllocation")
+    (table,) = tables(embed(net.save(tmp_path)), b"OfflineMemoryAllocation")
     assert sorted(table[3:5]) == [0, 64]
 
 
