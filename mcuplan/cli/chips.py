@@ -16,7 +16,7 @@ from mcuplan.cli.options import PATH, shared_options
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON, with each chip's sources.")
 @shared_options
 def chips_command(model: Path | None, as_json: bool, chip: str | None = None, **options: Any) -> None:
-    """List the built-in chips, or where a model fits and how long it takes on each.
+    """List the built-in chips, or a model's fit and time on each.
 
     With --chip, only that chip is shown.
     """

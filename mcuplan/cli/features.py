@@ -30,7 +30,7 @@ from mcuplan.signals.settings import Library, Logarithm, Normalization
 @click.option("--top-db", type=float, metavar="DB", help="Refused, since it needs the whole clip.")
 @click.option("--normalize", type=click.Choice(get_args(Normalization)), help="Refused for the same reason.")
 def features_command(output: Path, **options: Any) -> None:
-    """Write a front end: from 16-bit samples to log-mel bands or MFCCs."""
+    """Write a front end from samples to log-mel bands or MFCCs."""
     settings = mcuplan.features(output, **options)
     row = f"{settings.coefficients} MFCCs" if settings.coefficients else f"{settings.bands} log-mel bands"
     click.echo(

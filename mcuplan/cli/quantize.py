@@ -31,7 +31,7 @@ _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels 
 @target_option
 @shared_options
 def quantize_command(model: Path, inputs: Path, output: Path, as_json: bool, html: Path | None, **options: Any) -> None:
-    """Make an integer model from a float one, as accurate as the limits allow."""
+    """Make a float model integer, as accurate as the limits allow."""
     from mcuplan.formats import load
     from mcuplan.quantization.progress import shown_progress
     from mcuplan.quantization.report import failure, quantization_page, quantization_report, quantization_summary
