@@ -14,6 +14,8 @@ SLICE_FILL = 0.75
 """Slices are filled only this far, since a piece can take a fifth more than its estimate."""
 SLICED_CALL_CYCLES = 55
 """About what a sliced run spends on one call: on its arguments, and on deciding whether to pause."""
+BUDDY_CYCLES = 200
+"""About what the buddy allocator spends on splitting and joining blocks for one buffer."""
 _LONGEST_LOOP = 1024
 """Unrolling beyond this many bytes saves too few cycles to be worth the flash, however large the cache is."""
 _SMALLEST_USEFUL_CACHE = 512

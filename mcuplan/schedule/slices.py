@@ -8,15 +8,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mcuplan.chips.chip import SLICE_FILL, SLICED_CALL_CYCLES
+from mcuplan.chips.chip import BUDDY_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.program import Layer
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule
-
-_BUDDY_CYCLES = 200
-"""About what the buddy allocator spends on splitting and joining blocks for one buffer."""
 
 
 class Slicing(NamedTuple):
@@ -47,7 +44,7 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     for call in (call for step in schedule.steps for call in step.calls):
         lengths[call.layer].append(call.rows)
     stalls = schedule.stalls or [0] * len(layers)
-    per_buffer = _BUDDY_CYCLES if options.memory_manager == "buddy" else 0
+    per_buffer = BUDDY_CYCLES if options.memory_manager == "buddy" else 0
     managing = [per_buffer * (len(layer.operands) + len(layer.scratches)) for layer in layers]
     facts = zip(layers, (own or [0] for own in lengths), stalls, managing, strict=True)
     return [_slicing(*each, budget) for each in facts]

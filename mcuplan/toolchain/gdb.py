@@ -28,6 +28,8 @@ _TIMING_SECONDS = 0.3
 """The clock is worked out from a wait of at least this length."""
 _ANSWER_SECONDS = 30
 _LOADING_SECONDS = 600
+_LOST = "the link to the GDB server was lost"
+_LOST_IN_GDBS_WORDS = ("Remote connection closed", "Remote communication error")
 _RESETS = ("reset halt", "system_reset")
 """Those of the probes' servers, and that of QEMU. Each server rejects the one that it does not know."""
 
@@ -116,6 +118,7 @@ class _Session:
 
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
+        self._is_loaded = False
 
     def load(self, server: str, breakpoint: int) -> None:
         self._ask("-gdb-set tcp auto-retry off")
@@ -132,15 +135,16 @@ class _Session:
             self._ask(f"-break-insert -h *{breakpoint:#x}")
         except RunError as error:
             raise RunError(f"it could not be loaded ({error}): is --chip the chip of this board?") from None
+        self._is_loaded = True
 
     def resume(self, timeout: float) -> float:
         """Runs to the breakpoint, and returns the seconds that this took."""
         start = time.monotonic()
         self._ask("-exec-continue")
         hang = f"it did not answer in {timeout:g} s: it hangs, or needs a longer --timeout"
-        stop = self._wait_for(("stopped", "thread-group-exited", "error"), timeout, hang)
+        stop = self._wait_for(("stopped", "error"), timeout, hang)
         if stop["message"] != "stopped":
-            raise RunError("the link to the GDB server was lost")
+            raise RunError(_LOST)
         if stop["payload"].get("reason") != "breakpoint-hit":
             address = stop["payload"].get("frame", {}).get("addr", "an unknown address")
             raise RunError(f"the board stopped at {address} ({stop['payload'].get('signal-meaning', 'no reason')})")
@@ -162,7 +166,8 @@ class _Session:
             print(command, file=self._process.stdin, flush=True)
         answer = self._wait_for(("done", "running", "connected", "error"), timeout, "the GDB server does not answer")
         if answer["message"] == "error":
-            raise RunError(answer["payload"]["msg"].rstrip("."))
+            reason = answer["payload"]["msg"].rstrip(".")
+            raise RunError(_LOST if self._is_loaded and reason.startswith(_LOST_IN_GDBS_WORDS) else reason)
         return answer["payload"]
 
     def _wait_for(self, messages: Sequence[str], timeout: float, complaint: str) -> Any:
@@ -174,6 +179,9 @@ class _Session:
                 # gdb announces each resumption a second time, as `*running`, which is no answer to anything.
                 if not line.startswith("*running") and (record := parse_response(line))["message"] in messages:
                     return record
+                # The link can drop during any request, and gdb then reports that the program is gone.
+                if self._is_loaded and line.startswith("=thread-group-exited"):
+                    raise RunError(_LOST)
         finally:
             watchdog.cancel()
         raise RunError(complaint)
