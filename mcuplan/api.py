@@ -1,6 +1,5 @@
 """The verbs of the Python API that plan a model and write C."""
 
-import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import Unpack
 
 from mcuplan.codegen import render
 from mcuplan.codegen.group import with_group
-from mcuplan.errors import DoesNotFitError, UsageError
-from mcuplan.files import write_generated
+from mcuplan.errors import DoesNotFitError
+from mcuplan.files import one_command, refuse_namesake, write_generated
 from mcuplan.formats import load
 from mcuplan.ir.graph import Model
 from mcuplan.memory.problem import Pool
@@ -24,9 +23,10 @@ from mcuplan.report.data import describe
 def plan(model: Model | Path | str, **options: Unpack[Keywords]) -> Plan:
     """Schedule a model and place its buffers. The options are the command line's, with underscores."""
     chosen = Options(**options)
-    return plan_with(model if isinstance(model, Model) else load(model), chosen)
+    return plan_with(load(model), chosen)
 
 
+@one_command()
 def compile(model: Model | Path | str, output: Path | str, **options: Unpack[Keywords]) -> Plan:
     """Write NAME.h, NAME.c and NAME.json into the folder `output`."""
     planned = plan(model, **options)
@@ -34,6 +34,7 @@ def compile(model: Model | Path | str, output: Path | str, **options: Unpack[Key
     return planned
 
 
+@one_command()
 def group(
     members: Sequence[Path | str], output: Path | str, name: str = "models", **options: Unpack[GroupKeywords]
 ) -> None:
@@ -66,17 +67,5 @@ def plan_with(model: Model, options: Options, pools: Sequence[Pool] | None = Non
 
 def _files(planned: Plan, folder: Path) -> dict[str, str]:
     if planned.options.name is None:
-        _refuse_namesake(planned, folder / f"{planned.name}.json")
+        refuse_namesake(folder / f"{planned.name}.json", planned.model.path)
     return sources(planned) | {f"{planned.name}.json": json.dumps(describe(planned), indent=1) + "\n"}
-
-
-def _refuse_namesake(planned: Plan, earlier_report: Path) -> None:
-    """A name is only the ASCII letters and digits of a file's name, so two models can get the same one by chance."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # Then mcuplan did not write the report.
-        report = json.loads(earlier_report.read_bytes())
-        was_named = any(flag.startswith("--name=") for flag in report["options"])
-        if not was_named and Path(report["model"]).stem != planned.model.path.stem:
-            raise UsageError(
-                f"{planned.model.path} would replace {earlier_report.with_suffix('.c')}, which is the C of"
-                f" {report['model']}: give it a --name of its own, or --name {planned.name} to replace that"
-            )

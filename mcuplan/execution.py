@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from mcuplan.api import plan, plan_with
+from mcuplan.files import one_command
 from mcuplan.formats import load
 from mcuplan.formats.samples import Arrays
 from mcuplan.ir.graph import Model
@@ -21,6 +22,7 @@ from mcuplan.verification.settings import BuildSettings, RunKeywords, Settings, 
 from mcuplan.verification.verifying import verify_targets
 
 
+@one_command()
 def verify(
     model: Model | Path | str,
     *,
@@ -34,7 +36,7 @@ def verify(
     """
     keywords: dict[str, Any] = dict(options)
     settings = Settings.take_from(keywords)
-    loaded = model if isinstance(model, Model) else load(model)
+    loaded = load(model)
     image = None if settings.image is None else image_of(loaded, Path(settings.image), settings)
     names = [target] if isinstance(target, str) else dict.fromkeys(target)
     targets = [Options(target=name or (image.target if image else ""), **keywords) for name in names]
@@ -42,6 +44,7 @@ def verify(
     return Verification(loaded.path, results)
 
 
+@one_command()
 def run(
     model: Model | Path | str,
     samples: Arrays,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, TypedDict, get_args
 
 from mcuplan.chips.chip import BUDDY_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES, Chip
-from mcuplan.chips.datasheet import Datasheet, chip_file, read_datasheet
+from mcuplan.chips.datasheet import Datasheet, read_datasheet
 from mcuplan.chips.memory import TYPICAL_FLASH
 from mcuplan.errors import UsageError, naming
 from mcuplan.files.units import parse_clock, parse_time
@@ -192,12 +192,6 @@ class Options:
         if self.hertz is None:
             raise UsageError(f"{flag} {time} needs a --clock or a --chip, to turn the time into cycles")
         return max(1, math.floor(seconds * self.hertz))
-
-    @property
-    def files(self) -> list[Path]:
-        """The files that these options name, which no output may replace."""
-        named = self.pools, self.custom_spec, self.front_end, self.chip and chip_file(self.chip)
-        return [Path(path) for path in named if path]
 
     @property
     def signature_keys(self) -> Sequence[str | None]:

@@ -46,14 +46,10 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
 
 
-def chip_file(chip: Path | str) -> Path | None:
-    """The user's own file, or None if this is the name of a built-in chip."""
-    path = Path(chip)
-    return path if isinstance(chip, Path) or path.suffix or path.name != chip else None
-
-
 def read_datasheet(chip: Path | str) -> Datasheet:
-    if path := chip_file(chip):
+    """A bare word is the name of a built-in chip, and anything else is the user's own file."""
+    path = Path(chip)
+    if isinstance(chip, Path) or path.suffix or path.name != chip:
         return _read(path)
     return _built_in(one_of(str(chip), built_in_names(), "chip"))
 

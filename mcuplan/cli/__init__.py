@@ -20,6 +20,7 @@ from mcuplan.cli.run import run_command
 from mcuplan.cli.shipping import image_command, package_command
 from mcuplan.cli.verify import doctor_command, verify_command
 from mcuplan.errors import Error
+from mcuplan.files import one_command
 from mcuplan.installation import VERSION
 from mcuplan.names import printable
 
@@ -48,7 +49,8 @@ class _InOrderOfUse(click.Group):
 
 @click.group(cls=_InOrderOfUse, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="mcuplan")
-def commands() -> None:
+@click.pass_context
+def commands(context: click.Context) -> None:
     """Compile .onnx, .tflite and .circle models into plain C for microcontrollers.
 
     \b
@@ -57,6 +59,7 @@ def commands() -> None:
     mcuplan compile int8.tflite --chip nrf52840 -o gen          Write the C.
     mcuplan verify int8.tflite --chip nrf52840                  Check it.
     """
+    context.with_resource(one_command())
 
 
 def main() -> None:

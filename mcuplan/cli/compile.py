@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, shared_options, target_option
 
 
 @click.command("compile")
-@click.argument("model", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Gets NAME.h, NAME.c and NAME.json.")
+@click.argument("model", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="DIR", help="Gets NAME.h, NAME.c and NAME.json.")
 @target_option
 @shared_options
 def compile_command(model: Path, output: Path, **options: Any) -> None:
@@ -23,8 +23,8 @@ def compile_command(model: Path, output: Path, **options: Any) -> None:
 
 
 @click.command("group")
-@click.argument("members", type=PATH, nargs=-1, required=True)
-@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Gets NAME.h, and the models' files.")
+@click.argument("members", type=INPUT, nargs=-1, required=True)
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="DIR", help="Gets NAME.h, and the models' files.")
 @target_option
 @shared_options
 def group_command(members: tuple[Path, ...], output: Path, name: str | None, **options: Any) -> None:

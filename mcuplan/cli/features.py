@@ -6,13 +6,13 @@ from typing import Any, get_args
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH
+from mcuplan.cli.options import OUTPUT
 from mcuplan.names import printable
 from mcuplan.signals.settings import Library, Logarithm, Normalization
 
 
 @click.command("features")
-@click.option("-o", "--output", type=PATH, required=True, metavar="OUT.tflite", help="Gets the front end.")
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="OUT.tflite", help="Gets the front end.")
 @click.option(
     "--like", type=click.Choice(get_args(Library)), help="Whose features, and whose defaults.  [default: tensorflow]"
 )

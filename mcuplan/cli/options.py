@@ -7,11 +7,23 @@ from typing import Any, TypeVar, get_args
 import click
 from click_option_group import optgroup
 
+from mcuplan.files import protect
 from mcuplan.options import Effort, MemoryManager, Optimize, Rounding
 from mcuplan.targets import TARGETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-PATH = click.Path(path_type=Path, readable=False)
+
+
+class Input(click.Path):
+    """A file that the user gives as an input is never replaced, even if the command fails before it reads that."""
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> Any:
+        protect(value)
+        return super().convert(value, parameter, context)
+
+
+INPUT = Input(path_type=Path, readable=False)
+OUTPUT = click.Path(path_type=Path, readable=False)
 
 
 def _choice(values: object, help: str) -> dict[str, Any]:
@@ -58,7 +70,7 @@ _TOPICS = {
         "--time-limit": _value("TIME", "The longest that one run may take, such as 20ms."),
         "--clock": _value("HERTZ", "For the estimated time, such as 120M."),
         "--flash-wait-states": _value("N", "For estimates and the choice of kernels.", type=int),
-        "--pools": _value("FILE", "Several memories, in TOML.", type=PATH),
+        "--pools": _value("FILE", "Several memories, in TOML.", type=INPUT),
     },
     "Your build": {
         "--name": _value("NAME", "The prefix of every C symbol.  [default: the file's stem]"),
@@ -72,7 +84,7 @@ _TOPICS = {
         "--outputs": _value("TENSOR", "Cut the graph here. May be repeated.", multiple=True),
         "--rounding": _choice(Rounding, "Whose integer arithmetic to reproduce."),
         "--custom": _value("OPERATOR=FUNCTION", "Bind a custom operator to C.", multiple=True, callback=_bindings),
-        "--custom-spec": _value("FILE", "What custom operators need, in TOML.", type=PATH),
+        "--custom-spec": _value("FILE", "What custom operators need, in TOML.", type=INPUT),
     },
     "Inputs and outputs": {
         "--input-type": {"type": click.Choice(["int8", "uint8"]), "help": "Drop the conversion of the inputs."},
@@ -86,7 +98,7 @@ _TOPICS = {
     },
     "A signal": {
         "--hop": _value("N", "Input 0 takes only the N newest rows of a moving window.", type=int),
-        "--front-end": _value("MODEL", "Its output gives those rows, and its input becomes input 0.", type=PATH),
+        "--front-end": _value("MODEL", "Its output gives those rows, and its input becomes input 0.", type=INPUT),
         "--rate": _value("HERTZ", "Of input 0's rows or samples.  [default: the front end's]", type=float),
     },
     "At run time": {

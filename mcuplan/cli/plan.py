@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, shared_options, target_option
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.options import Options
 
@@ -20,14 +20,14 @@ _FOR_BUFFERS = ("target", "ram_limit", "planner", "effort", "pools")
 
 
 @click.command("plan")
-@click.argument("file", type=PATH)
+@click.argument("file", type=INPUT)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-@click.option("--html", type=PATH, metavar="FILE", help="Write the report as one offline page.")
-@click.option("--svg", type=PATH, metavar="FILE", help="Write the map of the arena.")
-@click.option("--tracealloc", type=PATH, metavar="FILE", help="Write the plan as ONE's .tracealloc.json.")
+@click.option("--html", type=OUTPUT, metavar="FILE", help="Write the report as one offline page.")
+@click.option("--svg", type=OUTPUT, metavar="FILE", help="Write the map of the arena.")
+@click.option("--tracealloc", type=OUTPUT, metavar="FILE", help="Write the plan as ONE's .tracealloc.json.")
 @click.option("--layers", is_flag=True, help="List every layer with its kernel, flash and time.")
 @click.option("--compare", is_flag=True, help="Set all planners side by side.")
-@click.option("-o", "--output", type=PATH, metavar="PLAN.csv", help="For a CSV: write it again, with offsets.")
+@click.option("-o", "--output", type=OUTPUT, metavar="PLAN.csv", help="For a CSV: write it again, with offsets.")
 @target_option
 @shared_options
 def plan_command(
@@ -50,7 +50,7 @@ def plan_command(
     from mcuplan.report import alternatives, answer, data, page, text
 
     chosen = Options(**options)
-    refuse_overwriting([html, svg, tracealloc, output], [file, *chosen.files])
+    refuse_overwriting(html, svg, tracealloc, output)
     refusal = None
     if file.suffix.lower() == ".csv":
         if html or svg or layers:

@@ -7,42 +7,38 @@ from typing import Any
 
 import click
 
-from mcuplan.cli.options import PATH, pixel_range_option, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, pixel_range_option, shared_options, target_option
 from mcuplan.cli.run import fraction
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
-from mcuplan.options import Options
 
 _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels are traded]"
 
 
 @click.command("quantize")
-@click.argument("model", type=PATH)
-@click.option("--inputs", type=PATH, required=True, metavar="X.npz", help="Typical inputs, about 200.")
+@click.argument("model", type=INPUT)
+@click.option("--inputs", type=INPUT, required=True, metavar="X.npz", help="Typical inputs, about 200.")
 @pixel_range_option
-@click.option("-o", "--output", type=PATH, required=True, metavar="OUT.tflite", help="Gets the integer model.")
-@click.option("--test", type=PATH, metavar="Y.npz", help="Samples to judge by.  [default: a quarter of the inputs]")
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="OUT.tflite", help="Gets the integer model.")
+@click.option("--test", type=INPUT, metavar="Y.npz", help="Samples to judge by.  [default: a quarter of the inputs]")
 @click.option("--weights", type=int, default=8, metavar="BITS", help="From 2 to 8.  [default: 8]")
 @click.option("--activations", type=click.Choice([8, 16]), default=8, help="Their least bits.  [default: 8]")
 @click.option("--min-agreement", metavar="FRACTION", callback=fraction, help=_LEAST_AGREEMENT)
 @click.option("--state", type=click.Choice(["fresh", "carried"]), help="Whether each sample starts from init.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-@click.option("--html", type=PATH, metavar="FILE", help="Write the report as one offline page.")
+@click.option("--html", type=OUTPUT, metavar="FILE", help="Write the report as one offline page.")
 @target_option
 @shared_options
 def quantize_command(model: Path, inputs: Path, output: Path, as_json: bool, html: Path | None, **options: Any) -> None:
     """Make a float model integer, as accurate as the limits allow."""
-    from mcuplan.formats import load
     from mcuplan.quantization.progress import shown_progress
     from mcuplan.quantization.report import failure, quantization_page, quantization_report, quantization_summary
     from mcuplan.quantization.verb import quantize
     from mcuplan.report.text import show
 
-    loaded = load(model)
-    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip", "front_end")}).files
-    refuse_overwriting([output, html], [*loaded.files, *named, inputs, options["test"]])
+    refuse_overwriting(output, html)
     with shown_progress() as progress:
-        result = quantize(loaded, inputs, output, progress=progress, **options)
+        result = quantize(model, inputs, output, progress=progress, **options)
         report = quantization_report(result, output)
         if html:
             progress("drawing the page")

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH, pixel_range_option, shared_options, target_option
-from mcuplan.cli.verify import build_options, files_read
+from mcuplan.cli.options import INPUT, OUTPUT, pixel_range_option, shared_options, target_option
+from mcuplan.cli.verify import build_options
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
 
@@ -24,13 +24,13 @@ def fraction(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 @click.command("run")
-@click.argument("model", type=PATH)
+@click.argument("model", type=INPUT)
 @click.option(
-    "--inputs", type=PATH, required=True, metavar="X.npz", help="The samples: .npy, .npz, .csv, .wav or a folder."
+    "--inputs", type=INPUT, required=True, metavar="X.npz", help="The samples: .npy, .npz, .csv, .wav or a folder."
 )
 @pixel_range_option
-@click.option("-o", "--output", type=PATH, metavar="Y.npz", help="Gets output_0 and so on, with samples first.")
-@click.option("--labels", type=PATH, metavar="FILE", help="The classes.  [default: the array `labels` of the inputs]")
+@click.option("-o", "--output", type=OUTPUT, metavar="Y.npz", help="Gets output_0 and so on, with samples first.")
+@click.option("--labels", type=INPUT, metavar="FILE", help="The classes.  [default: the array `labels` of the inputs]")
 @click.option("--min-accuracy", metavar="FRACTION", callback=fraction, help="Fail below this, such as 0.9 or 90%.")
 @click.option("--state", type=click.Choice(["fresh", "carried"]), help="Whether each sample starts from net_init.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
@@ -45,12 +45,11 @@ def run_command(model: Path, inputs: Path, output: Path | None, as_json: bool, *
     from mcuplan.verification.progress import sample_progress
     from mcuplan.verification.summary import run_report, run_summary
 
-    loaded = mcuplan.load(model)
-    refuse_overwriting([output], [inputs, *files_read(loaded, options)])
+    refuse_overwriting(output)
     # A cancelled CI job must stop QEMU, just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with sample_progress(log=True) as progress:
-        result = mcuplan.run(loaded, inputs, progress=progress, **options)
+        result = mcuplan.run(model, inputs, progress=progress, **options)
     for note in result.notes:
         click.echo(f"note: {printable(note)}", err=True)
     if output:

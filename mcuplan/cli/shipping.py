@@ -6,30 +6,30 @@ from typing import Any
 
 import click
 
-from mcuplan.cli.options import PATH, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, shared_options, target_option
 from mcuplan.names import printable
 
 
 @click.command("image")
-@click.argument("model", type=PATH)
+@click.argument("model", type=INPUT)
 @click.option(
     "-o",
     "--output",
-    type=PATH,
+    type=OUTPUT,
     required=True,
     metavar="FILE",
     help="Raw bytes, or Intel HEX if it ends in .hex.",
 )
 @click.option("--address", required=True, metavar="ADDRESS", help="Where the slot starts, such as 0x08080000.")
 @click.option("--slot-size", metavar="SIZE", help="Fail if the image is larger.")
-@click.option("--loader", type=PATH, metavar="DIR", help="Gets mcuplan_loader.h and .c, for the firmware.")
+@click.option("--loader", type=OUTPUT, metavar="DIR", help="Gets mcuplan_loader.h and .c, for the firmware.")
 @click.option("--image-version", type=int, default=0, metavar="N", help="Your own version number, for the firmware.")
-@click.option("--image-data", type=PATH, metavar="FILE", help="Your own bytes for the firmware, such as labels.")
+@click.option("--image-data", type=INPUT, metavar="FILE", help="Your own bytes for the firmware, such as labels.")
 @click.option("--cc", metavar="PROGRAM", help="Your own gcc or clang.")
 @click.option(
     "--cflags", type=shlex.split, multiple=True, metavar="FLAGS", help="The firmware's own, such as -mfloat-abi=soft."
 )
-@click.option("--link", type=PATH, multiple=True, metavar="FILE", help="A C file with your custom operators.")
+@click.option("--link", type=INPUT, multiple=True, metavar="FILE", help="A C file with your custom operators.")
 @target_option
 @shared_options
 def image_command(model: Path, output: Path, cflags: list[list[str]], **options: Any) -> None:
@@ -43,8 +43,8 @@ def image_command(model: Path, output: Path, cflags: list[list[str]], **options:
 
 
 @click.command("package")
-@click.argument("model", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Becomes the package.")
+@click.argument("model", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="DIR", help="Becomes the package.")
 @click.option("--format", type=click.Choice(["arduino", "zephyr", "esp-idf", "cmsis-pack"]), required=True)
 @click.option("--package-version", default="1.0.0", show_default=True, metavar="X.Y.Z")
 @click.option("--vendor", default="mcuplan", show_default=True, metavar="NAME", help="Who publishes the package.")

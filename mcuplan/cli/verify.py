@@ -5,19 +5,15 @@ import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import mcuplan
-from mcuplan.cli.options import PATH, Command, pixel_range_option, shared_options
+from mcuplan.cli.options import INPUT, OUTPUT, Command, Input, pixel_range_option, shared_options
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
-from mcuplan.options import Options
 from mcuplan.targets import TARGETS
-
-if TYPE_CHECKING:
-    from mcuplan.ir.graph import Model
 
 
 def _words(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[str]:
@@ -32,9 +28,9 @@ def build_options(command: Command) -> Command:
     options = [
         click.option("--cc", metavar="PROGRAM", help="Your own gcc or clang."),
         click.option("--cflags", multiple=True, metavar="FLAGS", callback=_words, help="They follow the default ones."),
-        click.option("--link", type=PATH, multiple=True, metavar="FILE", help="A C file with your custom operators."),
+        click.option("--link", type=INPUT, multiple=True, metavar="FILE", help="A C file with your custom operators."),
         click.option("--timeout", type=float, metavar="SECONDS", help="When a program counts as hung."),
-        click.option("--keep", type=PATH, metavar="DIR", help="Keep the programs and their QEMU commands here."),
+        click.option("--keep", type=OUTPUT, metavar="DIR", help="Keep the programs and their QEMU commands here."),
         click.option(
             "--runner",
             default="qemu",
@@ -47,28 +43,18 @@ def build_options(command: Command) -> Command:
     return command
 
 
-def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | None]:
-    named = Options(**{name: options[name] for name in ("pools", "custom_spec", "chip", "front_end")}).files
-    return [
-        *model.files,
-        *named,
-        *options["link"],
-        *(options.get(name) for name in ("inputs", "labels", "against", "image")),
-    ]
-
-
 @click.command("verify")
-@click.argument("model", type=PATH)
+@click.argument("model", type=INPUT)
 @click.option(
     "--target",
     type=click.Choice(list(TARGETS)),
     multiple=True,
     help="May be repeated.  [default: the chip's, or portable]",
 )
-@click.option("--against", metavar="RUNTIME|Y.npz", help="tflm, litert, onnxruntime, or stored outputs.")
-@click.option("--inputs", type=PATH, metavar="X.npz", help="Your own samples, as .npy, .npz, .csv, .wav or a folder.")
+@click.option("--against", type=Input(), metavar="RUNTIME|Y.npz", help="tflm, litert, onnxruntime, or stored outputs.")
+@click.option("--inputs", type=INPUT, metavar="X.npz", help="Your own samples, as .npy, .npz, .csv, .wav or a folder.")
 @pixel_range_option
-@click.option("--image", type=PATH, metavar="FILE", help="Run this image of the model, through the loader.")
+@click.option("--image", type=INPUT, metavar="FILE", help="Run this image of the model, through the loader.")
 @click.option("--samples", type=int, help="How many seeded samples to run.  [default: 6, or 24 with state]")
 @click.option("--seed", type=int, default=0, help="Of those samples.")
 @click.option("--tolerance", default=1e-4, show_default=True, help="For floats, as a fraction of a value.")
@@ -80,8 +66,8 @@ def files_read(model: "Model", options: dict[str, Any]) -> list[Path | str | Non
 @click.option("--max-instructions", type=int, metavar="N", help="Fail above this many instructions in a run.")
 @click.option("--max-cycles", type=int, metavar="N", help="Fail above this many estimated cycles in a run.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-@click.option("--junit", type=PATH, metavar="FILE", help="Also write the report as JUnit XML.")
-@click.option("--html", type=PATH, metavar="FILE", help="Write the plan's page, with measured instructions.")
+@click.option("--junit", type=OUTPUT, metavar="FILE", help="Also write the report as JUnit XML.")
+@click.option("--html", type=OUTPUT, metavar="FILE", help="Write the plan's page, with measured instructions.")
 @build_options
 @shared_options
 def verify_command(model: Path, as_json: bool, junit: Path | None, html: Path | None, **options: Any) -> None:
@@ -93,12 +79,11 @@ def verify_command(model: Path, as_json: bool, junit: Path | None, html: Path | 
     options["target"] = list(dict.fromkeys(options["target"])) or [""]
     if html and len(options["target"]) > 1:
         raise click.UsageError("--html shows one --target")
-    loaded = mcuplan.load(model)
-    refuse_overwriting([junit, html], files_read(loaded, options))
+    refuse_overwriting(junit, html)
     # A cancelled CI job must stop QEMU, just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with activity_progress(len(options["target"]), options["checked"]) as progress:
-        verification = mcuplan.verify(loaded, progress=progress, **options)
+        verification = mcuplan.verify(model, progress=progress, **options)
     for note in dict.fromkeys(note for result in verification.targets for note in result.notes):
         click.echo(f"note: {printable(note)}", err=True)
     if as_json:

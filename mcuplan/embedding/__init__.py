@@ -15,7 +15,7 @@ from mcuplan.options import Effort
 
 def embed(model: Model | Path | str, *, planner: str = "best", effort: Effort = "normal") -> bytes:
     """The model's file with its plan as metadata. An earlier plan in it is replaced."""
-    return plan_and_embed(model if isinstance(model, Model) else load(model), planner, effort)[1]
+    return plan_and_embed(load(model), planner, effort)[1]
 
 
 def plan_and_embed(model: Model, planner: str, effort: Effort) -> tuple[Solution, bytes]:

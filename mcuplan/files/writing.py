@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mcuplan.errors import UsageError
+from mcuplan.files.reading import protected_as
 
 Content = str | bytes | Path
 """What a file is to hold. A path stands for a copy of that file, which stays executable if it is."""
@@ -23,11 +24,25 @@ def as_bytes(content: Content) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
+def refuse_overwriting(*outputs: Path | str | None) -> None:
+    """No output may be a file that the command reads, or another output, by any name or link.
+
+    `write_files` checks this. A command that works for long, or that writes more than once, also checks it first.
+    """
+    earlier: dict[Path, Path] = {}
+    for output in (path for path in map(Path, filter(None, outputs)) if not is_stream(path)):
+        for other, use in (protected_as(output), "is read"), (earlier.get(_real(output)), "is also written"):
+            if other:
+                raise UsageError(f"{output} would overwrite {other}, which {use} by this command: choose another name")
+        earlier[_real(output)] = output
+
+
 def write_files(files: Mapping[Path, Content]) -> None:
     """Every file is first written under another name, and only then are all renamed.
 
     A symbolic link stays, and the file that it points to is replaced. A pipe or a device is written to directly.
     """
+    refuse_overwriting(*files)
     contents = {path: as_bytes(content) for path, content in files.items()}
     streams = [path for path in contents if is_stream(path)]
     staged: dict[Path, Path] = {}
@@ -62,13 +77,6 @@ def _holds(path: Path, data: bytes) -> bool:
 
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
-
-
-def is_same_file(one: Path, other: Path) -> bool:
-    try:
-        return one.samefile(other)
-    except OSError:  # One of them does not exist yet.
-        return _real(one) == _real(other)
 
 
 def is_stream(path: Path) -> bool:

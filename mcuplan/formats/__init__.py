@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mcuplan import limits
-from mcuplan.errors import UsageError, naming
+from mcuplan.errors import naming
+from mcuplan.files import protect, read_bytes
 from mcuplan.formats.recognition import model_in
 from mcuplan.formats.tflite.graphs import ModelReader
 from mcuplan.formats.tflite.schema import Schema
@@ -11,16 +11,19 @@ from mcuplan.formats.tflite.tables import refusing_damage
 from mcuplan.ir.graph import Model
 
 
-def load(path: Path | str) -> Model:
-    """Read a model. Its operators are only checked once it is planned, since `outputs` may cut some away."""
-    path = Path(path)
+def load(path: Model | Path | str) -> Model:
+    """Read a model, unless it is one already.
+
+    Its operators are only checked once it is planned, since `outputs` may cut some away.
+    """
+    model = path if isinstance(path, Model) else _read(Path(path))
+    protect(*model.files)
+    return model
+
+
+def _read(path: Path) -> Model:
     with naming(path):
-        try:
-            limits.require("the file's size", path.stat().st_size, limits.FILE_BYTES)
-            content = path.read_bytes()
-        except OSError as error:
-            raise UsageError(f"cannot be read: {error.strerror}") from error
-        format, content = model_in(content, path.suffix)
+        format, content = model_in(read_bytes(path), path.suffix)
         if format == "onnx":
             from mcuplan.formats.onnx.reading import read_model  # The onnx package is slow to import.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 from mcuplan.errors import UnsupportedModelError, UsageError, naming
-from mcuplan.files import refuse_overwriting, write_files
+from mcuplan.files import one_command, refuse_overwriting, write_files
 from mcuplan.formats import load
 from mcuplan.formats.samples import Arrays
 from mcuplan.ir.graph import Graph, Model
@@ -33,6 +33,7 @@ MIN_AGREEMENT, MIN_AGREEMENT_AFTER_A_TRADE = 0.9, 0.8
 _SAMPLES_FOR_LAYERS = 64
 
 
+@one_command()
 def quantize(
     model: Model | Path | str,
     samples: Arrays,
@@ -52,9 +53,7 @@ def quantize(
     """
     chosen = Options(**options)
     _check_arguments(weights, activations, min_agreement, state, chosen)
-    loaded = model if isinstance(model, Model) else load(model)
-    sample_files = [Path(each) for each in (samples, test) if isinstance(each, Path | str)]
-    refuse_overwriting([Path(output) if output else None], [*loaded.files, *chosen.files, *sample_files])
+    loaded = load(model)
 
     float_plan = make_plan(loaded, on_host(chosen))
     graph = plain_float(checked_graphs(loaded, chosen)[0])
@@ -66,6 +65,7 @@ def quantize(
     with naming(loaded.path):
         _refuse_pointless(graph, bench)
     selection = select(samples, test, graph, SampleSource(float_plan, chosen), is_sequence)
+    refuse_overwriting(output)
 
     progress("running the float model")
     examiner = Examiner(bench, float_plan, selection.held_out, selection.labels)

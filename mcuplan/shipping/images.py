@@ -9,7 +9,7 @@ from typing import Unpack
 from mcuplan import api
 from mcuplan.codegen.image import render_image, render_loader
 from mcuplan.errors import DoesNotFitError, UsageError, naming
-from mcuplan.files import read_bytes, refuse_overwriting, write_files, write_generated
+from mcuplan.files import one_command, protect, read_bytes, refuse_overwriting, write_files, write_generated
 from mcuplan.files.units import parse_size
 from mcuplan.formats import load
 from mcuplan.formats.image import Image, completed, file_content
@@ -25,6 +25,7 @@ from mcuplan.toolchain.tools import RunError
 _LONGEST_TARGET_NAME = 31
 
 
+@one_command()
 def image(
     model: Model | Path | str,
     output: Path | str,
@@ -48,15 +49,15 @@ def image(
     chosen = Options(**options)
     _refuse_target(chosen.target)
     compiler = CrossCompiler(chosen, cc, cflags)
-    loaded = model if isinstance(model, Model) else load(model)
+    loaded = load(model)
     loader_files = render_loader(chosen) if loader is not None else {}
-    outputs = [output, *(Path(loader or "", name) for name in loader_files)]
-    refuse_overwriting(outputs, [loaded.path, *loaded.weight_files, *chosen.files, *link, image_data])
+    protect(*link)
     with naming(image_data):
         data = read_bytes(Path(image_data)) if image_data else b""
-
     # An image has no variables, so the firmware lends it even the pools that the C would otherwise own.
     pools = [replace(pool, is_internal=False) if pool.kind == "workspace" else pool for pool in usable_pools(chosen)]
+    refuse_overwriting(output, *(Path(loader or "", name) for name in loader_files))
+
     linked = _link(api.plan_with(loaded, chosen, pools), start, [Path(path) for path in link], compiler)
     made = completed(linked.content, start, version=image_version, stack_bytes=linked.stack_bytes, data=data)
     if made.bytes > room:

@@ -10,7 +10,7 @@ from typing import Unpack
 from mcuplan import api
 from mcuplan.codegen.jinja import environment
 from mcuplan.errors import UsageError
-from mcuplan.files import write_files, write_folder
+from mcuplan.files import one_command, write_files, write_folder
 from mcuplan.ir.graph import Model
 from mcuplan.options import Keywords, Options
 from mcuplan.plans import Plan
@@ -54,6 +54,7 @@ _LAYOUTS = {
 _EXAMPLE_FOLDERS = ("examples/", "samples/", "Template/")
 
 
+@one_command()
 def package(
     model: Model | Path | str,
     output: Path | str,

@@ -2,17 +2,24 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from PIL import Image
 
 import mcuplan
-from mcuplan.files import refuse_overwriting, write_files, write_folder
+from mcuplan.cli import commands
+from mcuplan.cli.options import OUTPUT
+from mcuplan.files import one_command, read_bytes, write_files, write_folder
 from mcuplan.files.replacing import LEDGER
-from tests.interface.programs import DIGITS, run_cli
+from tests.interface.programs import DIGITS, ROOT, run_cli
+from tests.onnx.models import parsed
 
 
 def contents(folder):
@@ -94,18 +101,77 @@ def test_an_output_may_not_be_an_input_or_another_output(tmp_path):
     (model := tmp_path / "model").touch()
     (tmp_path / "soft").symlink_to(model)
     (tmp_path / "hard").hardlink_to(model)
-    for outputs in (["model"], ["soft"], ["hard"], ["page", "folder/../page"]):
-        with pytest.raises(mcuplan.UsageError, match="would overwrite"):
-            refuse_overwriting([tmp_path / name for name in outputs], [model, None])
-    refuse_overwriting([tmp_path / "page", None], [model])
+    with one_command():
+        read_bytes(model)
+        for outputs in (["model"], ["soft"], ["hard"], ["page", "folder/../page"]):
+            with pytest.raises(mcuplan.UsageError, match="would overwrite"):
+                write_files({tmp_path / name: "text" for name in outputs})
+    assert contents(tmp_path) == dict.fromkeys(["model", "soft", "hard"], b"")
+    write_files({model: "The next command may replace it."})
 
 
-@pytest.mark.parametrize("command", [("plan", "--html"), ("plan", "--tracealloc"), ("verify", "--junit")])
-def test_a_report_does_not_overwrite_the_model(tmp_path, command):
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working folder, with a model whose weights lie in a file of their own, and pictures for it."""
+    monkeypatch.chdir(tmp_path)
+    model = parsed("net (float[1, 4, 4, 1] x) => (float[] y) { f = Flatten (x)  y = MatMul (f, w) }", w=(16, 2))
+    onnx.save(model, "net.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    Path("pictures").mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (24, 4, 4), np.uint8)):
+        Image.fromarray(pixels).save(f"pictures/{number}.png")
+
+
+def assert_survives(victim, *arguments):
+    before = Path(victim).read_bytes()
+    with pytest.raises(mcuplan.UsageError, match="would overwrite"):
+        commands(list(map(str, arguments)), standalone_mode=False)
+    assert Path(victim).read_bytes() == before
+
+
+NEEDED = {
+    "plan": [],
+    "quantize": ["--inputs", "pictures", "-o", "out.tflite", "--min-agreement", "0"],
+    "verify": ["--samples", "1", "--no-checked"],
+    "run": ["--inputs", "pictures"],
+    "image": ["--target", "cortex-m4", "--address", "0x10000"],
+}
+NAMED_OUTPUTS = [
+    (name, option.opts[-1])
+    for name, command in commands.commands.items()
+    for option in command.params
+    # features reads no file. embed takes no ONNX model, and plan writes a CSV only for a CSV.
+    if option.type is OUTPUT and option.metavar not in ("DIR", "PLAN.csv") and name not in ("features", "embed")
+]
+
+
+@pytest.mark.parametrize(("command", "flag"), NAMED_OUTPUTS)
+def test_no_command_replaces_the_weights_that_its_model_names(project, command, flag):
+    assert_survives("weights", command, "net.onnx", *NEEDED[command], flag, "weights")
+
+
+def test_no_other_input_is_replaced(project):
+    assert_survives("net.onnx", "plan", "net.onnx", "--html", "net.onnx")
+    assert_survives("pictures/3.png", "run", "net.onnx", "--inputs", "pictures", "-o", "pictures/3.png")
+    shutil.copy(ROOT / "mcuplan" / "chips" / "built_in" / "rp2040.toml", "chip.toml")
+    assert_survives("chip.toml", "plan", "net.onnx", "--chip", "chip.toml", "--svg", "chip.toml")
+    Path("buffers.csv").write_text("id,lower,upper,size\na,0,1,4\n")
+    assert_survives("buffers.csv", "plan", "buffers.csv", "-o", "buffers.csv")
+    # The model does not fit, so the stored outputs would never be read.
+    Path("y.npz").write_text("outputs")
+    assert_survives("y.npz", "verify", "net.onnx", "--ram-limit", 1, "--against", "y.npz", "--junit", "y.npz")
+
+
+def test_a_verb_protects_a_model_that_was_loaded_before(project):
+    with pytest.raises(mcuplan.UsageError, match="would overwrite"):
+        mcuplan.quantize(mcuplan.load("net.onnx"), "pictures", "weights")
+
+
+def test_embed_may_replace_its_model_but_not_a_c_array(tmp_path):
     (model := tmp_path / "m.tflite").write_bytes(DIGITS.read_bytes())
-    done = run_cli(*command, model, model)
-    assert (done.returncode, "would overwrite" in done.stderr) == (2, True)
-    assert model.read_bytes() == DIGITS.read_bytes()
+    commands(["embed", str(model), "-o", str(model)], standalone_mode=False)
+    assert model.read_bytes() == mcuplan.embed(DIGITS)
+    (source := tmp_path / "m.cc").write_text(f"unsigned char m[] = {{{str(list(DIGITS.read_bytes()))[1:-1]}}};")
+    assert_survives(source, "embed", source, "-o", source)
 
 
 @pytest.mark.parametrize("stems", [("数字", "слова"), ("a-b", "a b")])

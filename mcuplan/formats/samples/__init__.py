@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcuplan.errors import UsageError, naming
+from mcuplan.files import protect
 from mcuplan.formats.samples.arrays import PIECE_ELEMENTS, StoredArray, numpy_arrays
 from mcuplan.formats.samples.conversion import Binding, FileForm, bind
 from mcuplan.formats.samples.media import Intake, is_media, read_media
@@ -124,6 +125,7 @@ def read_labels(source: ArrayLike | Path) -> Array:
 def _open(source: Arrays, tensors: Sequence[Tensor]) -> dict[str, StoredArray]:
     """Arrays without names get those of numpy.savez: arr_0, arr_1 and so on."""
     if isinstance(source, Path | str):
+        protect(source)
         if (arrays := numpy_arrays(Path(source))) is not None:
             return arrays
         if Path(source).suffix.lower() not in SUFFIXES:

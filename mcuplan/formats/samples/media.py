@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcuplan.errors import UsageError, naming
+from mcuplan.files import protect
 from mcuplan.formats.samples import pictures, sounds
 from mcuplan.formats.samples.arrays import StoredArray, reading
 from mcuplan.ir.graph import Array, Tensor
@@ -43,6 +44,7 @@ def read_media(path: Path, tensor: Tensor, intake: Intake, notes: list[str]) -> 
     """Only the files' headers are read, until the array's values are needed."""
     with reading():
         files = _files_in(path) if path.is_dir() else [path]
+    protect(*files)
     if not files:
         raise UsageError(f"holds no sound files or pictures ({', '.join(sorted(_SUFFIXES))})")
     are_sounds = {file.suffix.lower() in sounds.SUFFIXES for file in files}
