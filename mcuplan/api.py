@@ -7,6 +7,7 @@ from typing import Unpack
 
 from mcuplan.codegen import render
 from mcuplan.codegen.group import with_group
+from mcuplan.embedding.limits import with_stored_limits
 from mcuplan.errors import DoesNotFitError
 from mcuplan.files import one_command, refuse_namesake, write_generated
 from mcuplan.formats import load
@@ -59,6 +60,7 @@ def sources(planned: Plan) -> dict[str, str]:
 
 def plan_with(model: Model, options: Options, pools: Sequence[Pool] | None = None) -> Plan:
     """A model that does not fit gets advice on options that would make it fit."""
+    options = with_stored_limits(options, model)
     try:
         return make_plan(model, options, pools)
     except DoesNotFitError as error:

@@ -45,6 +45,7 @@ def plan_command(
 
     Given a .csv file of bare buffers, it packs those.
     """
+    from mcuplan.embedding.limits import with_stored_limits
     from mcuplan.memory.table import format_solution
     from mcuplan.memory.trace import format_trace
     from mcuplan.report import alternatives, answer, data, page, text
@@ -61,7 +62,8 @@ def plan_command(
         if output:
             raise click.UsageError("-o is for a .csv file of buffers; `mcuplan compile` writes a model's C")
         if html or compare or not as_json:
-            plan, report, refusal = answer.answer(mcuplan.load(file), chosen, for_chart=html is not None)
+            model = mcuplan.load(file)
+            plan, report, refusal = answer.answer(model, with_stored_limits(chosen, model), for_chart=html is not None)
         else:
             plan = mcuplan.plan(file, **options)
             report = data.describe(plan)

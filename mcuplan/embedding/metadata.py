@@ -21,11 +21,12 @@ _BUFFER_OFFSET_SLOT, _CUSTOM_OPTIONS_OFFSET_SLOT = 1, 9
 _MOST_ROOT_SLOTS = 64
 
 
-def with_metadata(content: bytes, name: str, words: Sequence[int]) -> bytes:
-    """A copy in which the one entry called `name` holds these 32-bit words."""
+def with_metadata(content: bytes, name: str, data: bytes | Sequence[int]) -> bytes:
+    """A copy in which the one entry called `name` holds these bytes, or these 32-bit words."""
+    data = data if isinstance(data, bytes) else struct.pack(f"<{len(data)}i", *data)
     with refusing_damage():
         root = circle.Model.Model.GetRootAs(content, 0)
-        front = _new_root(root, name, struct.pack(f"<{len(words)}i", *words), content[4:8])
+        front = _new_root(root, name, data, content[4:8])
         moved = bytearray(content)
         for position, offset in _file_offsets(root):
             struct.pack_into("<Q", moved, position, offset + len(front))

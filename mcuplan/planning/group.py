@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mcuplan.embedding.limits import with_stored_limits
 from mcuplan.errors import DoesNotFitError, UsageError
 from mcuplan.files import read_text
 from mcuplan.integers import round_up
@@ -51,7 +52,7 @@ def _plan_beside(others: Sequence[Member], model: Model, options: Options, pools
         return replace(pool, is_internal=False, section=None) if pool.kind == "workspace" else pool
 
     try:
-        return make_plan(model, options, list(map(remainder, pools)))
+        return make_plan(model, with_stored_limits(options, model), list(map(remainder, pools)))
     except DoesNotFitError as error:
         limited = [pool.name for pool in pools if pool.size_hint_bytes is not None and kept[pool.name]]
         notes = [f"the group's other models already take {kept[name]:,} bytes of pool {name!r}" for name in limited]

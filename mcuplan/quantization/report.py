@@ -145,7 +145,7 @@ def quantization_summary(report: Report) -> Iterator[RenderableType]:
         ]
         yield f"Wrote {report['output']}: {'; '.join(edges)}."
         if report["traded"]:
-            yield f"Compile it with the same options: {' '.join(report['options'])}"
+            yield f"It fits with these options, of which the file keeps the limits: {' '.join(report['options'])}"
 
 
 def _edge(edge: Report) -> str:

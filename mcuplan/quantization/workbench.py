@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mcuplan.embedding.limits import store_limits
 from mcuplan.formats.samples import Samples
 from mcuplan.formats.tflite.graphs import ModelReader
 from mcuplan.formats.tflite.schema import Schema
@@ -45,7 +46,7 @@ class Workbench:
     def model(self, graph: Graph) -> Model:
         """Read back from its bytes, so that all that is measured is measured on the file that the user gets."""
         signatures = [replace(self.signature, subgraph=0)] if self.signature.key else []
-        content = write_tflite([graph], signatures).content
+        content = store_limits(write_tflite([graph], signatures).content, self.user_options)
         reader = ModelReader(content, Schema("tflite"))
         return Model(self.path, "tflite", content, reader.graphs(), reader.signatures())
 

@@ -128,7 +128,12 @@ def test_a_flash_limit_narrows_the_weights_and_the_page_charts_the_trade(tmp_pat
     done = command("--target", "cortex-m4", "--flash-limit", "9K", "-o", output, "--html", page, inputs=given)
     assert done.exit_code == 0
     assert re.search(r"CONV_2D \(operator 2\) +[2-5] ", done.stdout)
-    assert figures_of(mcuplan.plan(output, target="cortex-m4", flash_limit="9K")).flash_at_most <= 9 * 1024
+    with pytest.warns(mcuplan.ModelWarning, match="was quantised for --flash-limit=9K"):
+        assert figures_of(mcuplan.plan(output, target="cortex-m4")).flash_at_most <= 9 * 1024
+    assert figures_of(mcuplan.plan(output, target="cortex-m4", flash_limit="1M")).flash_at_most > 9 * 1024
+    assert mcuplan.plan(output, target="cortex-m0").options.flash_limit is None
+    edited = output.read_bytes().replace(b"acceleration", b"accelerating")
+    assert mcuplan.plan(support.load(edited), target="cortex-m4").options.flash_limit is None
     assert agreement(output.read_bytes()) > 0.95
     charts = [ElementTree.fromstring(each) for each in re.findall(r"<svg.*?</svg>", page.read_text(), re.DOTALL)]
     marks = {
@@ -145,7 +150,8 @@ def test_a_lack_of_time_or_ram_drops_channels(resource):
     most = {"time": int(0.5 * figures_of(whole).cycles), "ram": int(0.85 * whole.ram_bytes)}[resource]
     limit = {"time_limit": f"{most}us"} if resource == "time" else {"ram_limit": most}
     result = quantized(GESTURES, GIVEN, **chip, **limit)
-    figures = figures_of(mcuplan.plan(support.load(result.content), **chip, **limit))
+    with pytest.warns(mcuplan.ModelWarning, match=f"was quantised for --{resource}-limit"):
+        figures = figures_of(mcuplan.plan(support.load(result.content), **chip))
     assert (figures.cycles if resource == "time" else figures.ram_bytes) <= most
     assert sum(each.output.shape[-1] for each in operators_of(result) if each.kind == "CONV_2D") < 24 + 32 + 48 + 4
     assert agreement(result.content) > 0.95

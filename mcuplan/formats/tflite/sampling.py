@@ -3,10 +3,8 @@
 import struct
 from typing import NamedTuple
 
-from circle_schema import circle
-
 from mcuplan.errors import InvalidModelError
-from mcuplan.formats.tflite.tables import refusing_damage
+from mcuplan.formats.tflite.metadata import metadata_of
 from mcuplan.ir.graph import Model
 
 METADATA_NAME = "mcuplan_sampling"
@@ -20,14 +18,9 @@ class Sampling(NamedTuple):
 
 
 def sampling_of(model: Model) -> Sampling | None:
-    if model.format == "onnx":
+    if (data := metadata_of(model, METADATA_NAME)) is None:
         return None
-    with refusing_damage():
-        root = circle.Model.Model.GetRootAs(model.content, 0)
-        for entry in map(root.Metadata, range(root.MetadataLength())):
-            if entry.Name() == METADATA_NAME.encode():
-                sampling = Sampling(*struct.unpack_from("<2i", root.Buffers(entry.Buffer()).DataAsNumpy()))
-                if sampling.rate < 1 or sampling.incomplete_runs < 0:
-                    raise InvalidModelError(f"its metadata {METADATA_NAME} is damaged")
-                return sampling
-    return None
+    sampling = Sampling(*struct.unpack_from("<2i", data)) if len(data) >= 8 else None
+    if not sampling or sampling.rate < 1 or sampling.incomplete_runs < 0:
+        raise InvalidModelError(f"its metadata {METADATA_NAME} is damaged")
+    return sampling
