@@ -108,6 +108,8 @@ class Candidate(Operands):
     cost: Cost = field(default_factory=Cost)
     is_packed: bool = False
     """Whether its weights take only 4 bits each in flash."""
+    is_expanded: bool = False
+    """Whether its weights take several times their usual flash, to save multiplications."""
     kernel_name: str = ""
     """The kernel that offered it, or "X on Y" if that calls another. Empty where the operator has only its own C."""
     operator: Operator | None = None

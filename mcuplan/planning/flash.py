@@ -94,10 +94,15 @@ class FlashTrades:
 
         def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
             """Unless the user is short of RAM, the search may not give up flash for a little of it."""
-            cheapest = min(candidates, key=lambda each: price(each, 1))
-            alike = (each for each in candidates if each.kernel_name == cheapest.kernel_name)
-            small = [each for each in alike if _data_bytes(each) <= _LITTLE_LARGER * _data_bytes(cheapest)]
-            return candidates if goal.is_short else small
+            cheapest = min(_unexpanded(candidates), key=lambda each: price(each, 1))
+            most_bytes = _LITTLE_LARGER * _data_bytes(cheapest)
+
+            def is_kept(each: Candidate) -> bool:
+                if each.is_expanded:
+                    return price(each, 1) < price(cheapest, 1)
+                return goal.is_short or (each.kernel_name == cheapest.kernel_name and _data_bytes(each) <= most_bytes)
+
+            return list(filter(is_kept, candidates)) or candidates
 
         search = self._search(forms, kept, price)
         layout = search.best(goal)
@@ -144,6 +149,10 @@ def _choices(forms: Sequence[Lowering]) -> list[Choice]:
 
 def _unpacked(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
     return [each for each in candidates if not each.is_packed] or candidates
+
+
+def _unexpanded(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
+    return [each for each in candidates if not each.is_expanded] or candidates
 
 
 def _as_in_the_file(candidates: Sequence[Candidate]) -> Sequence[Candidate]:

@@ -35,7 +35,10 @@ class Contenders:
         self._price = price
         best = min(candidates, key=lambda each: self._price(each, 1))
         # The fastest kernel always stays, so that a limit on RAM is never harder to meet than it would be otherwise.
-        kernels, highest = {_outer_kernel(best), _outer_kernel(choice.fastest)}, DEAREST_RIVAL * self._price(best, 1)
+        usual = [each for each in candidates if not each.is_expanded] or candidates
+        cheapest = min(usual, key=lambda each: self._price(each, 1))
+        kernels = {_outer_kernel(each) for each in (best, cheapest, usual[0])}
+        highest = DEAREST_RIVAL * self._price(cheapest, 1)
         self._scratch = {
             each: lay_out_scratch([each])
             for each in candidates
