@@ -2,9 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import replace
-
-import numpy as np
 
 from mcuplan.ir.graph import Graph, Operator, Tensor
 
@@ -32,7 +29,6 @@ def _known(wanted: Tensor, graph: Graph, variables: Mapping[int, Tensor]) -> Ten
     for operator in graph.operators:
         if wanted in known or wanted.is_constant:
             break
-        if not operator.is_stateful and all(each in known or each.is_constant for each in operator.inputs):
-            for tensor, value in zip(operator.outputs, operator.substituted(known).fold() or (), strict=False):
-                known[tensor] = replace(tensor, data=np.asarray(value, tensor.dtype).reshape(tensor.shape))
+        if all(each in known or each.is_constant for each in operator.inputs):
+            known |= operator.substituted(known).folded()
     return wanted if wanted.is_constant else known.get(wanted)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,12 +113,14 @@ OMITTED = Tensor("omitted", "float32", (0,), data=np.zeros(0, np.float32))
 """Stands for an optional operand that the model leaves out."""
 
 
+@dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Operator:
     """The base of every class in `mcuplan.ops`.
 
-    A subclass declares its options as fields. The reader fills them from the option table's fields of the same
-    (snake case) name, and converts to the annotated type, so an enum field only ever holds one of its members.
+    Every subclass is a frozen dataclass too, and declares its options as fields. The reader fills them from the option
+    table's fields of the same (snake case) name, and converts to the annotated type, so an enum field only ever holds
+    one of its members.
     """
 
     kind: str
@@ -143,6 +145,10 @@ class Operator:
     """None means that any number of inputs may follow the required ones, and that none of them may be omitted."""
     output_count: ClassVar[int | None] = 1
     """None means that it may have any number of outputs."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, kw_only=True)(cls)
+        del cls.__setattr__, cls.__delattr__  # Some subclasses still have a decorator, which sets these again.
 
     @property
     def input(self) -> Tensor:
@@ -188,6 +194,11 @@ class Operator:
         """The outputs' values, if they are known at compile time exactly as the kernel would compute them."""
         return None
 
+    def folded(self) -> dict[Tensor, Tensor]:
+        """Each output as a constant. It is empty unless `fold` knows their values."""
+        pairs = zip(self.outputs, (not self.is_stateful and self.fold()) or (), strict=False)
+        return {each: replace(each, data=np.asarray(value, each.dtype).reshape(each.shape)) for each, value in pairs}
+
     def substituted(self, replacements: Mapping[Tensor, Tensor]) -> Self:
         return replace(
             self,
@@ -202,7 +213,6 @@ class Operator:
         return f"{self.kind} (operator {index}{f' of subgraph {subgraph}' if subgraph else ''})"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Untranslated(Operator):
     """Stands for an ONNX node that cannot be compiled. It is an error only if the outputs that are wanted need it."""
 
@@ -233,6 +243,15 @@ class Graph:
     def writers(self) -> dict[Tensor, Operator]:
         return {tensor: operator for operator in self.operators for tensor in operator.outputs}
 
+    def with_each(self, change: Callable[[Operator], Operator]) -> Graph:
+        """The graph with each of its operators changed. Those of nested graphs stay as they are."""
+        return replace(self, operators=tuple(map(change, self.operators)))
+
+    def rewritten(self, replacement: Callable[[Operator], Sequence[Operator] | None]) -> Graph:
+        """The graph with each operator replaced by several, and without dead code. One that gets none stays."""
+        operators = tuple(new for old in self.operators for new in replacement(old) or [old])
+        return replace(self, operators=operators).without_dead_code()
+
     def without_dead_code(self) -> Graph:
         """The graph without the operators that neither the outputs nor the state depend on."""
         needed = set(self.outputs)
@@ -253,8 +272,7 @@ class Graph:
 
 def everywhere(rewrite: Callable[[Graph], Graph], graph: Graph) -> Graph:
     """Apply a pass to the nested graphs, then to the graph itself."""
-    nested = (operator.with_subgraphs(lambda inner: everywhere(rewrite, inner)) for operator in graph.operators)
-    return rewrite(replace(graph, operators=tuple(nested)))
+    return rewrite(graph.with_each(lambda operator: operator.with_subgraphs(lambda inner: everywhere(rewrite, inner))))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +23,6 @@ BOUNDS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1
 
 @register("RELU", "RELU6", types=["float32", *QUANTIZED])
 @register("RELU_N1_TO_1", "RELU_0_TO_1", types=["float32", "int8", "uint8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Relu(RealFunction):
     def plain_formula(self) -> Formula:
         bounds = finite(BOUNDS[self.kind])
@@ -37,7 +36,6 @@ class Relu(RealFunction):
 
 
 @register("LEAKY_RELU", types=["float32", *QUANTIZED])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class LeakyRelu(RealFunction):
     alpha: float = 0.0
 
@@ -62,7 +60,6 @@ class LeakyRelu(RealFunction):
 
 
 @register("PRELU", types=["float32", *QUANTIZED])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Prelu(Rescaling, Elementwise):
     required_inputs = 2
 
@@ -96,7 +93,6 @@ class Prelu(Rescaling, Elementwise):
 
 
 @register("ELU", types=["float32", "int8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Elu(RealFunction):
     def quantized_formula(self, rounding: Rounding) -> Formula:
         if rounding == "litert":
@@ -105,7 +101,6 @@ class Elu(RealFunction):
 
 
 @register("GELU", types=["float32", *QUANTIZED])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Gelu(RealFunction):
     approximate: bool = False
 
@@ -121,7 +116,6 @@ class Gelu(RealFunction):
 
 
 @register("LOGISTIC", "TANH", types=["float32", *QUANTIZED])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SigmoidFunction(RealFunction):
     @supported_only_if
     def int16_scales_suit(self) -> bool:
@@ -176,7 +170,6 @@ def _log2(scale: float) -> int | None:
 
 
 @register("HARD_SWISH", types=["float32", "int8", "uint8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class HardSwish(RealFunction):
     def quantized_formula(self, rounding: Rounding) -> Formula:
         """The references work in 16 bits: the input, with 7 more bits, times a gate from 0 to 1."""

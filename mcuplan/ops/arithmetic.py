@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,7 +52,6 @@ PLAIN: Mapping[str, Callable[[Array, Array], Array]] = {
 @register("ATAN2", types=["float32"])
 @register("FLOOR_DIV", types=["float32", "int8", "int16", "int32"])
 @register("FLOOR_MOD", types=["float32", "int8", "int16", "int32", "int64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Binary(SameType, Elementwise):
     """It computes on the stored values, and ignores their scales."""
 
@@ -63,7 +62,6 @@ class Binary(SameType, Elementwise):
 
 
 @register("POW", types=["float32", "int32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Power(Binary):
     @property
     def small_exponent(self) -> int | None:
@@ -86,7 +84,6 @@ class Power(Binary):
         return replace(super().formula(rounding), evaluate=_real_power if self.variant == "float32" else None)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BinaryArithmetic(Rescaling, Fused, Binary):
     def formula(self, rounding: Rounding) -> Formula:
         if is_quantized(self.output):
@@ -116,7 +113,6 @@ def _common_scale(tensors: Sequence[Tensor]) -> float:
 
 
 @register("ADD", "SUB", types=NUMBERS)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Add(BinaryArithmetic):
     pot_scale_int16: bool = False
     """Lets LiteRT, but not TFLM, use a simpler rounding where all int16 scales are powers of two."""
@@ -172,7 +168,6 @@ class Add(BinaryArithmetic):
 
 
 @register("MUL", types=NUMBERS)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Mul(BinaryArithmetic):
     def scalings(self) -> Scalings:
         a, b = self.inputs
@@ -193,7 +188,6 @@ class Mul(BinaryArithmetic):
 
 
 @register("DIV", types=["float32", *QUANTIZED, "int32", "int64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Div(BinaryArithmetic):
     @valid_only_if
     def divisor_has_scale(self) -> bool:
@@ -217,7 +211,6 @@ class Div(BinaryArithmetic):
 
 
 @register("SQUARED_DIFFERENCE", types=["float32", "int8", "int16", "int32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SquaredDifference(Rescaling, Binary):
     def formula(self, rounding: Rounding) -> Formula:
         if not is_quantized(self.output):
@@ -236,7 +229,6 @@ class SquaredDifference(Rescaling, Binary):
 
 
 @register("ADD_N", types=["float32", "int8", "int32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AddN(Rescaling, Elementwise):
     optional_inputs = None
 

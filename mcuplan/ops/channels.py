@@ -1,7 +1,6 @@
 """TFLM's Signal operators on the channels of a filter bank: square root, noise removal, gain control and logarithm."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +17,6 @@ GAIN_TABLE_LENGTH = 125
 
 
 @register("SignalFilterBankSquareRoot", types=["uint64"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SquareRoot(OnVector):
     """The second input undoes the shift of SignalFftAutoScale."""
 
@@ -43,7 +41,6 @@ class SquareRoot(OnVector):
 
 
 @register("SignalFilterBankSpectralSubtraction", types=["uint32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SpectralSubtraction(OnVector, Stateful):
     """Subtracts each channel's running average, which is the second output. Odd channels use the alternate weights."""
 
@@ -103,7 +100,6 @@ class SpectralSubtraction(OnVector, Stateful):
 
 
 @register("SignalPCAN", types=["uint32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class GainControl(OnVector):
     """Per-channel amplitude normalisation. The inputs are the signal, the noise, and a table of gains by noise."""
 
@@ -140,7 +136,6 @@ class GainControl(OnVector):
 
 
 @register("SignalFilterBankLog", types=["uint32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Logarithm(OnVector):
     """output_scale * ln(x << input_correction_bits)."""
 

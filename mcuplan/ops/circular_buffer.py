@@ -1,7 +1,6 @@
 """TFLM's CIRCULAR_BUFFER, which holds the last few inputs of a streaming convolution and gives it its stride."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from mcuplan.ir.arguments import Code, Read, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
@@ -16,7 +15,6 @@ _UNSTRIDED_SLOTS = (5, 13, 25)
 
 
 @register("CIRCULAR_BUFFER", types=["int8"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CircularBuffer(Stateful):
     """The operators after it run only once in `stride` runs. `passes.strides` puts them into an IF for that."""
 
@@ -64,7 +62,6 @@ class CircularBuffer(Stateful):
             yield Copy(slots, self.output)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class IsDue(Stateful):
     """Gives true on every `stride`-th run."""
 

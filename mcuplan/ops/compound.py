@@ -1,12 +1,10 @@
 """Operators that no model format has, but that can be spelt out in operators which .tflite files do have."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mcuplan.ir.graph import Operator
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Compound(Operator):
     """It is compiled as one operator, and written to a .tflite file as its `parts`."""
 

@@ -1,7 +1,8 @@
 """IF and WHILE. Their subgraphs are lowered inline, between markers, and so are planned in the same arena."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Self
 
 from mcuplan.ir.arguments import Read
 from mcuplan.ir.candidate import Context, Copy, Flow, Lowered, Marker
@@ -28,7 +29,6 @@ def _applied(graph: Graph, arguments: Sequence[Tensor]) -> Graph:
     return graph.substituted({parameter: argument for parameter, argument in pairs if not parameter.is_constant})
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ControlFlow(Operator):
     optional_inputs = None
     output_count = None
@@ -45,7 +45,6 @@ class ControlFlow(Operator):
 
 
 @register("IF", types=["any"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class If(ControlFlow):
     @property
     def arguments(self) -> tuple[Tensor, ...]:
@@ -76,13 +75,22 @@ class If(ControlFlow):
 
 
 @register("WHILE", types=["any"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class While(ControlFlow):
     """The loop keeps its variables in the operator's outputs: they start as the inputs, and each round updates them."""
 
     def is_invariant(self, argument: int) -> bool:
         body = self.subgraphs[-1]  # This may run before the limits are checked, so it slices and never indexes.
         return body.outputs[argument : argument + 1] == body.inputs[argument : argument + 1]
+
+    def keeping(self, positions: Sequence[int]) -> Self:
+        """The loop with only the variables at these positions."""
+
+        def kept(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            return tuple(tensors[position] for position in positions)
+
+        condition, body = (replace(graph, inputs=kept(graph.inputs)) for graph in self.subgraphs)
+        subgraphs = condition, replace(body, outputs=kept(body.outputs)).without_dead_code()
+        return replace(self, inputs=kept(self.inputs), outputs=kept(self.outputs), subgraphs=subgraphs)
 
     @valid_only_if
     def has_a_condition_and_a_body(self) -> bool:

@@ -1,6 +1,6 @@
 """Convolutions: plain, grouped, depthwise and transposed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mcuplan.errors import InvalidModelError
 from mcuplan.ir.candidate import Context
@@ -12,7 +12,6 @@ from mcuplan.ops.weighted import Weighted
 from mcuplan.ops.windows import Windowed, simplified
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Convolution(Weighted, Windowed):
     @property
     def taps(self) -> Shape:
@@ -46,7 +45,6 @@ class Convolution(Weighted, Windowed):
 
 
 @register("CONV_2D", types=["float32", "int8", "int16", "uint8", "hybrid"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Conv2D(Convolution):
     @property
     def groups(self) -> int:
@@ -67,7 +65,6 @@ class Conv2D(Convolution):
 
 
 @register("DEPTHWISE_CONV_2D", types=["float32", "int8", "int16", "uint8", "hybrid"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class DepthwiseConv2D(Convolution):
     @property
     def channel_axis(self) -> int:
@@ -80,7 +77,6 @@ class DepthwiseConv2D(Convolution):
 
 
 @register("TRANSPOSE_CONV", types=["float32", "int8", "int16", "uint8", "hybrid"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TransposeConv(Convolution):
     required_inputs = 3
 

@@ -1,7 +1,6 @@
 """Custom operators, which run only if the user binds them to a C function."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +13,6 @@ TENSOR_LIST_PREFIX = "FlexTensorList"
 """How the names of TensorFlow's operators on lists start. `passes.tensor_lists` replaces them."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Custom(Operator):
     name: str
     settings: bytes

@@ -42,7 +42,6 @@ def looked_up(indices: bytes, bits: int, values: bytes, tensor: Tensor, table_le
 
 
 @register(DECODE, types=["any"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Decode(Operator):
     """Each output has two inputs: its indices, and a header that is followed by its tables."""
 

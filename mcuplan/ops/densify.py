@@ -1,7 +1,6 @@
 """DENSIFY, which has nothing left to do once the reader has expanded sparse weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mcuplan.ir.graph import Array
 from mcuplan.ops.movement import Movement
@@ -9,7 +8,6 @@ from mcuplan.ops.registry import register, valid_only_if
 
 
 @register("DENSIFY", types=["float32", "float16", "int8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Densify(Movement):
     @valid_only_if
     def input_is_constant(self) -> bool:

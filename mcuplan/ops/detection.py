@@ -5,7 +5,6 @@ As in ranking.py, the work is a series of rows that are priced at their worst.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,7 +32,6 @@ def is_readable(tensor: Tensor) -> bool:
 
 
 @register("TFLite_Detection_PostProcess", types=TYPES, custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class DetectionPostProcess(Operator):
     """The inputs are the offsets, the scores and the anchors. The outputs are the boxes, their classes, their scores
     and their number. Unused places in the outputs are 0."""

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +21,6 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
     return tuple(max(sizes, default=1) for sizes in reversed(axes))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Elementwise(Operator):
     def formula(self, rounding: Rounding) -> Formula:
         raise NotImplementedError
@@ -72,7 +70,6 @@ class Elementwise(Operator):
         return ElementwiseMap.of_table(table, source, self.output)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SameType(Operator):
     """The limits of operators that compute in the type of their operands."""
 
@@ -93,7 +90,6 @@ class SameType(Operator):
         return not any(map(is_quantized, self.numbers)) or all(map(has_one_scale, self.numbers))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Rescaling(SameType):
     """The further limits of those that compute with the scales."""
 

@@ -9,7 +9,6 @@ Without an FPU, RFFT2D gives all floats of a frame one exponent, and computes wi
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -113,7 +112,6 @@ def transform_cost(type: str, multiplies: int, context: Context) -> Cost:
     return Cost(work=work, code_bytes=_CODE_BYTES[_form(type, context)], flash_bytes=2 * multiplies)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SignalTransform(Operator):
     """Along the last axis. A spectrum is fft_length / 2 + 1 pairs of a real and an imaginary part."""
 
@@ -144,7 +142,6 @@ class SignalTransform(Operator):
 
 
 @register("SignalRfft", types=["int16", "int32", "float32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SignalRfft(SignalTransform):
     @valid_only_if
     def frame_fits(self) -> bool:
@@ -160,7 +157,6 @@ class SignalRfft(SignalTransform):
 
 
 @register("SignalIrfft", types=["int16", "int32", "float32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SignalIrfft(SignalTransform):
     @valid_only_if
     def spectrum_fits(self) -> bool:
@@ -175,7 +171,6 @@ class SignalIrfft(SignalTransform):
 
 
 @register("RFFT2D", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Rfft2d(Operator):
     """Along the last two axes, each cropped or padded with zeros to its length in the second input."""
 
@@ -232,7 +227,6 @@ class Rfft2d(Operator):
 
 
 @register("COMPLEX_ABS", "REAL", "IMAG", types=["complex64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ComplexPart(Operator):
     @valid_only_if
     def output_is_real(self) -> bool:

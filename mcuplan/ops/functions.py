@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,13 +41,12 @@ FUNCTIONS: Mapping[str, Function] = {
 }
 
 
-@register("CEIL", "COS", "FLOOR", "ROUND", "SIN", "SQUARE", types=["float32"])
+@register("CEIL", "COS", "ERF", "FLOOR", "ROUND", "SIN", "SQUARE", types=["float32"])
 @register("SIGN", types=["float32", "int32"])
 @register("LOGICAL_NOT", types=["bool"])
 @register("NEG", types=["float32", "int32", "int64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Unary(Rescaling, Elementwise):
-    """It also serves the kind "ERF", which only ONNX has."""
+    """A function of one operand. Of these kinds, ERF comes only from ONNX files."""
 
     @property
     def name(self) -> str:
@@ -72,7 +70,6 @@ class Unary(Rescaling, Elementwise):
 
 
 @register("EXP", types=["float32", "int8", "int16"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RealFunction(Unary):
     @supported_only_if
     def integers_are_quantized(self) -> bool:
@@ -81,7 +78,6 @@ class RealFunction(Unary):
 
 
 @register("ABS", types=["float32", "int8", "int16", "int32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Abs(Unary):
     def quantized_formula(self, rounding: Rounding) -> Formula:
         s = Scalings.of(Scaling.of(self.input), Scaling(), self.output, self.input.scale / self.output.scale)
@@ -89,7 +85,6 @@ class Abs(Unary):
 
 
 @register("LOG", types=["float32", "int8", "int16"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Log(RealFunction):
     def quantized_formula(self, rounding: Rounding) -> Formula:
         lowest = single((np.iinfo(self.output.dtype).min - self.output.zero_point) * self.output.scale)
@@ -97,7 +92,6 @@ class Log(RealFunction):
 
 
 @register("SQRT", types=["float32", "int8", "int16"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Sqrt(RealFunction):
     def quantized_formula(self, rounding: Rounding) -> Formula:
         def evaluate(stored: Array) -> Array:
@@ -110,7 +104,6 @@ class Sqrt(RealFunction):
 
 
 @register("RSQRT", types=["float32", "int8", "int16"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Rsqrt(RealFunction):
     """From zero down, where the references stop with an error below zero, the result is the largest value."""
 

@@ -1,25 +1,21 @@
 """The operators into which `passes.fusing` turns groups of smaller ones."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
 
 from mcuplan.ir.arguments import Argument, Read
 from mcuplan.ir.candidate import Context
-from mcuplan.ir.graph import OMITTED, Array, Operator, Tensor, constant
+from mcuplan.ir.graph import OMITTED, Array, Operator, Tensor
 from mcuplan.ir.problems import Formula, VectorMap
 from mcuplan.ir.problems.arithmetic import FloatSigmoid
+from mcuplan.ops.composer import Composer
 from mcuplan.ops.compound import Compound
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.functions import Unary
-from mcuplan.ops.reduction import Total
-from mcuplan.ops.registry import OPERATORS
 from mcuplan.ops.softmax import AlongLastAxis
 from mcuplan.options import Rounding
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Tabulated(Compound, Elementwise):
     """Elementwise operators from one 8-bit tensor and single constants to another 8-bit tensor. They become a table."""
 
@@ -46,7 +42,6 @@ class Tabulated(Compound, Elementwise):
         return [step.substituted(tensors) for step in self.steps]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Silu(Compound, Unary):
     """x * logistic(x), in float32."""
 
@@ -54,12 +49,11 @@ class Silu(Compound, Unary):
         return replace(super().plain_formula(), arithmetic=[FloatSigmoid((self.input,), False, gate=(1.0, 0.0))])
 
     def parts(self) -> Sequence[Operator]:
-        steps = FloatSteps(self.output)
-        steps.add("MUL", self.input, steps.add("LOGISTIC", self.input))
-        return steps.finished()
+        new = Composer(self)
+        new.add("MUL", self.input, new.add("LOGISTIC", self.input))
+        return new.finished()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class LayerNorm(Compound, AlongLastAxis):
     """(x - mean) / sqrt(variance + epsilon) * gamma + beta. The inputs are x, gamma and beta; those may be OMITTED."""
 
@@ -76,34 +70,15 @@ class LayerNorm(Compound, AlongLastAxis):
         yield self.problem("normalization.layer_normalize", arguments, centres=self.centres, weights=tuple(weights))
 
     def parts(self) -> Sequence[Operator]:
-        steps, (x, gamma, beta) = FloatSteps(self.output), self.inputs
-        x = steps.add("SUB", x, steps.mean(x)) if self.centres else x
-        x = steps.add("MUL", x, steps.add("RSQRT", steps.add("ADD", steps.mean(steps.add("SQUARE", x)), self.epsilon)))
+        new, (x, gamma, beta), last = Composer(self), self.inputs, [len(self.input.shape) - 1]
+        x = new.add("SUB", x, new.add("MEAN", x, last, keep_dims=True)) if self.centres else x
+        x = of_unit_power(new, x, last, self.epsilon)
         for kind, operand in ("MUL", gamma), ("ADD", beta):
-            x = x if operand is OMITTED else steps.add(kind, x, operand)
-        return steps.finished()
+            x = x if operand is OMITTED else new.add(kind, x, operand)
+        return new.finished()
 
 
-class FloatSteps:
-    """Collects the float operators that lead to an output."""
-
-    def __init__(self, output: Tensor) -> None:
-        self._output = output
-        self._operators: list[Operator] = []
-
-    def add(self, kind: str, first: Tensor, *others: Tensor | float) -> Tensor:
-        """The result has the shape of the first input."""
-        inputs = first, *(x if isinstance(x, Tensor) else constant("number", np.array(x, np.float32)) for x in others)
-        result = Tensor(f"{self._output.name} {kind.lower()}", "float32", first.shape)
-        self._operators.append(OPERATORS[kind].cls(kind=kind, inputs=inputs, outputs=(result,)))
-        return result
-
-    def mean(self, input: Tensor) -> Tensor:
-        """Along the last axis, which stays with a length of 1."""
-        axis = constant("axis", np.array([len(input.shape) - 1], np.int32))
-        result = Tensor(f"{input.name} mean", "float32", (*input.shape[:-1], 1))
-        self._operators.append(Total(kind="MEAN", inputs=(input, axis), outputs=(result,), keep_dims=True))
-        return result
-
-    def finished(self) -> list[Operator]:
-        return [*self._operators[:-1], replace(self._operators[-1], outputs=(self._output,))]
+def of_unit_power(new: Composer, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    """Adds the operators that divide `x` by its root mean square along these axes."""
+    power = new.add("MEAN", new.add("MUL", x, x), axes, keep_dims=True)
+    return new.add("MUL", x, new.add("RSQRT", new.add("ADD", power, float(epsilon))))

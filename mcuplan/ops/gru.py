@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import OMITTED, Operator, Shape
@@ -12,7 +11,6 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
 
 @register("GRU", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Gru(Operator):
     """The operands are the input, its weights and bias, the hidden state's weights and bias, and the first state."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +28,6 @@ TESTS: Mapping[str, Callable[[Array, Array], Array]] = {
 @register("EQUAL", "NOT_EQUAL", types=[*NUMBERS, "bool"])
 @register("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", types=NUMBERS)
 @register("LOGICAL_AND", "LOGICAL_OR", types=["bool"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Comparison(SameType, Elementwise):
     required_inputs = 2
 
@@ -62,7 +60,6 @@ class Comparison(SameType, Elementwise):
 
 
 @register("SELECT", "SELECT_V2", types=[*NUMBERS, "bool"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Select(SameType, Elementwise):
     """As in the references, stored values pass unchanged whatever their scales."""
 

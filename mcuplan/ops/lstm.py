@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,7 +23,6 @@ LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 @register("UNIDIRECTIONAL_SEQUENCE_LSTM", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Lstm(Operator):
     """Operands that come in fours are those of the input, forget, cell and output gates."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from mcuplan.ops.softmax import AlongLastAxis
 
 
 @register("L2_NORMALIZATION", types=["float32", "int8", "uint8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class L2Normalization(AlongLastAxis, SameType):
     fused_activation_function: Activation = Activation.NONE
 
@@ -46,7 +44,6 @@ class L2Normalization(AlongLastAxis, SameType):
             )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ScaledNormalization(SameType):
     """A normalisation whose further inputs, gamma and beta, scale and shift each channel."""
 
@@ -70,7 +67,6 @@ class ScaledNormalization(SameType):
 
 
 @register("RMS_NORM", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RmsNorm(ScaledNormalization, AlongLastAxis):
     required_inputs = 2
 
@@ -78,7 +74,6 @@ class RmsNorm(ScaledNormalization, AlongLastAxis):
         yield self.problem("normalization.rms_normalize", {**self.weights(), "epsilon": self.epsilon})
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Images(Operator):
     @supported_only_if
     def input_is_a_batch(self) -> bool:
@@ -87,7 +82,6 @@ class Images(Operator):
 
 
 @register("INSTANCE_NORM", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class InstanceNorm(ScaledNormalization, Images, Fused):
     required_inputs = 3
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from mcuplan.ops.registry import register, valid_only_if
 
 
 @register("ONE_HOT", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class OneHot(Movement):
     """The operands are the indices, the depth, `on` and `off`. An index out of range gives a vector of `off`."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,7 +23,6 @@ REDUCTIONS: dict[str, Statistic] = {
 
 @register("AVERAGE_POOL_2D", "MAX_POOL_2D", types=["float32", "int8", "int16", "uint8"])
 @register("L2_POOL_2D", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class PoolOperator(Fused, Windowed):
     filter_height: int = 0
     filter_width: int = 0

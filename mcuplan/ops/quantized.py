@@ -1,7 +1,6 @@
 """Compile-time arithmetic that quantised operators share."""
 
 import math
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -27,7 +26,6 @@ CLAMPS = {
 }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Fused(Operator):
     """An operator with a fused activation."""
 

@@ -5,7 +5,6 @@ every row is priced at that bound. Time slices and time limits then hold whateve
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -50,7 +49,6 @@ class WorstCycles(NamedTuple):
 
 
 @register("TOPK_V2", types=["float32", "int8", "uint8", "int16", "int32", "int64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TopK(Operator):
     """The k largest values along the last axis, and their indices. Of equal values, the earlier comes first."""
 
@@ -106,7 +104,6 @@ class TopK(Operator):
 
 
 @register("NON_MAX_SUPPRESSION_V4", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Suppression(Operator):
     """The inputs are the boxes, their scores, the most boxes to select, and the thresholds of overlap and of score.
     The outputs are the selected indices, padded with zeros, and their number."""
@@ -187,7 +184,6 @@ class Suppression(Operator):
 
 
 @register("NON_MAX_SUPPRESSION_V5", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SoftSuppression(Suppression):
     """One more input, sigma, lowers the scores of boxes that overlap a selected one. One more output has the scores."""
 

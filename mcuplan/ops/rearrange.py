@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mcuplan.ir.graph import Shape
 from mcuplan.ops.movement import TYPES, axis_of, integers
@@ -11,7 +10,6 @@ from mcuplan.ops.strided import Strided, View
 
 
 @register("TRANSPOSE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Transpose(Strided):
     required_inputs = 2
 
@@ -29,7 +27,6 @@ class Transpose(Strided):
 
 
 @register("REVERSE_V2", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Reverse(Strided):
     required_inputs = 2
 
@@ -45,7 +42,6 @@ class Reverse(Strided):
 
 
 @register("TILE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Tile(Strided):
     required_inputs = 2
 
@@ -69,7 +65,6 @@ class Tile(Strided):
 
 
 @register("BROADCAST_TO", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BroadcastTo(Strided):
     required_inputs = 2
 
@@ -88,7 +83,6 @@ class BroadcastTo(Strided):
 
 
 @register("SPACE_TO_DEPTH", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SpaceToDepth(Strided):
     block_size: int = 0
 
@@ -108,7 +102,6 @@ class SpaceToDepth(Strided):
 
 
 @register("DEPTH_TO_SPACE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class DepthToSpace(Strided):
     block_size: int = 0
 

@@ -1,12 +1,12 @@
 """Which class compiles which operator, in which types and within which limits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError
 from mcuplan.ir.conditions import Condition, Predicate
-from mcuplan.ir.graph import Operator
+from mcuplan.ir.graph import OMITTED, Operator, Tensor
 
 Class = TypeVar("Class", bound=type[Operator])
 
@@ -34,6 +34,13 @@ def register(*kinds: str, types: Iterable[str], custom: bool = False) -> Callabl
         return cls
 
     return add
+
+
+def make_operator(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **fields: Any) -> Operator:
+    """An operator of the class that is registered for this kind. Optional inputs may be left out at the end."""
+    cls = OPERATORS[kind].cls
+    omitted = [OMITTED] * (cls.required_inputs + (cls.optional_inputs or 0) - len(inputs))
+    return cls(kind=kind, inputs=(*inputs, *omitted), outputs=tuple(outputs), **fields)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from mcuplan.errors import InvalidModelError
 from mcuplan.ir.candidate import Context, Copy
@@ -13,7 +12,6 @@ from mcuplan.ops.registry import register, valid_only_if
 RESHAPABLE = (*TYPES, "uint32", "uint64", "complex64")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Reshaping(Movement):
     def fold(self) -> Sequence[Array] | None:
         return [self.input.value.reshape(self.output_shapes()[0])] if self.input.is_constant else None
@@ -23,7 +21,6 @@ class Reshaping(Movement):
 
 
 @register("RESHAPE", types=RESHAPABLE)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(Reshaping):
     new_shape: tuple[int, ...] = ()
 
@@ -49,7 +46,6 @@ class Reshape(Reshaping):
 
 
 @register("SQUEEZE", types=RESHAPABLE)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Squeeze(Reshaping):
     squeeze_dims: tuple[int, ...] = ()
 
@@ -68,7 +64,6 @@ class Squeeze(Reshaping):
 
 
 @register("EXPAND_DIMS", types=RESHAPABLE)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ExpandDims(Reshaping):
     required_inputs = 2
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from mcuplan.ops.registry import register, valid_only_if
 
 
 @register("SCATTER_ND", types=["float32", "int8", "uint8", "int32", "int64", "bool"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ScatterNd(Movement):
     """The inputs are the indices, the updates and the output's shape. As in LiteRT, it adds the stored values."""
 

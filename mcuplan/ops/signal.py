@@ -4,7 +4,6 @@ The transform between them is in `fourier`, and what is done to the channels aft
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +19,6 @@ def has_types(operator: Operator, *types: str) -> bool:
     return tuple(tensor.type for tensor in (*operator.inputs, *operator.outputs)) == types
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class OnVector(Operator):
     @valid_only_if
     def input_is_a_vector(self) -> bool:
@@ -29,7 +27,6 @@ class OnVector(Operator):
 
 
 @register("SignalWindow", types=["int16"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SignalWindow(Operator):
     shift: int
 
@@ -74,7 +71,6 @@ class SignalWindow(Operator):
 
 
 @register("SignalFftAutoScale", types=["int16"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AutoScale(OnVector):
     """The second output is the number of bits by which the frame was shifted left."""
 
@@ -102,7 +98,6 @@ class AutoScale(OnVector):
 
 
 @register("SignalEnergy", types=["int16"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Energy(OnVector):
     """The input holds pairs of a real and an imaginary part. Bins outside the two indices come out as 0."""
 
@@ -138,7 +133,6 @@ class Energy(OnVector):
 
 
 @register("SignalFilterBank", types=["uint32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FilterBank(OnVector):
     """The spectrum is cut into one band more than there are channels. A channel's triangular filter rises over one
     band, by the second table of weights, and falls over the next, by the first.

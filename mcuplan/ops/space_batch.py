@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.strided import View, strided_copy
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Blocking(Movement):
     """Each takes two steps, with the tensor `uncropped` between them: a pad or a crop, and a transposition."""
 
@@ -40,7 +38,6 @@ class Blocking(Movement):
 
 
 @register("SPACE_TO_BATCH_ND", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SpaceToBatch(Blocking):
     @property
     def padded(self) -> Shape:
@@ -73,7 +70,6 @@ class SpaceToBatch(Blocking):
 
 
 @register("BATCH_TO_SPACE_ND", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BatchToSpace(Blocking):
     @property
     def merged(self) -> Shape:

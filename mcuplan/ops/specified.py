@@ -35,7 +35,6 @@ class Operand:
         return cls(tensor.type, tensor.shape, tensor.count, tensor.bytes, tensor.quantization)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Specified(Custom):
     spec: CustomSpec
 

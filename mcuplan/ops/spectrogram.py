@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +17,6 @@ _MOST_BANDS = 1024
 
 
 @register("AudioSpectrogram", types=["float32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AudioSpectrogram(Operator):
     """Turns [sample, channel] into [channel, frame, frequency]. Frames get a Hann window and zeros to a power of 2."""
 
@@ -81,7 +80,6 @@ def _mel(hertz: Array | float) -> Array:
 
 
 @register("Mfcc", types=["float32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Mfcc(Operator):
     """Sums a spectrogram's magnitudes in triangular mel bands, and gives the cosine transform of their logarithms."""
 

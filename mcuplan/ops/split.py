@@ -1,7 +1,6 @@
 """Operators that cut a tensor into several along one axis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 from mcuplan.ir.graph import Shape, Tensor
@@ -10,7 +9,6 @@ from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.strided import Strided, View
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Splitting(Strided):
     output_count = None
 
@@ -37,7 +35,6 @@ class Splitting(Strided):
 
 
 @register("SPLIT", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Split(Splitting):
     required_inputs = 2
 
@@ -51,7 +48,6 @@ class Split(Splitting):
 
 
 @register("SPLIT_V", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SplitBySizes(Splitting):
     required_inputs = 3
 
@@ -68,7 +64,6 @@ class SplitBySizes(Splitting):
 
 
 @register("UNPACK", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Unpack(Splitting):
     axis: int = 0
 

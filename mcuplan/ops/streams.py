@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from mcuplan import limits
 from mcuplan.ir.arguments import Code, Read, Write
@@ -22,7 +21,6 @@ def _variable(name: str, type: str, count: int, quantization: Quantization | Non
     return variable
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Stateful(Operator):
     """An operator whose state is its own, and is not among the file's tensors."""
 
@@ -35,7 +33,6 @@ class Stateful(Operator):
         return _variable(f"{role} of {self}", type, count, quantization)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class OnStreams(Stateful):
     """The last axis of the input is time, and each index of the other axes is a stream of its own."""
 
@@ -54,7 +51,6 @@ class OnStreams(Stateful):
 
 
 @register("SignalDelay", types=["int16"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Delay(OnStreams):
     delay_length: int
 
@@ -84,7 +80,6 @@ class Delay(OnStreams):
 
 
 @register("SignalFramer", types=["int16"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Framer(OnStreams):
     """The second output says whether every frame is complete. Those that are not come out as zeros."""
 
@@ -140,7 +135,6 @@ class Framer(OnStreams):
 
 
 @register("SignalOverlapAdd", types=["int16", "float32"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class OverlapAdd(Stateful):
     frame_step: int
 
@@ -177,7 +171,6 @@ class OverlapAdd(Stateful):
 
 
 @register("SignalStacker", types=["int16"], custom=True)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Stacker(OnVector, Stateful):
     """Gives a frame with its neighbours. The second output says whether that stack is new; if it is not, the first
     repeats the last stack, or is zeros before there is one."""

@@ -1,7 +1,6 @@
 """A low-rank filter over time: each feature of the input is remembered, and its history weighted."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import OMITTED, Shape, Tensor
@@ -13,7 +12,6 @@ from mcuplan.ops.scalings import has_one_scale
 
 
 @register("SVDF", types=["float32", "int8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Svdf(Fused):
     """The operands are the input, the feature weights, the time weights, the bias and the state."""
 

@@ -40,7 +40,6 @@ class Forest:
 
 
 @register("TREE_ENSEMBLE", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TreeEnsemble(Operator):
     """From [samples, features] to the sums of the leaves that each sample reaches. Only ONNX files have it."""
 

@@ -1,7 +1,6 @@
 """Resource variables. `passes.variables` replaces each handle with the variable itself and runs CALL_ONCE."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from mcuplan.ir.candidate import Context, Copy
 from mcuplan.ir.graph import Operator, Shape
@@ -11,7 +10,6 @@ TYPES = ("float32", "int8", "int16", "int32", "int64", "bool")
 
 
 @register("VAR_HANDLE", types=["any"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class VariableHandle(Operator):
     container: str = ""
     shared_name: str = ""
@@ -21,7 +19,6 @@ class VariableHandle(Operator):
 
 
 @register("CALL_ONCE", types=["any"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CallOnce(Operator):
     required_inputs = 0
     output_count = 0
@@ -33,7 +30,6 @@ class CallOnce(Operator):
 
 
 @register("READ_VARIABLE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ReadVariable(Operator):
     @supported_only_if
     def keeps_its_type(self) -> bool:
@@ -45,7 +41,6 @@ class ReadVariable(Operator):
 
 
 @register("ASSIGN_VARIABLE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AssignVariable(Operator):
     required_inputs = 2
     output_count = 0

@@ -1,7 +1,6 @@
 """What convolutions and matrix products share: their types, and how a sum of products becomes an output."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -39,7 +38,6 @@ class BiasType(IntEnum):
     INT64 = 4
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Weighted(Fused):
     quantized_bias_type: BiasType = BiasType.UNSET
 

@@ -1,6 +1,6 @@
 """What convolutions and pools share: a window that slides over NHWC images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 
 from mcuplan.integers import ceil_div
@@ -16,7 +16,6 @@ class Padding(IntEnum):
     VALID = 1
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Windowed(Operator):
     padding: Padding = Padding.SAME
     stride_h: int = 0

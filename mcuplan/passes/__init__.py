@@ -52,6 +52,6 @@ def simplify(graph: Graph, options: Options) -> Graph:
     graph = sparing_pinned(graph, options, restore_dilation, tie_to_file, *folding, stride_regular_gathers)
     graph = change_edges(graph, options)  # The later rewrites would hide the conversions that this one removes.
     graph = sparing_pinned(graph, options, *hiding(quantizing), nested=False)
-    graph = sparing_pinned(graph, options, *fusing, absorb_padding, absorb_dequantize, Graph.without_dead_code)
+    graph = sparing_pinned(graph, options, *fusing, absorb_padding, absorb_dequantize)
     graph = sparing_pinned(graph, options, *hiding(pruning))
     return skip_until_due(mark_shared_weights(graph))

@@ -1,6 +1,7 @@
 """Moves a transpose next to a dense layer into the layer's weights, if it stays within each of the layer's vectors."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TypeGuard
 
 import numpy as np
@@ -22,12 +23,8 @@ def absorbs(operator: Operator | None, shuffle: Shuffle) -> TypeGuard[FullyConne
 
 
 def absorb_transposes(graph: Graph) -> Graph:
-    writers = graph.writers()
-    operators = (each for op in graph.operators for each in _reading_before_transpose(op, writers) or [op])
-    graph = replace(graph, operators=tuple(operators)).without_dead_code()
-    writers, private = graph.writers(), private_tensors(graph)
-    operators = (each for op in graph.operators for each in _written_transposed(op, writers, private) or [op])
-    return replace(graph, operators=tuple(operators)).without_dead_code()
+    graph = graph.rewritten(partial(_reading_before_transpose, writers=graph.writers()))
+    return graph.rewritten(partial(_written_transposed, writers=graph.writers(), private=private_tensors(graph)))
 
 
 def _has_fixed_weights(operator: Operator | None) -> TypeGuard[FullyConnected]:

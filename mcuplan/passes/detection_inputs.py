@@ -17,9 +17,8 @@ def absorb_dequantize(graph: Graph) -> Graph:
         is_absorbed = writer and writer.kind == "DEQUANTIZE" and is_readable(writer.input) and not writer.is_stateful
         return writer.input if writer and is_absorbed else tensor
 
-    def rewritten(operator: Operator) -> Operator:
-        if not isinstance(operator, DetectionPostProcess):
-            return operator
-        return replace(operator, inputs=tuple(map(stored, operator.inputs)))
+    def rewritten(operator: Operator) -> list[Operator]:
+        is_detector = isinstance(operator, DetectionPostProcess)
+        return [replace(operator, inputs=tuple(map(stored, operator.inputs)))] if is_detector else []
 
-    return replace(graph, operators=tuple(map(rewritten, graph.operators)))
+    return graph.rewritten(rewritten)

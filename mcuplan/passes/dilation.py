@@ -1,6 +1,7 @@
 """Restores the dilated convolutions that converters write as SPACE_TO_BATCH_ND, convolution, BATCH_TO_SPACE_ND."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from mcuplan.ir.graph import Graph, Operator
@@ -12,9 +13,7 @@ Item = TypeVar("Item")
 
 
 def restore_dilation(graph: Graph) -> Graph:
-    writers = graph.writers()
-    operators = (each for operator in graph.operators for each in _dilated(operator, writers) or [operator])
-    return replace(graph, operators=tuple(operators)).without_dead_code()
+    return graph.rewritten(partial(_dilated, writers=graph.writers()))
 
 
 def _dilated(merge: Operator, writers: Writers) -> list[Operator] | None:

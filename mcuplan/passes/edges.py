@@ -144,5 +144,4 @@ def _without_round_trips(graph: Graph, edge: Tensor) -> Graph:
         reshaped = Tensor(f"{start.name} reshaped", start.type, end.shape, start.quantization)
         return [reshape(start, reshaped), _conversion(reshaped, end)]
 
-    operators = tuple(each for operator in graph.operators for each in direct(operator))
-    return replace(graph, operators=operators).without_dead_code()
+    return graph.rewritten(direct)

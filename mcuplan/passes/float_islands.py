@@ -76,6 +76,4 @@ def _quantized(tensor: Tensor, like: Tensor) -> Tensor:
     result = Tensor(tensor.name, like.type, tensor.shape, like.quantization, variable=tensor.variable)
     if tensor.data is None:
         return result
-    values = Quantize(kind="QUANTIZE", inputs=(constant(tensor.name, tensor.data),), outputs=(result,)).fold()
-    assert values is not None
-    return replace(result, data=values[0].reshape(tensor.shape))
+    return Quantize(kind="QUANTIZE", inputs=(constant(tensor.name, tensor.data),), outputs=(result,)).folded()[result]

@@ -26,7 +26,7 @@ def mark_last_bits(graph: Graph) -> Graph:
         earlier = {writer for tensor in filter(_has_floats, operands) for writer in writers[tensor]} - found
         found |= earlier
         pending += earlier
-    return replace(graph, operators=tuple(_marked(each) if each in found else each for each in graph.operators))
+    return graph.with_each(lambda each: _marked(each) if each in found else each)
 
 
 def _rounds_to_steps(operator: Operator) -> bool:
@@ -45,5 +45,5 @@ def _written(operator: Operator) -> list[Tensor]:
 
 def _marked(operator: Operator) -> Operator:
     """In a branch or a loop, every float operator is marked."""
-    nested = operator.with_subgraphs(lambda graph: replace(graph, operators=tuple(map(_marked, graph.operators))))
+    nested = operator.with_subgraphs(lambda graph: graph.with_each(_marked))
     return replace(nested, keeps_last_bit=any(map(_has_floats, operator.outputs)))

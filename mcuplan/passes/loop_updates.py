@@ -3,7 +3,7 @@
 The two slices change their size from step to step, so this must come before shapes are inferred.
 """
 
-from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from mcuplan.ops.slices import Slice, UpdateSlice
 from mcuplan.passes.rewriting import Writers
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class StoreStep(UpdateSlice):
     """Like the slices that it replaces, it fails on a step that is out of range."""
 
@@ -32,9 +31,7 @@ class StoreStep(UpdateSlice):
 
 
 def update_in_place(graph: Graph) -> Graph:
-    writers = graph.writers()
-    operators = (each for operator in graph.operators for each in _update(operator, writers) or [operator])
-    return replace(graph, operators=tuple(operators)).without_dead_code()
+    return graph.rewritten(partial(_update, writers=graph.writers()))
 
 
 def _update(joint: Operator, writers: Writers) -> list[Operator] | None:

@@ -1,6 +1,7 @@
 """Lets convolutions and pools read past the edges of an image, so that its padded copy is never made."""
 
 from dataclasses import replace
+from functools import partial
 
 from mcuplan.ir.graph import Graph, Operator, Shape, Tensor
 from mcuplan.ops.padding import Pad
@@ -9,16 +10,14 @@ from mcuplan.passes.rewriting import Writers, reshape, writer_of_bytes
 
 
 def absorb_padding(graph: Graph) -> Graph:
-    """Shapes must be known. A PAD that loses its last reader is left as dead code."""
-    writers = graph.writers()
-    operators: list[Operator] = []
-    for operator in graph.operators:
-        operators += (isinstance(operator, Windowed) and _absorbed(operator, writers)) or [operator]
-    return replace(graph, operators=tuple(operators))
+    """Shapes must be known."""
+    return graph.rewritten(partial(_absorbed, writers=graph.writers()))
 
 
-def _absorbed(operator: Windowed, writers: Writers) -> list[Operator]:
+def _absorbed(operator: Operator, writers: Writers) -> list[Operator]:
     """What replaces the operator, or nothing if it must stay."""
+    if not isinstance(operator, Windowed):
+        return []
     padded = operator.input
     pad = writer_of_bytes(padded, writers)
     if not isinstance(pad, Pad) or not _adds_only(pad, operator.neutral_value):

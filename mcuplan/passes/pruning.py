@@ -52,13 +52,12 @@ def prune_channels(graph: Graph, multiple: int) -> Graph:
     _keep_what_is_needed(bundles, multiple)
     flags = {tensor: bundle.flags(tensor) for tensor, bundle in bundles.items() if not bundle.kept.all()}
     pruned = {tensor: narrowed(tensor, np.flatnonzero(kept).tolist()) for tensor, kept in flags.items()}
-    operators = (
-        operator
-        if flags.keys().isdisjoint((*operator.inputs, *operator.outputs))
-        else _with_fewer_channels(operator, flags, bounds).substituted(pruned)
-        for operator in graph.operators
-    )
-    return replace(graph, operators=tuple(operators))
+
+    def cut(operator: Operator) -> Operator:
+        is_whole = flags.keys().isdisjoint((*operator.inputs, *operator.outputs))
+        return operator if is_whole else _with_fewer_channels(operator, flags, bounds).substituted(pruned)
+
+    return graph.with_each(cut)
 
 
 def _linked(operator: Operator) -> Sequence[Tensor]:

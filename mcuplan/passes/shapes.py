@@ -8,8 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from mcuplan import limits
 from mcuplan.errors import Error, InvalidModelError, UnsupportedModelError, naming
 from mcuplan.formats.tflite.custom import built_in
@@ -81,11 +79,7 @@ def _outputs_of(operator: Operator) -> tuple[Tensor, ...]:
     if len(shapes) != len(operator.outputs):
         raise InvalidModelError(f"it has {len(operator.outputs)} outputs, and should have {len(shapes)}")
     outputs = tuple(map(_shaped, operator.outputs, shapes))
-    values = None if operator.is_stateful else replace(operator, outputs=outputs).fold()
-    if values is None:
-        return outputs
-    pairs = zip(outputs, values, strict=True)
-    return tuple(replace(tensor, data=np.asarray(value, tensor.dtype).reshape(tensor.shape)) for tensor, value in pairs)
+    return tuple(replace(operator, outputs=outputs).folded().values()) or outputs
 
 
 def _output_shapes(operator: Operator) -> Sequence[Shape]:

@@ -24,13 +24,9 @@ def mark_shared_weights(graph: Graph) -> Graph:
         if (len(packings) - 1) * len(weights) > MOST_WASTE:
             marked.update(operators)
 
-    def rewritten(graph: Graph) -> Graph:
-        operators = (
-            replace(each, shares_weights=True)
-            if isinstance(each, FullyConnected) and each in marked
-            else each.with_subgraphs(rewritten)
-            for each in graph.operators
-        )
-        return replace(graph, operators=tuple(operators))
+    def mark(operator: Operator) -> Operator:
+        if isinstance(operator, FullyConnected) and operator in marked:
+            return replace(operator, shares_weights=True)
+        return operator.with_subgraphs(lambda inner: inner.with_each(mark))
 
-    return rewritten(graph) if marked else graph
+    return graph.with_each(mark) if marked else graph

@@ -2,7 +2,7 @@
 after it go into an IF, and the outputs that they compute are held in the state between one result and the next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.ir.graph import Graph, Operator, Tensor
@@ -11,7 +11,6 @@ from mcuplan.ops.control import If
 from mcuplan.ops.variables import AssignVariable, ReadVariable
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class HeldOutput(ReadVariable):
     period: int
     """The output is new on every run whose number, counted from 1, is a multiple of this."""

@@ -57,7 +57,7 @@ def bind_custom_operators(graph: Graph, bindings: Bindings) -> Graph:
             return replace(operator, function=binding)
         return Specified(**vars(replace(operator, function=binding.function)), spec=binding)
 
-    return replace(graph, operators=tuple(map(bound, graph.operators)))
+    return graph.with_each(bound)
 
 
 def _is_unknown(operator: Operator) -> bool:

@@ -5,17 +5,16 @@ This runs before shapes are inferred. It therefore states shapes as operators, w
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError, naming
 from mcuplan.ir.graph import Graph, Operator, Tensor, constant, everywhere
+from mcuplan.ops.composer import Composer, Operand
 from mcuplan.ops.control import ControlFlow, While
 from mcuplan.ops.custom import TENSOR_LIST_PREFIX, Custom
-from mcuplan.ops.registry import OPERATORS
 from mcuplan.passes.loop_updates import StoreStep
-from mcuplan.passes.rewriting import connected, identity_of, integer_operand
+from mcuplan.passes.rewriting import connected, identity_of
 
 _OPERANDS = {
     "Reserve": "ii:l",
@@ -34,14 +33,11 @@ def replace_tensor_lists(graph: Graph, batch: int) -> Graph:
         return graph
     plain = _plain_tensors(graph)
 
-    def rewritten(graph: Graph) -> Graph:
-        graph, operators = graph.substituted(plain), []
-        for operator in graph.operators:
-            with naming(operator):
-                operators += _ListSteps(operator).replacement(batch) if _action(operator) else [operator]
-        return replace(graph, operators=tuple(operators))
+    def replacement(operator: Operator) -> list[Operator]:
+        with naming(operator):
+            return _replacement(operator, batch) if _action(operator) else []
 
-    return everywhere(rewritten, graph)
+    return everywhere(lambda each: each.substituted(plain).rewritten(replacement), graph)
 
 
 def _action(operator: Operator) -> str | None:
@@ -77,44 +73,34 @@ def _same_elements(operator: Operator) -> Iterator[Sequence[Tensor]]:
             yield from zip(operator.inputs, operator.outputs, strict=False)
 
 
-class _ListSteps:
-    """Collects the operators that replace one operator on lists."""
+def _replacement(operator: Operator, batch: int) -> list[Operator]:
+    new, (first, *others), output = Composer(operator), operator.inputs, operator.output
 
-    def __init__(self, operator: Operator) -> None:
-        self._replaced = operator
-        self._operators: list[Operator] = []
+    def add(kind: str, first: Tensor, *operands: Operand, type: str | None = None) -> Tensor:
+        result = Tensor(f"{output.name} {kind.lower()}", type or first.type, (), unknown_rank=True)
+        return new.add(kind, first, *operands, into=result)
 
-    def replacement(self, batch: int) -> list[Operator]:
-        add, (first, *others), output = self._add, self._replaced.inputs, self._replaced.output
-        match _action(self._replaced):
-            case "Reserve":
-                if not first.shape:
-                    raise UnsupportedModelError("it reserves a list without saying what shape its items have")
-                is_open = add("LESS", first, integer_operand(0), type="bool")
-                sizes = add("SELECT_V2", is_open, integer_operand(batch), first, type="int32")
-                zero = constant("zero", np.zeros((), output.dtype if output.is_numeric else np.float32))
-                add("FILL", add("CONCATENATION", self._as_vector(others[0]), sizes), zero)
-            case "SetItem":
-                index, item = others
-                start = add("CONCATENATION", self._as_vector(index), add("ZEROS_LIKE", self._shape(item)))
-                inputs = first, add("EXPAND_DIMS", item, integer_operand(0)), start
-                self._operators.append(StoreStep(kind="DYNAMIC_UPDATE_SLICE", inputs=inputs, outputs=()))
-            case "GetItem":
-                add("GATHER", first, others[0])
-            case "Length":
-                add("GATHER", self._shape(first), integer_operand(0))
-            case _:
-                add("RESHAPE", first, self._shape(first))
-        operators = *self._operators[:-1], replace(self._operators[-1], outputs=(output,))
-        return [replace(operator, **identity_of(self._replaced)) for operator in operators]
+    def shape_of(tensor: Tensor) -> Tensor:
+        return add("SHAPE", tensor, type="int32")
 
-    def _add(self, kind: str, *inputs: Tensor, type: str | None = None) -> Tensor:
-        result = Tensor(f"{self._replaced.output.name} {kind.lower()}", type or inputs[0].type, (), unknown_rank=True)
-        self._operators.append(OPERATORS[kind].cls(kind=kind, inputs=inputs, outputs=(result,)))
-        return result
-
-    def _as_vector(self, number: Tensor) -> Tensor:
-        return self._add("RESHAPE", number, integer_operand([1]))
-
-    def _shape(self, tensor: Tensor) -> Tensor:
-        return self._add("SHAPE", tensor, type="int32")
+    match _action(operator):
+        case "Reserve":
+            if not first.shape:
+                raise UnsupportedModelError("it reserves a list without saying what shape its items have")
+            sizes = add("SELECT_V2", add("LESS", first, 0, type="bool"), batch, first, type="int32")
+            zero = constant("zero", np.zeros((), output.dtype if output.is_numeric else np.float32))
+            add("FILL", add("CONCATENATION", add("RESHAPE", others[0], [1]), sizes), zero)
+        case "SetItem":
+            index, item = others
+            start = add("CONCATENATION", add("RESHAPE", index, [1]), add("ZEROS_LIKE", shape_of(item)))
+            inputs = first, add("EXPAND_DIMS", item, 0), start
+            new.operators.append(
+                StoreStep(kind="DYNAMIC_UPDATE_SLICE", inputs=inputs, outputs=(), **identity_of(operator))
+            )
+        case "GetItem":
+            add("GATHER", first, others[0])
+        case "Length":
+            add("GATHER", shape_of(first), 0)
+        case _:
+            add("RESHAPE", first, shape_of(first))
+    return new.finished()

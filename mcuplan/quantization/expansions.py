@@ -2,16 +2,17 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import replace
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor, constant
 from mcuplan.ops.arithmetic import AddN, Div, Power, SquaredDifference
+from mcuplan.ops.composer import Composer
 from mcuplan.ops.conversion import Cast
 from mcuplan.ops.dense import BatchMatMul, FullyConnected
+from mcuplan.ops.fusions import of_unit_power
 from mcuplan.ops.gather import Gather
 from mcuplan.ops.gru import Gru
 from mcuplan.ops.lstm import Lstm
@@ -22,24 +23,25 @@ from mcuplan.ops.reduction import Extreme
 from mcuplan.ops.shapes import Fill
 from mcuplan.ops.svdf import Svdf
 from mcuplan.ops.windows import Padding
-from mcuplan.passes.composer import Composer
 from mcuplan.passes.rewriting import Writers
 from mcuplan.quantization.grids import Span
+from mcuplan.quantization.recurrences import gru_loop, lstm_loop, svdf_parts
 
 
 def expanded(graph: Graph, spans: Mapping[Tensor, Span], wide_kinds: Set[str]) -> Graph:
     """`spans` tell which divisors are positive. Operators of `wide_kinds` need 16 bits, and have a form only for 8."""
     writers = graph.writers()
-    operators: list[Operator] = []
-    for operator in graph.operators:
+
+    def parts(operator: Operator) -> list[Operator]:
         new = Composer(operator)
         if operator.outputs and operator.output.type == "float32":
             _expand_arithmetic(operator, new, writers, spans)
             _expand_layer(operator, new)
             if operator.kind in wide_kinds:
                 _expand_8_bit_form(operator, new)
-        operators += new.operators or [operator]
-    return replace(graph, operators=tuple(operators)).without_dead_code()
+        return new.operators
+
+    return graph.rewritten(parts)
 
 
 def _expand_arithmetic(operator: Operator, new: Composer, writers: Writers, spans: Mapping[Tensor, Span]) -> None:
@@ -94,61 +96,28 @@ def _expand_layer(operator: Operator, new: Composer) -> None:
             if bias is not OMITTED or activation is not Activation.NONE:
                 sums = new.add("ADD", sums, 0.0 if bias is OMITTED else bias, fused_activation_function=activation)
             new.add("RESHAPE", sums, operator.output.shape, into=operator.output)
-        case PoolOperator() if _is_global_average(
-            operator
-        ):  # A mean may have a finer grid than its input, and a pool may not.
+        case PoolOperator() if _is_global_average(operator):
+            # A mean may have a finer grid than its input, and a pool may not.
             new.add("MEAN", operator.input, (1, 2), into=operator.output, keep_dims=True)
         case RmsNorm(inputs=[x, gamma]):
-            scaled = _of_unit_power(new, x, [len(x.shape) - 1], operator.epsilon)
+            scaled = of_unit_power(new, x, [len(x.shape) - 1], operator.epsilon)
             new.add("MUL", scaled, new.add("RESHAPE", gamma, (gamma.count,)), into=operator.output)
         case InstanceNorm(inputs=[x, *factors]):
             axes, ones = ([1, 2], ()) if len(x.shape) == 4 else ([2], (1,))
             gamma, beta = (new.add("RESHAPE", each, (each.count, *ones)) for each in factors)
             centred = new.add("SUB", x, new.add("MEAN", x, axes, keep_dims=True))
-            scaled = new.add("MUL", _of_unit_power(new, centred, axes, operator.epsilon), gamma)
+            scaled = new.add("MUL", of_unit_power(new, centred, axes, operator.epsilon), gamma)
             activation = operator.fused_activation_function
             new.add("ADD", scaled, beta, into=operator.output, fused_activation_function=activation)
         case Gru():
-            _gru_loop(operator, new)
+            gru_loop(operator, new)
         case Svdf():
-            _svdf_parts(operator, new)
+            svdf_parts(operator, new)
 
 
 def _is_global_average(pool: PoolOperator) -> bool:
     sees_all = all(axis.output == 1 and axis.taps - axis.padding >= axis.input for axis in pool.axes())
     return pool.kind == "AVERAGE_POOL_2D" and sees_all and pool.fused_activation_function is Activation.NONE
-
-
-def _of_unit_power(new: Composer, x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    power = new.add("MEAN", new.add("MUL", x, x), axes, keep_dims=True)
-    return new.add("MUL", x, new.add("RSQRT", new.add("ADD", power, float(epsilon))))
-
-
-def _gru_loop(gru: Gru, new: Composer) -> None:
-    sequence, input_weights, input_bias, hidden_weights, hidden_bias, first = gru.inputs
-
-    def step(body: Composer, item: Tensor, hidden: Tensor) -> list[Tensor]:
-        of_input = body.split(body.add("FULLY_CONNECTED", item, input_weights, input_bias), 3)
-        of_hidden = body.split(body.add("FULLY_CONNECTED", hidden, hidden_weights, hidden_bias), 3)
-        update, reset = (body.add("LOGISTIC", body.add("ADD", of_input[n], of_hidden[n])) for n in (0, 1))
-        candidate = body.add("TANH", body.add("ADD", of_input[2], body.add("MUL", reset, of_hidden[2])))
-        return [body.add("ADD", candidate, body.add("MUL", update, body.add("SUB", hidden, candidate)))]
-
-    results = new.scan(sequence, [new.add("RESHAPE", first, (1, gru.units))], step, keeps_all=gru.return_sequences)
-    new.add("RESHAPE", results[-1], gru.output.shape, into=gru.output)
-
-
-def _svdf_parts(svdf: Svdf, new: Composer) -> None:
-    x, feature, time, bias, state = svdf.inputs
-    batch, (filters, memory) = x.shape[0], time.shape
-    history = new.add("RESHAPE", new.add("READ_VARIABLE", state), (batch, filters, memory))
-    newest = new.add("RESHAPE", new.add("FULLY_CONNECTED", x, feature), (batch, filters, 1))
-    older = [new.add("SLICE", history, (0, 0, 1), (batch, filters, memory - 1))] if memory > 1 else []
-    history = new.add("CONCATENATION", *older, newest, axis=2) if older else newest
-    new.add_many("ASSIGN_VARIABLE", [state, new.add("RESHAPE", history, state.shape)], [])
-    by_unit = new.add("RESHAPE", new.add("MUL", history, time), (*svdf.output.shape, svdf.rank * memory))
-    sums, activation = new.add("SUM", by_unit, (2,)), svdf.fused_activation_function
-    new.add("ADD", sums, 0.0 if bias is OMITTED else bias, into=svdf.output, fused_activation_function=activation)
 
 
 def _expand_8_bit_form(operator: Operator, new: Composer) -> None:
@@ -166,7 +135,7 @@ def _expand_8_bit_form(operator: Operator, new: Composer) -> None:
         item = new.add("SLICE", operator.input, new.add("PACK", *start), size)
         new.add("RESHAPE", item, operator.output.shape, into=operator.output)
     elif isinstance(operator, Lstm):
-        _lstm_loop(operator, new)
+        lstm_loop(operator, new)
 
 
 def _extreme_by_pools(extreme: Extreme, new: Composer) -> None:
@@ -177,29 +146,3 @@ def _extreme_by_pools(extreme: Extreme, new: Composer) -> None:
         window: dict[str, Any] = {"filter_height": 1, "filter_width": shape[axis], "stride_h": 1, "stride_w": 1}
         x, shape[axis] = new.add("MAX_POOL_2D", image, padding=Padding.VALID, **window), 1
     new.add("RESHAPE", new.add("MUL", x, -1.0) if is_minimum else x, extreme.output.shape, into=extreme.output)
-
-
-def _lstm_loop(lstm: Lstm, new: Composer) -> None:
-    of_input, of_hidden, bias = (
-        constant(gates[0].name, np.concatenate([gate.value for gate in gates]))
-        for gates in (lstm.weights[:4], lstm.weights[4:], lstm.biases)
-    )
-
-    def step(body: Composer, item: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-        products = body.add("FULLY_CONNECTED", item, of_input, bias), body.add("FULLY_CONNECTED", hidden, of_hidden)
-        gates = zip(
-            ("LOGISTIC", "LOGISTIC", "TANH", "LOGISTIC"), body.split(body.add("ADD", *products), 4), strict=True
-        )
-        enter, forget, candidate, show = (body.add(kind, gate) for kind, gate in gates)
-        cell = body.add("ADD", body.add("MUL", forget, cell), body.add("MUL", enter, candidate))
-        if lstm.cell_clip > 0:
-            cell = body.add("MAXIMUM", body.add("MINIMUM", cell, lstm.cell_clip), -lstm.cell_clip)
-        return [body.add("MUL", show, body.add("TANH", cell)), cell]
-
-    variables = lstm.hidden, lstm.cell
-    first = [new.add("RESHAPE", new.add("READ_VARIABLE", each), (lstm.batch, lstm.units)) for each in variables]
-    order = (0, 1, 2) if lstm.time_major else (1, 0, 2)
-    *last, outputs = new.scan(new.add("TRANSPOSE", lstm.input, order), first, step, keeps_all=True)
-    for variable, value in zip(variables, last, strict=True):
-        new.add_many("ASSIGN_VARIABLE", [variable, new.add("RESHAPE", value, variable.shape)], [])
-    new.add("TRANSPOSE", outputs, order, into=lstm.output)

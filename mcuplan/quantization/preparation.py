@@ -37,7 +37,7 @@ def prepared(graph: Graph, spans: Mapping[Tensor, Span], wide_kinds: Set[str]) -
 
 
 def _with_each(rewrite: Callable[[Operator], Operator], graph: Graph) -> Graph:
-    return everywhere(lambda each: replace(each, operators=tuple(map(rewrite, each.operators))), graph)
+    return everywhere(lambda each: each.with_each(rewrite), graph)
 
 
 def _with_float_weights(operator: Operator) -> Operator:
@@ -58,27 +58,17 @@ def _without_constant_arguments(loop: Operator) -> Operator:
     """Converters pass weights to a loop as variables that never change. Its body can hold them itself."""
     if not isinstance(loop, While):
         return loop
-    kept = [n for n, each in enumerate(loop.inputs) if not (each.is_constant and loop.is_invariant(n))]
-    condition, body = loop.subgraphs
-
-    def pick(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(tensors[n] for n in kept)
-
-    condition = replace(condition, inputs=pick(condition.inputs))
-    body = replace(body, inputs=pick(body.inputs), outputs=pick(body.outputs))
-    return replace(loop, inputs=pick(loop.inputs), outputs=pick(loop.outputs), subgraphs=(condition, body))
+    return loop.keeping([n for n, each in enumerate(loop.inputs) if not (each.is_constant and loop.is_invariant(n))])
 
 
 def _folded(graph: Graph) -> Graph:
     """Expansions reshape and pack constants, which later steps should see as constants."""
     known: dict[Tensor, Tensor] = {}
-    operators = []
     for operator in graph.operators:
-        if operator.kind in ("RESHAPE", "PACK") and (values := operator.substituted(known).fold()):
-            known[operator.output] = replace(operator.output, data=values[0])
-        else:
-            operators.append(operator)
-    return replace(graph, operators=tuple(operators)).substituted(known)
+        if operator.kind in ("RESHAPE", "PACK"):
+            known |= operator.substituted(known).folded()
+    operators = tuple(each for each in graph.operators if known.keys().isdisjoint(each.outputs))
+    return replace(graph, operators=operators).substituted(known)
 
 
 def _without_negative_roots(graph: Graph) -> Graph:
@@ -92,7 +82,7 @@ def _without_negative_roots(graph: Graph) -> Graph:
         can_clamp = operator.kind in ("ADD", "SUB") and operator.output not in graph.outputs
         return replace(operator, fused_activation_function=Activation.RELU) if is_radicand and can_clamp else operator
 
-    return replace(graph, operators=tuple(map(clamped, graph.operators)))
+    return graph.with_each(clamped)
 
 
 def _with_own_constants(operator: Operator) -> Operator:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor, everywhere
+from mcuplan.ops.composer import Composer
 from mcuplan.ops.quantized import Activation
-from mcuplan.passes.composer import Composer
 from mcuplan.passes.rewriting import Writers
 from mcuplan.quantization.grids import Span
 from mcuplan.quantization.simulation import Examples, Hooks, Simulation
@@ -54,21 +54,22 @@ def with_staged_roots(graph: Graph, examples: Examples) -> Graph:
 
 
 def _in_stages(graph: Graph, spans: dict[Tensor, Span]) -> Graph:
-    writers, operators = graph.writers(), []
+    writers = graph.writers()
     # Values that the stages have already scaled need only the last root, which has a narrow range too.
     finer_operands: dict[frozenset[Tensor], tuple[Tensor, ...]] = {}
-    for operator in graph.operators:
+
+    def staged(operator: Operator) -> list[Operator]:
+        new = Composer(operator)
+        if operator.kind == "MUL" and (operands := finer_operands.get(frozenset(operator.inputs))):
+            return [replace(operator, inputs=operands)]
         if operator.kind == "RSQRT" and operator.input in spans:
-            new, power = Composer(operator), _as_power(operator.input, writers)
+            power = _as_power(operator.input, writers)
             scaled, last_root = _add_stages(operator, spans[operator.input], power, new)
             if power and scaled:
                 finer_operands[frozenset((power.values, operator.output))] = scaled, last_root
-            operators += new.operators
-        elif operator.kind == "MUL":
-            operators.append(replace(operator, inputs=finer_operands.get(frozenset(operator.inputs), operator.inputs)))
-        else:
-            operators.append(operator)
-    return replace(graph, operators=tuple(operators)).without_dead_code()
+        return new.operators
+
+    return graph.rewritten(staged)
 
 
 def _add_stages(root: Operator, span: Span, power: _Power | None, new: Composer) -> tuple[Tensor | None, Tensor]:

@@ -1,6 +1,7 @@
 """Forms of nodes that ONNX's own tests lack, or have only with weights that arrive at run time."""
 
 import itertools
+import math
 
 import numpy as np
 import onnx
@@ -8,6 +9,8 @@ import pytest
 
 import mcuplan
 from tests.onnx.models import assert_like_onnxruntime, kinds, parsed, saved
+from tests.quantization.support import decibels, normal, run_in
+from tests.support import assert_matches_reference, covers
 
 
 def many(folder, inputs, nodes, opset=20, tolerance=1e-5, **weights):
@@ -267,3 +270,19 @@ def test_sequences_and_features(tmp_path):
                                          kernel_type = "LINEAR", kernel_params = [0.0, 0.0, 0.0]> (x)
     }"""
     assert_like_onnxruntime(saved(tmp_path, parsed(text, back=-1)))
+
+
+@covers("ERF", "float32")
+def test_an_error_function_outside_a_gelu_compiles_and_quantises(tmp_path):
+    path = saved(tmp_path, parsed("net (float[1, 8] x) => (float[] y) { s = Add(x, x) y = Erf(s) }"))
+    assert_matches_reference(path, against="onnxruntime", rounding="tflm")
+    samples = normal(64, 1, 8)
+    (found,) = run_in("litert", mcuplan.quantize(path, samples).content, [samples])
+    assert decibels(np.vectorize(math.erf)(2 * samples), found) > 25
+
+
+@pytest.mark.parametrize("node", ["Conv <size = 1> (x, w)", "MaxPool <kernel_shape = [2], size = 1> (x)"])
+def test_a_node_with_a_window_refuses_an_unknown_attribute(tmp_path, node):
+    path = saved(tmp_path, parsed(f"net (float[1, 2, 8] x) => (float[] y) {{ y = {node} }}", w=(3, 2, 2)))
+    with pytest.raises(mcuplan.UnsupportedModelError, match="its attribute 'size' is not supported"):
+        mcuplan.plan(path)

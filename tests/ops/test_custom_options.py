@@ -1,7 +1,6 @@
 """A class that is registered for a custom operator's name gets that operator's FlexBuffer options."""
 
 import random
-from dataclasses import dataclass
 
 import pytest
 from flatbuffers import flexbuffers
@@ -15,7 +14,6 @@ from tests.builder import Builder
 from tests.support import load
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Toy(Operator):
     length: int
     t: int | None = None

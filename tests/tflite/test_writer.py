@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -109,7 +109,6 @@ def test_narrow_weights(runtime, bits):
 
 
 def test_a_compound_operator_is_written_as_its_parts():
-    @dataclass(frozen=True, eq=False, kw_only=True)
     class FourthPower(Compound):
         def parts(self):
             square = replace(self.output, name="square")

@@ -9,44 +9,23 @@ import numpy as np
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.ir.graph import Array, Tensor, constant
+from mcuplan.ops.arithmetic import PLAIN
+from mcuplan.ops.functions import FUNCTIONS
+from mcuplan.ops.logic import TESTS
 
 Numbers = Tensor | Sequence[int] | int
 """An operand that is an attribute in older opsets, and an input in newer ones."""
 
+_FUNCTIONS = "abs ceil cos exp floor log logical_not logistic neg round rsqrt sin sqrt square tanh"
 FOLDS: Mapping[str, Callable[..., Any]] = {
-    "ABS": np.abs,
-    "ADD": np.add,
-    "CEIL": np.ceil,
-    "COS": np.cos,
-    "DIV": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
-    "EQUAL": np.equal,
-    "EXP": np.exp,
-    "FLOOR": np.floor,
-    "FLOOR_MOD": np.mod,
-    "GREATER": np.greater,
-    "GREATER_EQUAL": np.greater_equal,
-    "LESS": np.less,
-    "LESS_EQUAL": np.less_equal,
-    "LOG": np.log,
-    "LOGICAL_AND": np.logical_and,
-    "LOGICAL_NOT": np.logical_not,
-    "LOGICAL_OR": np.logical_or,
-    "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
-    "MAXIMUM": np.maximum,
+    **{name.upper(): FUNCTIONS[name] for name in _FUNCTIONS.split()},
+    **PLAIN,
+    **TESTS,
+    "MAXIMUM": np.maximum,  # ONNX hands a NaN on, whichever operand has it.
     "MINIMUM": np.minimum,
-    "MUL": np.multiply,
-    "NEG": np.negative,
-    "NOT_EQUAL": np.not_equal,
     "POW": np.power,
     "RELU": lambda x: np.maximum(x, 0),
-    "ROUND": np.rint,
-    "RSQRT": lambda x: 1 / np.sqrt(x),
     "SELECT_V2": np.where,
-    "SIN": np.sin,
-    "SQRT": np.sqrt,
-    "SQUARE": np.square,
-    "SUB": np.subtract,
-    "TANH": np.tanh,
 }
 """Elementwise operators on constants. Unlike `Operator.fold`, they take any type and size, and keep infinities."""
 

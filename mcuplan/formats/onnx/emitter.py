@@ -11,10 +11,9 @@ import numpy as np
 from mcuplan import limits
 from mcuplan.formats.onnx.constants import int32
 from mcuplan.formats.onnx.protos import checked_shape
-from mcuplan.ir.graph import OMITTED, Operator, Origin, Quantization, Tensor, Untranslated, constant
-from mcuplan.ops.functions import Unary
+from mcuplan.ir.graph import Operator, Origin, Quantization, Tensor, Untranslated, constant
 from mcuplan.ops.movement import SMALL_CONSTANT
-from mcuplan.ops.registry import OPERATORS
+from mcuplan.ops.registry import make_operator
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,6 @@ class Node:
     """The names of its outputs, which are empty for those that the file leaves out."""
     label: str = ""
     origin: Origin | None = None
-
-
-def make_operator(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **fields: Any) -> Operator:
-    cls = Unary if kind == "ERF" else OPERATORS[kind].cls  # No .tflite file has ERF, so it is not registered.
-    omitted = [OMITTED] * (cls.required_inputs + (cls.optional_inputs or 0) - len(inputs))
-    return cls(kind=kind, inputs=(*inputs, *omitted), outputs=tuple(outputs), **fields)
 
 
 class Emitter:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.constants import int32
 from mcuplan.formats.onnx.registry import refuse
-from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Graph, Tensor
+from mcuplan.ops.control import While
 
 Results = tuple[list[Tensor], list[Tensor]]
 Step = Callable[[Tensor, list[Tensor]], Results]
@@ -68,26 +69,20 @@ def without_unread_variables(graph: Graph) -> Graph:
     needed, kept = set(graph.outputs), []
     for operator in reversed(graph.operators):
         if not needed.isdisjoint(operator.outputs):
-            kept.append(_trimmed(operator, needed) if operator.kind == "WHILE" else operator)
+            kept.append(_trimmed(operator, needed) if isinstance(operator, While) else operator)
             needed.update(kept[-1].inputs)
     return replace(graph, operators=tuple(reversed(kept)))
 
 
-def _trimmed(loop: Operator, needed: set[Tensor]) -> Operator:
-    condition, body = loop.subgraphs
-    kept: list[int] = []
-    wanted = [i for i, tensor in enumerate(loop.outputs) if i == 0 or tensor in needed]  # 0 is the counter.
-
-    def those(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        return tuple(tensors[i] for i in kept)
-
-    while wanted != kept:
-        kept = wanted
-        part = Graph(those(body.inputs), those(body.outputs), body.operators).without_dead_code()
-        read = {*part.inputs, *part.readers(), *part.outputs}
-        wanted = [i for i, tensor in enumerate(body.inputs) if tensor in read]
-    subgraphs = replace(condition, inputs=those(condition.inputs)), part
-    return replace(loop, inputs=those(loop.inputs), outputs=those(loop.outputs), subgraphs=subgraphs)
+def _trimmed(loop: While, needed: set[Tensor]) -> While:
+    """Keeps the counter, which is variable 0, the variables that are needed, and those that they are computed from."""
+    wanted = [i for i, tensor in enumerate(loop.outputs) if i == 0 or tensor in needed]
+    while True:
+        body = loop.keeping(wanted).subgraphs[1]
+        read = {*body.inputs, *body.readers(), *body.outputs}
+        wanted, kept = [i for i, tensor in enumerate(loop.subgraphs[1].inputs) if tensor in read], wanted
+        if wanted == kept:
+            return loop.keeping(kept)
 
 
 def _like(b: Builder, tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -46,8 +46,20 @@ class Slide:
         return type(self)(self.size, self.taps, self.stride, self.dilation, (before, after))
 
 
-def slides_of(sizes: Sizes, taps: Sizes, strides: Sizes, dilations: Sizes, pads: Sizes, auto_pad: str) -> list[Slide]:
+def slides_of(
+    sizes: Sizes,
+    taps: Sizes,
+    /,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = (),
+    pads: Sizes = (),
+    strides: Sizes = (),
+    **others: Any,
+) -> list[Slide]:
+    """Takes the attributes that every node with a window has, and refuses any other."""
     rank = len(sizes)
+    refuse(others, f"its attribute {next(iter(others), '')!r}")
     refuse(not 1 <= rank <= 3, f"a window of {rank} axes")
     refuse(auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"the padding {auto_pad!r}")
     pads, slides = (pads if auto_pad == "NOTSET" else ()) or [0] * 2 * rank, []

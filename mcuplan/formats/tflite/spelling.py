@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Graph, Operator, Quantization, Tensor, constant
+from mcuplan.ops.composer import Composer
 from mcuplan.ops.compound import Compound
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
 from mcuplan.ops.functions import Unary
-from mcuplan.ops.fusions import FloatSteps
-from mcuplan.ops.padding import Pad
+from mcuplan.ops.registry import make_operator
 from mcuplan.ops.reshape import Reshape
 from mcuplan.ops.variables import AssignVariable, CallOnce, ReadVariable, VariableHandle
 from mcuplan.ops.windows import Windowed
@@ -74,20 +74,20 @@ def _padded_first(operator: Windowed) -> list[Operator]:
         kind, filler = "PAD", OMITTED
     else:
         kind, filler = "PADV2", constant("filler", np.array(operator.neutral_value, image.dtype), image.quantization)
-    pad = Pad(kind=kind, inputs=(image, constant("amounts", amounts), filler), outputs=(padded,))
+    pad = make_operator(kind, [image, constant("amounts", amounts), filler], [padded])
     return [pad, replace(operator, inputs=(padded, *operator.inputs[1:]), extra_padding=_NO_PADDING)]
 
 
 def _as_tanh(erf: Operator) -> list[Operator]:
     """erf(x) is tanh(x * a polynomial of x * x), to within 1e-7. From 4 on, it is 1 in float32."""
-    steps = FloatSteps(erf.output)
-    x = steps.add("MAXIMUM", steps.add("MINIMUM", erf.input, 4.0), -4.0)
-    square = steps.add("SQUARE", x)
-    total = steps.add("MUL", square, _ERF_POLYNOMIAL[0])
+    new = Composer(erf)
+    x = new.add("MAXIMUM", new.add("MINIMUM", erf.input, 4.0), -4.0)
+    square = new.add("SQUARE", x)
+    total = new.add("MUL", square, _ERF_POLYNOMIAL[0])
     for coefficient in _ERF_POLYNOMIAL[1:-1]:
-        total = steps.add("MUL", steps.add("ADD", total, coefficient), square)
-    steps.add("TANH", steps.add("MUL", steps.add("ADD", total, _ERF_POLYNOMIAL[-1]), x))
-    return steps.finished()
+        total = new.add("MUL", new.add("ADD", total, coefficient), square)
+    new.add("TANH", new.add("MUL", new.add("ADD", total, _ERF_POLYNOMIAL[-1]), x))
+    return new.finished()
 
 
 def _zero_bias(operator: Conv2D | DepthwiseConv2D) -> Tensor:

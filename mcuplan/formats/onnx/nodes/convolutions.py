@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from mcuplan.errors import InvalidModelError
 from mcuplan.formats.onnx.builder import Builder
@@ -27,20 +28,11 @@ def _convolved(b: Builder, image: Tensor, weights: Tensor, bias: Tensor | None, 
 
 @translates("Conv", ignores="kernel_shape")
 def convolution(
-    b: Builder,
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    pads: Sizes = (),
-    strides: Sizes = (),
+    b: Builder, x: Tensor, weights: Tensor, bias: Tensor | None = None, *, group: int = 1, **window: Any
 ) -> Tensor:
     if x.shape[1] != group * weights.shape[1]:
         raise InvalidModelError(f"its input has {x.shape[1]} channels, and its weights need {group * weights.shape[1]}")
-    slides = slides_of(x.shape[2:], weights.shape[2:], strides, dilations, pads, auto_pad)
+    slides = slides_of(x.shape[2:], weights.shape[2:], **window)
     return from_image(b, _convolved(b, as_image(b, x), weights, bias, slides), len(x.shape))
 
 
@@ -52,16 +44,14 @@ def transposed_convolution(
     bias: Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Sizes = (),
     group: int = 1,
     output_padding: Sizes = (),
     output_shape: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
+    **window: Any,
 ) -> Tensor:
     """It is described by the slides of the ordinary convolution that would lead from its output to its input."""
     rank, image, slides = len(x.shape) - 2, as_image(b, x), []
-    given = slides_of(x.shape[2:], weights.shape[2:], strides, dilations, pads, auto_pad)
+    given = slides_of(x.shape[2:], weights.shape[2:], auto_pad=auto_pad, **window)
     for i, slide in enumerate(given):
         reach = (slide.size - 1) * slide.stride + slide.extent
         full, before = reach + (output_padding[i] if output_padding else 0), slide.pads[0]

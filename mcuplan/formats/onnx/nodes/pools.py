@@ -16,20 +16,14 @@ from mcuplan.ir.graph import Tensor
 @translates("MaxPool", ignores="storage_order", keeps_scales=True)
 @translates("AveragePool")
 def pool(
-    b: Builder,
-    x: Tensor,
-    *,
-    kernel_shape: Sizes,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Sizes = (),
-    pads: Sizes = (),
-    strides: Sizes = (),
+    b: Builder, x: Tensor, *, kernel_shape: Sizes, ceil_mode: int = 0, count_include_pad: int = 0, **window: Any
 ) -> Tensor:
-    slides = slides_of(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    slides = slides_of(x.shape[2:], kernel_shape, **window)
     refuse(any(slide.extent > slide.taps for slide in slides), "a dilated pool")
-    is_maximum, rounds_up = b.node.op_type == "MaxPool", bool(ceil_mode) and auto_pad == "NOTSET"
+    is_maximum, rounds_up = (
+        b.node.op_type == "MaxPool",
+        bool(ceil_mode) and window.get("auto_pad", "NOTSET") == "NOTSET",
+    )
     if len(slides) < 3:
         return from_image(b, _pooled(b, as_image(b, x), slides, is_maximum, rounds_up, count_include_pad), len(x.shape))
     # A pool over three axes is one over the last two, and then one over the first.
@@ -71,21 +65,10 @@ def _rounded_up(slide: Slide) -> Slide:
 
 
 @translates("LpPool")
-def norm_pool(
-    b: Builder,
-    x: Tensor,
-    *,
-    kernel_shape: Sizes,
-    auto_pad: str = "NOTSET",
-    p: int = 2,
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Tensor:
+def norm_pool(b: Builder, x: Tensor, *, kernel_shape: Sizes, ceil_mode: int = 0, p: int = 2, **window: Any) -> Tensor:
+    refuse(ceil_mode, "its attribute 'ceil_mode'")
     refuse(p < 1, f"the norm of order {p}")
-    powers = b.apply("POW", b.apply("ABS", x), p)
-    mean = pool(
-        b, powers, kernel_shape=kernel_shape, auto_pad=auto_pad, count_include_pad=1, pads=pads, strides=strides
-    )
+    mean = pool(b, b.apply("POW", b.apply("ABS", x), p), kernel_shape=kernel_shape, count_include_pad=1, **window)
     return b.apply("POW", b.apply("MUL", mean, math.prod(kernel_shape)), 1 / p)
 
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto
@@ -14,7 +15,6 @@ from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.constants import dequantized, integers, known
 from mcuplan.formats.onnx.nodes import activations, convolutions, pools, products
 from mcuplan.formats.onnx.registry import ONNXRUNTIME, refuse, translates
-from mcuplan.formats.onnx.windows import Sizes
 from mcuplan.ir.graph import Array, Quantization, Tensor
 from mcuplan.ops.movement import axis_of
 from mcuplan.ops.scalings import QUANTIZED
@@ -99,21 +99,10 @@ def _real_bias(b: Builder, bias: Tensor | None, input_scale: Tensor, weight_scal
 
 
 @translates("QLinearConv", ignores="kernel_shape", keeps_scales=True)
-def convolution(
-    b: Builder,
-    *operands: Tensor,
-    auto_pad: str = "NOTSET",
-    dilations: Sizes = (),
-    group: int = 1,
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Tensor:
+def convolution(b: Builder, *operands: Tensor, **attributes: Any) -> Tensor:
     bias = _real_bias(b, operands[8] if len(operands) > 8 else None, operands[1], operands[4])
     x, weights = _real(b, operands), _real(b, operands[3:], axis=0)
-    y = convolutions.convolution(
-        b, x, weights, bias, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides
-    )
-    return quantize(b, y, *operands[6:8])
+    return quantize(b, convolutions.convolution(b, x, weights, bias, **attributes), *operands[6:8])
 
 
 @translates("QLinearMatMul", keeps_scales=True)
@@ -167,28 +156,9 @@ def global_pool(b: Builder, *operands: Tensor, channels_last: int = 0) -> Tensor
 
 
 @translates("QLinearAveragePool", domain=ONNXRUNTIME, keeps_scales=True)
-def pool(
-    b: Builder,
-    *operands: Tensor,
-    kernel_shape: Sizes,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    channels_last: int = 0,
-    count_include_pad: int = 0,
-    pads: Sizes = (),
-    strides: Sizes = (),
-) -> Tensor:
+def pool(b: Builder, *operands: Tensor, channels_last: int = 0, **attributes: Any) -> Tensor:
     channels = -1 if channels_last else 1
-    y = pools.pool(
-        b,
-        b.move_axis(_real(b, operands), channels, 1),
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        pads=pads,
-        strides=strides,
-    )
+    y = pools.pool(b, b.move_axis(_real(b, operands), channels, 1), **attributes)
     return _like(b, b.move_axis(y, 1, channels), operands[0], *operands[3:])
 
 
