@@ -147,6 +147,7 @@ def _names(
     by_position = {position: name for name, position in aliases.items()}
     unnamed = [name for name in arrays if name.startswith("arr_")]
     others = [name for name, array in arrays.items() if array.is_numeric and not name.startswith(("input_", "output_"))]
+    is_one_input = len(tensors) == 1 and side == "input"
     schemes = [
         numbered,
         [by_position.get(position, "") for position in tensors],
@@ -154,7 +155,9 @@ def _names(
         # np.savez(file, x, y) stores the labels after the inputs.
         [f"arr_{index}" for index in range(len(tensors))] if len(unnamed) <= len(tensors) + (side == "input") else [],
         [name for name in others if name != LABELS] if len(tensors) == 1 else [],
-        [name for name in others if name.lower() not in LABEL_NAMES] if len(tensors) == 1 and side == "input" else [],
+        [name for name in others if name.lower() not in LABEL_NAMES] if is_one_input else [],
+        # Keras's data sets hold both parts, and `_take_labels` prefers y_test too.
+        [name for name in others if name.lower() == "x_test"] if is_one_input else [],
     ]
     for names in schemes:
         if len(set(names) & set(arrays)) == len(names) == len(tensors):

@@ -13,7 +13,7 @@ from mcuplan.formats.samples.arrays import StoredArray, reading
 from mcuplan.ir.graph import Array
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-LABEL_NAMES = ("labels", "label", "y", "y_test", "class", "classes", "target", "targets")
+LABEL_NAMES = ("labels", "label", "y", "y_test", "y_train", "class", "classes", "target", "targets")
 _ROW_NUMBER_NAMES = ("", "id", "index", "unnamed: 0")
 _FIRST_LINES = 20
 
@@ -124,18 +124,31 @@ def _lines(path: Path) -> Iterator[_Line]:
             raise UsageError("is not UTF-8 text: save it as CSV in UTF-8")
         longest = max(start, key=lambda line: sum(map(str.isdigit, line)), default="")
         delimiter = next((each for each in "\t;|," if each in longest), " ")
-        # Where commas do not separate the cells, they are decimal commas, unless there are points too.
-        has_decimal_commas = delimiter != "," and "." not in longest
+        marks: dict[str, str] = {}  # A number with each kind of decimal mark that has occurred.
         reader = csv.reader(itertools.chain(start, file), delimiter=delimiter, skipinitialspace=True)
         try:
             for row in reader:
-                cells = [(cell.replace(",", ".") if has_decimal_commas else cell).strip() for cell in row]
+                cells = [(cell if delimiter == "," else cell.replace(",", ".")).strip() for cell in row]
+                if delimiter != ",":
+                    _refuse_mixed_marks(row, marks, reader.line_num)
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells:
                     yield reader.line_num, cells
         except csv.Error as error:
             raise UsageError(f"line {reader.line_num:,}: {error}") from None
+
+
+def _refuse_mixed_marks(row: list[str], marks: dict[str, str], line: int) -> None:
+    """Where commas do not separate the cells, they are decimal commas. Beside points, either may mark thousands."""
+    for mark in {".", ","} - marks.keys():
+        if number := next((cell for cell in row if mark in cell and _is_number(cell.replace(",", "."))), None):
+            marks[mark] = number
+    if len(marks) > 1:
+        raise UsageError(
+            f"line {line:,}: {marks['.']!r} has a point and {marks[',']!r} has a comma, so one of them may separate "
+            "thousands: write all numbers with the same decimal mark, and with no other"
+        )
 
 
 def _is_number(cell: str) -> bool:
