@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -46,7 +45,6 @@ def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered
             )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Joining(Movement):
     axis: int = 0
 
@@ -59,7 +57,6 @@ class Joining(Movement):
 
 
 @register("PACK", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Pack(Joining):
     @property
     def new_axis(self) -> int:
@@ -81,7 +78,6 @@ class Pack(Joining):
 
 
 @register("CONCATENATION", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Concatenation(Joining):
     fused_activation_function: Activation = Activation.NONE
 

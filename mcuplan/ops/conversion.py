@@ -1,7 +1,6 @@
 """Operators that convert from one type or scale to another."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,7 +47,6 @@ def requantizing(s: Scalings, input: Tensor, output: Tensor) -> Formula:
 
 
 @register("QUANTIZE", types=["float32", *QUANTIZED, "int32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Quantize(Elementwise):
     @supported_only_if
     def output_is_an_integer(self) -> bool:
@@ -92,7 +90,6 @@ class Quantize(Elementwise):
 
 
 @register("DEQUANTIZE", types=[*QUANTIZED, "float16"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Dequantize(Elementwise):
     @supported_only_if
     def output_is_float(self) -> bool:
@@ -127,7 +124,6 @@ CASTABLE = ("float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uin
 
 
 @register("CAST", types=CASTABLE)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Cast(Elementwise):
     """It converts the stored values. Integers wrap around; floats are truncated and saturate, with NaN as 0."""
 

@@ -1,7 +1,7 @@
 """CONV_3D, over [batch, depth, height, width, channels]. Its rows are the planes along the depth."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from mcuplan.ops.windows import Padding
 
 
 @register("CONV_3D", types=["float32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Convolution3d(Fused):
     """The operands are the input, weights of [depth, height, width, input channels, output channels], and a bias."""
 

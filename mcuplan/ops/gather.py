@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.strided import View, strided_copy
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Gathering(Movement):
     """A pick is a tuple of indices into some neighbouring axes. It copies the whole block that they select.
 
@@ -100,7 +98,6 @@ class Gathering(Movement):
 
 
 @register("GATHER", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Gather(Gathering):
     axis: int = 0
     batch_dims: int = 0
@@ -112,7 +109,6 @@ class Gather(Gathering):
 
 
 @register("GATHER_ND", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class GatherNd(Gathering):
     def layout(self) -> tuple[int, range, Shape]:
         *picks, depth = self.indices.shape or (0,)
@@ -120,7 +116,6 @@ class GatherNd(Gathering):
 
 
 @register("EMBEDDING_LOOKUP", types=[*TYPES, "hybrid"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class EmbeddingLookup(Gathering):
     @property
     def source(self) -> Tensor:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
 from mcuplan.ir.cost import Cost
@@ -16,7 +15,6 @@ SMALL_CONSTANT = 256
 _LONGEST_INLINE_COPY = 64
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Movement(Operator):
     """Stored values move unchanged, whatever their quantisation, as they do in the references."""
 

@@ -1,7 +1,6 @@
 """Image resizing. Where each output pixel samples the input is worked out here, as the references round it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +15,6 @@ ONE = 1 << 10
 """The value 1.0 in the fixed-point format of integer bilinear interpolation."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Resize(Movement):
     align_corners: bool = False
     half_pixel_centers: bool = False
@@ -73,7 +71,6 @@ class Resize(Movement):
 
 
 @register("RESIZE_NEAREST_NEIGHBOR", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ResizeNearest(Resize):
     def sources(self, old: int, new: int) -> Array:
         nearest = np.floor(self.centres(old, new).astype(np.float64) + 0.5 * self.align_corners)
@@ -99,7 +96,6 @@ class ResizeNearest(Resize):
 
 
 @register("RESIZE_BILINEAR", types=["float32", "int8", "int16", "uint8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ResizeBilinear(Resize):
     @valid_only_if
     def has_one_alignment(self) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,7 +31,6 @@ def fill(value: Tensor, output: Tensor) -> Candidate:
 
 @register("SHAPE", types=INDEX_TYPES)
 @register("RANK", types=["int32"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ShapeOf(Operator):
     @property
     def variant(self) -> str:
@@ -46,7 +44,6 @@ class ShapeOf(Operator):
 
 
 @register("RANGE", types=["float32", *INDEX_TYPES])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Range(Movement):
     required_inputs = 3
 
@@ -80,7 +77,6 @@ class Range(Movement):
 
 
 @register("BROADCAST_ARGS", types=INDEX_TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BroadcastArgs(Movement):
     required_inputs = 2
 
@@ -112,7 +108,6 @@ class BroadcastArgs(Movement):
         yield Candidate(Code("shapes.broadcast_shapes", type=self.variant), arguments, fallible=True, cost=cost)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Filling(Movement):
     """Repeats `source`, a single element."""
 
@@ -127,7 +122,6 @@ class Filling(Movement):
 
 
 @register("FILL", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Fill(Filling):
     required_inputs = 2
 
@@ -145,7 +139,6 @@ class Fill(Filling):
 
 
 @register("ZEROS_LIKE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ZerosLike(Filling):
     """As in the references, it stores 0 whatever the zero point."""
 

@@ -1,7 +1,7 @@
 """Operators that read or replace a box within a tensor, at a place that may be known only at run time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from mcuplan.errors import InvalidModelError
@@ -13,7 +13,6 @@ from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.strided import Strided, View
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BoxSlice(Strided):
     @property
     def moving_bound(self) -> Tensor | None:
@@ -50,7 +49,6 @@ class BoxSlice(Strided):
 
 
 @register("SLICE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Slice(BoxSlice):
     required_inputs = 3
 
@@ -79,7 +77,6 @@ class Slice(BoxSlice):
 
 
 @register("STRIDED_SLICE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class StridedSlice(BoxSlice):
     begin_mask: int = 0
     end_mask: int = 0
@@ -185,7 +182,6 @@ class StridedSlice(BoxSlice):
 
 
 @register("DYNAMIC_UPDATE_SLICE", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class UpdateSlice(Movement):
     required_inputs = 3
     clamps: ClassVar[bool] = True
