@@ -25,8 +25,12 @@ class TileSizes:
     """The widths of a full tile of an int8 convolution, the best first."""
     convolution_sums: int = 1
     """Where this exceeds the pixels, such a tile holds several output channels."""
+    longest_round: int = 2
+    """The most taps whose products one word may add up for two pixels. More than 2 need further registers."""
     sum_tiles: Mapping[str, tuple[TileShape, ...]]
     """The tiles of the other integer convolutions, by the type of their sums. The last has one pixel."""
+    winograd_blocks: tuple[TileShape, ...] = ()
+    """The tiles and channels of each block that Winograd's convolution may multiply. Empty where that does not pay."""
     depthwise_pixels: int
     dense_channels: int
     unroll: int
