@@ -5,7 +5,7 @@ structs become further parameters of the outer function, which only hands them o
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mcuplan.chips.chip import Chip
@@ -57,6 +57,8 @@ class Surroundings:
     """For an input that is read by rows, if that is not where the tensor starts."""
     row: str | int = 0
     ring_rows: str | int = 1
+    given: Mapping[str, Value] = field(default_factory=dict)
+    """What the parameters of these names get, whatever the inner layer's arguments are."""
 
 
 def candidates_for(problem: KernelProblem, chip: Chip) -> list[Candidate]:
@@ -74,7 +76,9 @@ def inner_call(blocks: Sequence[Candidate], prefix: str, outer: Surroundings) ->
     values, parameters, arguments = {}, dict[str, str | Code](), dict[str, Argument]()
     for name, argument in layer.arguments.items():
         own = f"{prefix}_{name}"
-        if isinstance(argument, Constant):
+        if name in outer.given:
+            values[name] = outer.given[name]
+        elif isinstance(argument, Constant):
             joined, step = joined_blocks(blocks, name)
             parameters[own], arguments[own] = joined.data.dtype.name, Constant(own, joined.data)
             values[name] = Value(own, block_step=step)

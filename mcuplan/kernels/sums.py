@@ -18,6 +18,7 @@ from mcuplan.ir.graph import Array
 from mcuplan.kernels import gathering
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.layouts import LaidOutWeights, WeightLayout
 from mcuplan.kernels.product import ALL_VARIANTS, ProductKernel
 from mcuplan.kernels.requantization.records import Outputs
 from mcuplan.kernels.routine import Routine
@@ -50,6 +51,8 @@ class SumTile:
     """Whether there is a parameter `starts`, with an int32 for each channel that its sums start from."""
     weight_offset: int
     """What must be added to each stored weight."""
+    weight: str
+    """The weights' type. It is int16 only in a product of two int16 activations."""
 
     @property
     def name(self) -> str:
@@ -75,6 +78,8 @@ class Summation(NamedTuple):
     pack: Callable[[Array], Array]
     """From the stored weights [tile, channel, run, length] to [tile, weight_count]."""
     pack_starts: Callable[[Array], Array] = np.asarray
+    places: Callable[[], Sequence[tuple[int, int]]] | None = None
+    """`WeightLayout.places` for a tile of one run, unless the channels' weights for each input lie side by side."""
 
 
 class SumKernel(ProductKernel):
@@ -82,6 +87,7 @@ class SumKernel(ProductKernel):
 
     variants = ALL_VARIANTS[1:]
     sum_types: ClassVar[tuple[str, ...]]
+    weight_types: ClassVar[tuple[str, ...]] = ("int8", "float32")
     channel_multiple: ClassVar[int] = 1
 
     def shapes(self) -> Sequence[TileShape]:
@@ -106,7 +112,7 @@ class SumKernel(ProductKernel):
 
     @property
     def takes_sums(self) -> bool:
-        return self.outputs.sum_type in self.sum_types
+        return self.outputs.sum_type in self.sum_types and self.outputs.weights.dtype.name in self.weight_types
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -148,7 +154,8 @@ class SumKernel(ProductKernel):
         step = round_up(self.depth, 2) if is_gathered else self.depth if self.geometry.is_pointwise else None
         input = self.gathered_type() if is_gathered else self.problem.input.type
         sizes = shape[0], channels, runs, self.depth // runs, step
-        return SumTile(input, outputs.sum_type, *sizes, is_gathered, outputs.has_starts, outputs.weight_offset)
+        weights = outputs.weight_offset, outputs.weights.dtype.name
+        return SumTile(input, outputs.sum_type, *sizes, is_gathered, outputs.has_starts, *weights)
 
     def _narrow_pixels(self, tile: SumTile) -> int:
         """One fewer than a whole tile if the two sizes can add up to any number of rows, and otherwise 1."""
@@ -177,7 +184,8 @@ class SumKernel(ProductKernel):
 
         count = ceil_div(self.geometry.output_channels, tile.channels) * summation.weight_count
         size = count * np.dtype(summation.weight_type).itemsize
-        operands: dict[str, Argument] = {"weights": Constant("weights", Packing(size, pack))}
+        weights = LaidOutWeights("weights", Packing(size, pack), lambda: self._layout(tile, summation, size))
+        operands: dict[str, Argument] = {"weights": weights}
         if tile.has_starts:
             operands["starts"] = Constant("starts", summation.pack_starts(padded(outputs.bias, tile.channels)))
         return Tiles(
@@ -188,6 +196,17 @@ class SumKernel(ProductKernel):
             operands=operands | outputs.arguments,
             has_padding_rows=False,
         )
+
+    def _layout(self, tile: SumTile, summation: Summation, size: int) -> WeightLayout | None:
+        """The `starts` follow the `size` bytes of weights."""
+        length = summation.weight_count * np.dtype(summation.weight_type).itemsize // np.dtype(tile.weight).itemsize
+        places = (
+            summation.places() if summation.places else [(k * length // tile.length, 1) for k in range(tile.length)]
+        )
+        if not places:
+            return None
+        biases = (ceil_div(size, 4), tile.channels) if tile.has_starts else None
+        return WeightLayout(tile.weight, tile.channels, length, tuple(places), biases, -tile.weight_offset)
 
     def _all_channels(self, tile: SumTile, index: int) -> Routine:
         summation, channels, prices = self.summations(tile)[index], self.geometry.output_channels, self.chip.prices

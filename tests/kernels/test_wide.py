@@ -7,7 +7,16 @@ import mcuplan
 from mcuplan.codegen import render
 from tests.interface.review import findings
 from tests.kernels.choosing import take_turns
-from tests.kernels.wide_layers import filters, grouped, recurrent, rewritten, worst_cases, worst_hybrid, worst_products
+from tests.kernels.wide_layers import (
+    attention,
+    filters,
+    grouped,
+    recurrent,
+    rewritten,
+    worst_cases,
+    worst_hybrid,
+    worst_products,
+)
 from tests.ops.test_recurrent import add_lstm
 from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
@@ -74,10 +83,50 @@ def test_worst_hybrid_sums(monkeypatch):
     assert check(net, inputs=inputs) == {ON_INT8}
 
 
-@pytest.mark.parametrize("type", ["int8", "int16"])
-def test_worst_matrix_products(type):
+def is_packing(layer):
+    return layer.kernel_name.startswith("matrices on")
+
+
+@pytest.mark.parametrize(
+    ("type", "target", "expected"),
+    [
+        ("int8", "cortex-m4", "matrices"),
+        ("int16", "cortex-m4", "matrices"),
+        ("int8", "cortex-m4", "matrices on DSP tiles"),
+        ("int16", "cortex-m4", "matrices on DSP tiles"),
+        ("int8", "cortex-m55", "matrices on Helium dot products"),
+    ],
+)
+def test_worst_matrix_products(type, target, expected, monkeypatch):
+    take_turns(monkeypatch, lambda layer: layer.kernel_name == expected)
     net, inputs = worst_products(type)
-    assert check(net, inputs=inputs) == {"matrix tiles"}
+    assert expected in check(net, target, inputs=inputs)
+
+
+@pytest.mark.parametrize(
+    ("variant", "target", "options", "expected"),
+    [
+        ("int8", "cortex-m4", RESTRICTED, "DSP tiles"),
+        ("int16", "cortex-m4", {}, "DSP tiles"),
+        ("int8", "cortex-m55", {"max_slice": 8000}, "Helium dot products"),
+        ("float32", "cortex-m55", {}, "Helium float products"),
+        ("int8", "cortex-m0", {"cflags": ["-O1"]}, "Thumb-1 tiles"),
+        ("int8", "portable", {}, "C tiles"),
+        ("float32", "portable", {}, "C tiles"),
+    ],
+)
+def test_computed_weights_are_packed_for_the_microkernels(variant, target, options, expected, monkeypatch):
+    take_turns(monkeypatch, is_packing)
+    assert check(attention(variant), target, **options) == {f"matrices on {expected}"}
+
+
+def test_attention_keeps_its_least_ram():
+    """Packing takes scratch, so a plan that is short of RAM must still be able to read the matrix where it lies."""
+    net = Net("int8")
+    net.add("BATCH_MATMUL", [net.activations((16, 64)), net.activations((64, 64))], net.result((16, 64)))
+    least = 2 * 16 * 64 + 64 * 64
+    assert kernels(mcuplan.plan(load(net), target="cortex-m4", optimize="speed")) == {"matrices on DSP tiles"}
+    assert kernels(mcuplan.plan(load(net), target="cortex-m4", ram_limit=least)) == {"matrices"}
 
 
 @pytest.mark.parametrize(
@@ -117,7 +166,7 @@ def test_a_long_lstm_step_is_cut_by_units(variant):
     ("variant", "options"), [("int8", {}), ("int8", {"optimize": "ram"}), ("int16", {}), ("float32", {})]
 )
 def test_rewritten_contractions(variant, options):
-    expected = {"phases", "matrix tiles", "groups"}
+    expected = {"phases", "matrices", "groups"}
     names = check(rewritten(variant), **options)
     assert {name.partition(" on ")[0] for name in names} == expected and not any("plain" in name for name in names)
 
@@ -171,6 +220,6 @@ def test_layers_with_other_scales_share_their_weights(target, against):
 
 @pytest.mark.parametrize("target", ["cortex-m4", "rv32imc"])
 def test_their_c_passes_review(target):
-    for net in filters("hybrid"), recurrent("int8"), rewritten("float32"):
+    for net in filters("hybrid"), recurrent("int8"), rewritten("float32"), attention("int8"):
         for text in render(mcuplan.plan(load(net), target=target)).values():
             assert list(findings(text)) == []

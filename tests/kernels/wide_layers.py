@@ -53,6 +53,23 @@ def rewritten(variant):
     return net
 
 
+def attention(variant):
+    """Packing takes 16 inputs a pass. A vector has 16, 8 or 4 of them, and a word 2 or 4."""
+    net = Net(variant)
+    for batches, rows, depth, columns, is_adjoint in [
+        ((2, 2), 7, 16, 8, True),
+        ((3, 1), 5, 37, 7, False),
+        ((1, 2), 6, 53, 5, True),
+        ((1, 1), 9, 6, 3, False),
+    ]:
+        left = net.activations((batches[0], rows, depth))
+        right = net.activations((batches[1], *((columns, depth) if is_adjoint else (depth, columns))))
+        output = net.tensor((max(batches), rows, columns), net.type, **net.quantization(16))
+        net.add("BATCH_MATMUL", [left, right], output, adjoint_rhs=is_adjoint)
+    add_fully_connected(net, (6, 21), 21, 10, constant=False, zero_point=-9 if variant == "int8" else 0)
+    return net
+
+
 def grouped(variant):
     """Groups of 1 channel are depthwise, those of 2 bytes must be joined, and the others take turns."""
     net = Net(variant)

@@ -1,9 +1,11 @@
-"""A tile in assembly, for int16, int8 or uint8 inputs and 8-bit weights.
+"""A tile in assembly, for int16, int8 or uint8 inputs.
 
 A step is two inputs of each pixel, as the halves of a register. One word of weights serves a step for two channels:
 SXTB16 takes its even bytes for the first channel and its odd bytes for the second, and SMLAD multiplies each with the
 inputs. With *paired* weights a halfword is 256 * second + first, and SMLAD takes the word as it is. That sum is
 256 times the second channel's plus the first's, so one subtraction at the end saves an SXTB16 in every step.
+
+The int16 weights of a product of two activations need no extracting: each channel has its own word.
 """
 
 from functools import cached_property, lru_cache
@@ -26,6 +28,7 @@ LOOP_MULTIPLIES = 128
 class DspTiles(SumKernel):
     name = "DSP tiles"
     sum_types = ("int32", "int64")
+    weight_types = ("int8", "int16")
     channel_multiple = 2
 
     def shapes(self) -> list[TileShape]:
@@ -86,14 +89,21 @@ def _summation(tile: SumTile, chip: Chip, is_paired: bool) -> Summation:
         packed[1::2] = 256 * packed[1::2] + packed[::2]
         return packed.astype(np.int32) if is_paired else starts
 
-    words = tile.runs * len(writer.steps) * tile.channels // 2
-    return Summation(function.code, function.cycles, function.bytes, "int32", words, pack, pack_starts)
+    def places() -> list[tuple[int, int]]:
+        """Only the weights of two channels lie at equal distances."""
+        within, between = (1, 2) if tile.weight == "int16" else (2, 1)
+        found = {k: 4 * i + within * half for i, step in enumerate(writer.steps) for half, k in enumerate(step)}
+        return [(found[k], between) for k in range(tile.length)] if tile.channels == 2 and not is_paired else []
+
+    words = tile.runs * len(writer.steps) * writer.words_per_step
+    return Summation(function.code, function.cycles, function.bytes, "int32", words, pack, pack_starts, places)
 
 
 class _IntegerWriter(TileWriter):
     def __init__(self, tile: SumTile, chip: Chip, is_paired: bool) -> None:
         super().__init__(tile, chip, unrolled=LOOP_MULTIPLIES // (4 * tile.pixels * tile.channels) * 4)
         self._is_paired = is_paired
+        self.words_per_step = tile.channels if tile.weight == "int16" else tile.channels // 2
         per_word = 4 // self.input_bytes
         self._in_words = tile.length // per_word * per_word if _loads_words(tile, chip) else 0
         """The inputs of a run that are loaded by whole words. The rest are loaded one by one."""
@@ -132,9 +142,9 @@ class _IntegerWriter(TileWriter):
     def multiply(self, inputs: range, passed: int) -> None:
         asm, tile = self.asm, self.tile
         steps = self.steps[inputs.start // 2 : (inputs.stop + 1) // 2]
-        left, loaded = len(steps) * tile.channels // 2, list[Register]()
+        left, loaded = len(steps) * self.words_per_step, list[Register]()
         for step in steps:
-            for channel in range(0, tile.channels, 2):
+            for channel in range(0, tile.channels, tile.channels // self.words_per_step):
                 if not loaded:
                     loaded = self._words[:left]
                     left -= len(loaded)
@@ -145,10 +155,12 @@ class _IntegerWriter(TileWriter):
 
     def _multiply_word(self, word: Register, channel: int) -> None:
         asm, extend = self.asm, "sxtab16" if self._offset else "sxtb16"
-        asm.op(extend, self.spare, *self._offset, word)
-        if not self._is_paired:
-            asm.op(extend, word, *self._offset, shifted(word, "ror", 8))
-        for sums, weights in (self._sums[channel], self.spare), (self._sums[channel + 1], word):
+        factors = [word] if self.tile.weight == "int16" else [self.spare, word]
+        if self.tile.weight == "int8":
+            asm.op(extend, self.spare, *self._offset, word)
+            if not self._is_paired:
+                asm.op(extend, word, *self._offset, shifted(word, "ror", 8))
+        for sums, weights in zip(self._sums[channel:], factors, strict=False):
             for sum, pair in zip(sums, self._pairs, strict=True):
                 if self.tile.sum == "int64":
                     asm.op("smlald", *sum, pair, weights)

@@ -22,6 +22,7 @@ from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded
 from mcuplan.kernels.kernel import RoundsOtherwise
+from mcuplan.kernels.layouts import LaidOutWeights, WeightLayout
 
 UNROLLED_INPUTS = 8
 
@@ -34,7 +35,11 @@ class FloatConvolution(RoundsOtherwise, HeliumProduct):
         channels = self.geometry.output_channels
         matrix = FloatMatrix(self.depth, pixels.pitch, pixels.tiles, channels % LANES > 0, bounds_of(self.problem))
         size = 4 * round_up(channels, LANES) * (1 + self.depth)
-        return _multiplier(matrix, self.chip), Constant("weights", Packing(size, self._packed)), {}
+        return _multiplier(matrix, self.chip), LaidOutWeights("weights", Packing(size, self._packed), self._layout), {}
+
+    def _layout(self) -> WeightLayout:
+        places, length = tuple((LANES * (1 + k), 1) for k in range(self.depth)), LANES * (1 + self.depth)
+        return WeightLayout("float32", LANES, length, places, biases=(0, length))
 
     def taps(self) -> tuple[Taps, Packing]:
         problem, count = self.problem, self.depth // self.problem.depth

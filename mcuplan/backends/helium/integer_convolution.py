@@ -14,6 +14,8 @@ from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded, records
+from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.layouts import LaidOutWeights
 
 FEWEST_FOR_WIDE_BLOCKS = 24
 """Output channels. A single pixel is multiplied by 8 at a time if it has so many; that code is twice as long."""
@@ -22,6 +24,12 @@ FEWEST_FOR_WIDE_BLOCKS = 24
 class IntegerConvolution(HeliumProduct, IntegerSums):
     name = "Helium dot products"
     narrowest = 4
+
+    @only_if
+    def weights_are_symmetric(self) -> bool:
+        """With an int16 input, neither it nor the weights have a zero point."""
+        problem = self.problem
+        return problem.input.type != "int16" or not (problem.input.zero_point or problem.weight_zero_point)
 
     def readable(self) -> int:
         """A window of less than a vector is read whole in one step. What lies behind it meets zero weights."""
@@ -35,6 +43,8 @@ class IntegerConvolution(HeliumProduct, IntegerSums):
         numbers = {"zero_point": self.problem.requantization.zero_point} if tables else {}
         if tables and tables.is_per_tensor:
             numbers |= {"multiplier": int(tables.multipliers[0]), "shift_factor": int(tables.factors[0])}
+        if self.problem.weight_zero_point:
+            numbers["weight_zero_point"] = self.problem.weight_zero_point
         matrix = Matrix(
             depth=self.depth,
             readable=pixels.readable,
@@ -46,10 +56,12 @@ class IntegerConvolution(HeliumProduct, IntegerSums):
             is_ragged=channels % block > 0,
             requantization=tables.form if tables else None,
             is_per_tensor="multiplier" in numbers,
+            has_weight_zero_point="weight_zero_point" in numbers,
         )
         words = 1 + (tables.form.tables if tables and not matrix.is_per_tensor else 0)
-        size = round_up(channels, block) * (matrix.weight_bytes // block + 4 * words) + 4 * (matrix.sign == "u")
-        return multiplier(matrix, self.chip), Constant("weights", Packing(size, lambda: self._packed(matrix))), numbers
+        size = round_up(channels, block) * (matrix.weight_bytes // block + 4 * words)
+        weights = LaidOutWeights("weights", Packing(size, lambda: self._packed(matrix)), lambda: matrix.layout)
+        return multiplier(matrix, self.chip), weights, numbers
 
     def taps(self) -> tuple[Taps, Packing]:
         problem, tables = self.summing, self.tables
@@ -78,5 +90,4 @@ class IntegerConvolution(HeliumProduct, IntegerSums):
             [problem.folded_bias, *(self.tables.words if self.tables and not matrix.is_per_tensor else ())]
         )
         by_fours = padded(words.T, block)[order].reshape(len(order), -1, 4, len(words)).swapaxes(2, 3)
-        header = np.array([problem.weight_zero_point] * (matrix.sign == "u"), np.int32)
-        return np.concatenate([header, records(*vectors, by_fours).ravel()])
+        return records(*vectors, by_fours).ravel()

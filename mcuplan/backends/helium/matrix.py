@@ -8,6 +8,7 @@ import numpy as np
 
 from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES
 from mcuplan.backends.helium.requantization import VectorRequantization
+from mcuplan.kernels.layouts import WeightLayout
 
 
 class DotStep(NamedTuple):
@@ -32,8 +33,7 @@ class Matrix:
     pitch: int
     """The inputs from one pixel to the next. Pixels may overlap."""
     input_type: str
-    """For uint8 the weights are uint8 too, and a word with their zero point precedes them. That times the sum of a
-    pixel's inputs is taken off its sums."""
+    """For uint8 the weights are uint8 too."""
     output_type: str
     tiles: tuple[int, ...]
     """Their pixels, in falling order. Any number of pixels that the function is given must be a sum of these."""
@@ -43,6 +43,8 @@ class Matrix:
     requantization: VectorRequantization | None
     """Without one, the outputs are the int32 sums."""
     is_per_tensor: bool
+    has_weight_zero_point: bool
+    """It is the last argument. That times the sum of a pixel's inputs is taken off its sums."""
 
     @cached_property
     def steps(self) -> list[DotStep]:
@@ -80,3 +82,15 @@ class Matrix:
     def weight_bytes(self) -> int:
         """Of one block, without the words that follow them."""
         return self.block * sum(step.lanes for step in self.steps)
+
+    @property
+    def layout(self) -> WeightLayout | None:
+        """None unless a block holds only weights and biases, for channels in their own order."""
+        if self.block > 4 or (self.requantization and not self.is_per_tensor):
+            return None
+        places: list[tuple[int, int]] = []
+        for index, (first, lanes) in enumerate(self.steps):
+            start = index * self.block * self.steps[0].lanes - first
+            places += [(start + k, lanes) for k in range(len(places), min(first + lanes, self.depth))]
+        length = self.weight_bytes + 4 * self.block
+        return WeightLayout("int8", self.block, length, tuple(places), (self.weight_bytes // 4, length // 4))

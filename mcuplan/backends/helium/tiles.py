@@ -36,14 +36,12 @@ class _Builder:
         declarations += ["int32_t pixels", "const int32_t *weights", "int32_t channels", "int32_t output_pitch"]
         declarations += ["int32_t zero_point"] * bool(matrix.requantization)
         declarations += ["int32_t multiplier", "int32_t shift_factor"] * matrix.is_per_tensor
+        declarations += ["int32_t weight_zero_point"] * matrix.has_weight_zero_point
         parameters = [asm.parameter(declaration) for declaration in declarations]
-        if matrix.sign == "u":
-            parameters.append(asm.take_one("the zero point of the weights"))
-            asm.load_next(parameters[3], parameters[-1:])
         if matrix.output_bytes > 1:
             asm.op("lsl", parameters[5], parameters[5], matrix.output_bytes // 2)
         self.spare_slots = asm.keep(*parameters[:2])
-        self.corrections = asm.keep(*parameters[: matrix.tiles[0]]) if matrix.sign == "u" else []
+        self.corrections = asm.keep(*parameters[: matrix.tiles[0]]) if matrix.has_weight_zero_point else []
         self.output, self.pixels, self.first_block, self.channels, self.pitch, *self.numbers = asm.keep(*parameters[1:])
         asm.release(*parameters[1:])
         self.input = Cursor(asm, asm.take_one("the first pixel of a tile", where=is_odd))
@@ -104,7 +102,7 @@ class _Builder:
             asm.constant(total, 0)
             with asm.repeated(matrix.depth, lanes=VECTOR_BYTES):
                 asm.step("vldrb.8", inputs, pointer, VECTOR_BYTES)
-                asm.op("vaddva.u8", total, inputs)
+                asm.op(f"vaddva.{matrix.sign}8", total, inputs)
             asm.op("ldr", pointer, self.numbers[-1])
             asm.op("mul", total, total, pointer)
             asm.op("str", total, slot)

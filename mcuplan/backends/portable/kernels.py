@@ -5,7 +5,6 @@ from mcuplan.backends.portable.dense import ScalarDense
 from mcuplan.backends.portable.depthwise import ScalarDepthwise
 from mcuplan.backends.portable.elementwise import ScalarAdd, ScalarLookUp, ScalarMultiply
 from mcuplan.backends.portable.float_sigmoid import ScalarFloatSigmoid
-from mcuplan.backends.portable.matrices import TiledMatrices
 from mcuplan.backends.portable.pooling import ScalarPooling
 from mcuplan.backends.portable.reduction import ScalarSum
 from mcuplan.backends.portable.rescaled import ScalarRescaled
@@ -24,7 +23,7 @@ def _copy_words(count: int, chip: Chip) -> Routine:
 TABLE = KernelTable(
     tiers=(
         (
-            *(ScalarConvolution, ScalarDense, CTiles, TiledMatrices, ScalarDepthwise, ScalarPooling),
+            *(ScalarConvolution, ScalarDense, CTiles, ScalarDepthwise, ScalarPooling),
             *(ScalarAdd, ScalarMultiply, ScalarRescaled, ScalarLookUp, ScalarFloatSigmoid, ScalarSum),
         ),
     ),

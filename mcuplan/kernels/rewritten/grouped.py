@@ -87,8 +87,8 @@ class GroupedAsOrdinary(Kernel[Contraction]):
         if isinstance(problem.stage, Dequantization):
             arguments["range"], tensors[problem.stage.input_ranges] = problem.read_range, Value("range")
         arguments |= {"scratch": first.scratches[0]} if first.scratches else {}
-        call, gained = inner_call(layers, "group", Surroundings(tensors, row="first_row", ring_rows="ring_rows"))
-        call = replace(call, arguments=tuple({**dict(call.arguments), "rows": Value("rows")}.items()))
+        outer = Surroundings(tensors, row="first_row", ring_rows="ring_rows", given={"rows": Value("rows")})
+        call, gained = inner_call(layers, "group", outer)
         code = Code(
             "rewritten.by_groups",
             name=f"grouped_{shape_name(geometry)}",

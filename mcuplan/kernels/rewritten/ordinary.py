@@ -16,11 +16,16 @@ def ordinary_candidates(problem: Contraction, chip: Chip) -> list[Candidate]:
     chip = replace(chip, longest_call=None)  # The outer kernel calls whole rows, so none may be cut for a slice.
     layers = candidates_for(problem, chip)
     if problem.is_int8 and not any(layer.kernel_name != PLAIN_C and not layer.scratches for layer in layers):
-        nearest_first = sorted(kernel_types(chip), key=lambda pair: pair[1])
-        kernels = (kind(problem, chip) for kind, _ in nearest_first if issubclass(kind, SumKernel))
-        tiles = next(kernel for kernel in kernels if kernel.takes_sums).offer()
-        layers += [] if isinstance(tiles, Refusal) else tiles
+        layers += tile_candidates(problem, chip)
     return layers
+
+
+def tile_candidates(problem: Contraction, chip: Chip) -> list[Candidate]:
+    """Those of the back end's tiles of sums, which take int8 too, but do not offer themselves for it."""
+    nearest_first = sorted(kernel_types(chip), key=lambda pair: pair[1])
+    kernels = (kind(problem, chip) for kind, _ in nearest_first if issubclass(kind, SumKernel))
+    tiles = next((kernel.offer() for kernel in kernels if kernel.takes_sums), list[Candidate]())
+    return [] if isinstance(tiles, Refusal) else tiles
 
 
 def fastest_and_leanest(layers: Iterable[Candidate], rows_per_call: int) -> tuple[Candidate, Candidate]:

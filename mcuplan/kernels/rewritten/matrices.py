@@ -1,0 +1,139 @@
+"""The driver of products whose weights are only known at run time, as in attention: templates/kernels/matrices.c.j2.
+
+Each right matrix is packed into scratch, in the order in which a microkernel reads constant weights. That takes a few
+cycles for each weight, which the rows of the left matrix share. For few rows, or little RAM, it is read where it lies.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mcuplan.integers import round_up
+from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch
+from mcuplan.ir.candidate import Candidate
+from mcuplan.ir.cost import Cost
+from mcuplan.ir.problems import Axis, Contraction
+from mcuplan.kernels.inner import Surroundings, Value, inner_call
+from mcuplan.kernels.kernel import Kernel, register
+from mcuplan.kernels.layouts import LaidOutWeights, Packer, WeightLayout
+from mcuplan.kernels.plain.matrices import unpacked_product
+from mcuplan.kernels.rewritten.ordinary import ordinary_candidates, tile_candidates
+
+PRODUCT_CYCLES = 30
+"""Finding a product's matrices and rows."""
+
+
+@register
+class MatrixProducts(Kernel[Contraction]):
+    name = "matrices"
+    solves = Contraction
+
+    def applies(self) -> bool:
+        problem = self.problem
+        is_dense = problem.geometry.is_pointwise and not problem.is_depthwise and problem.groups == 1
+        return is_dense and problem.weight_tensor is not None and problem.bias_tensor is None
+
+    def candidates(self) -> Iterator[Candidate]:
+        unpacked = unpacked_product(self.problem, self.chip)
+        yield self._each_product(unpacked, None) if self.problem.matrices else unpacked
+        if not self._can_pack:
+            return
+        stand_in, chip = self._stand_in(), replace(self.chip, has_weights_in_ram=True, longest_call=None)
+        for offers in ordinary_candidates, tile_candidates:
+            if laid_out := [(each, layout) for each in offers(stand_in, chip) if (layout := self._layout_of(each))]:
+                yield from (self._each_product(*pair) for pair in laid_out)
+                return
+
+    @property
+    def _rows(self) -> int:
+        """Of one product."""
+        return self.problem.matrices.rows if self.problem.matrices else self.problem.geometry.y.output
+
+    @property
+    def _can_pack(self) -> bool:
+        """The left matrix must have several rows that are contiguous, and only int8 may have zero points."""
+        problem, geometry = self.problem, self.problem.geometry
+        is_symmetric = problem.variant == "int16" and not (problem.input.zero_point or problem.weight_zero_point)
+        is_contiguous = not problem.matrices or problem.matrices.input_steps[1] == 1
+        has_rows = self._rows > 1 and geometry.x.output == geometry.batch == 1
+        return has_rows and is_contiguous and (is_symmetric or problem.variant in ("float32", "other int8"))
+
+    def _stand_in(self) -> Contraction:
+        """One product, with the constant weights that allow a microkernel the fewest shortcuts."""
+        problem, weights = self.problem, self.problem.weights
+        limits = np.iinfo(weights.dtype) if weights.dtype.kind == "i" else None
+        worst = 1 if not limits else limits.max if problem.weight_zero_point < 0 else limits.min
+        return replace(
+            problem,
+            input=replace(problem.input, shape=(self._rows, problem.depth)),
+            output=replace(problem.output, shape=(self._rows, problem.pixel_pitch)),
+            geometry=replace(problem.geometry, y=Axis(self._rows, self._rows)),
+            weights=np.full_like(weights, worst),
+            weight_tensor=None,
+            matrices=None,
+        )
+
+    def _layout_of(self, layer: Candidate) -> WeightLayout | None:
+        weights = layer.arguments.get("weights")
+        return weights.layout() if isinstance(weights, LaidOutWeights) else None
+
+    def _packer(self, layer: Candidate, layout: WeightLayout) -> tuple[Packer, dict[str, Argument]]:
+        """Also gives the arguments that it needs."""
+        problem, bias = self.problem, self.problem.bias
+        zero_point = problem.input.zero_point if problem.input.type == "int8" else 0
+        if zero_point:
+            bias = (bias.astype(np.int64) + problem.depth * zero_point * problem.weight_zero_point).astype(np.int32)
+        constants = (layer.arguments.get(name) for name in ("weights", "starts"))
+        size = sum(round_up(each.bytes, 4) for each in constants if isinstance(each, Constant))
+        steps = problem.matrices.weight_steps if problem.matrices else (problem.depth, 1)
+        has_table = bool(layout.biases and (bias != bias[0]).any())
+        packer = Packer(layout, size, len(bias), steps, zero_point, None if has_table else bias[0].item())
+        return packer, {"packed": Scratch(size), **({"bias": Constant("bias", bias)} if has_table else {})}
+
+    def _each_product(self, layer: Candidate, layout: WeightLayout | None) -> Candidate:
+        """Runs a layer of one product for the rows that a call has of each."""
+        problem, matrices, right = self.problem, self.problem.matrices, self.problem.weight_tensor
+        assert right
+        arguments: dict[str, Argument] = {"left": Read(problem.input, "whole" if matrices else "rows")}
+        arguments |= {"right": Read(right), "output": problem.write, "rows": RowCount()}
+        arguments |= {"scratch": layer.scratches[0]} if layer.scratches else {}
+        if matrices:
+            starts = Constant("starts", matrices.starts.astype(np.int32).ravel())
+            arguments |= {"starts": starts, "first_row": FirstRow()}
+        variables = {"input": "input", "ring": "input", "output": "output", "pixels": "count", "rows": "count"}
+        given = {name: Value(variable) for name, variable in variables.items()}
+        given["weights"], packer = Value("packed" if layout else "matrix"), None
+        if layout:
+            packer, needed = self._packer(layer, layout)
+            arguments |= needed
+            given["starts"] = Value("(const int32_t *)packed", layout.biases[0] if layout.biases else 0)
+        call, gained = inner_call([layer], "product", Surroundings({}, ring_rows=self._rows, given=given))
+        code = Code(
+            "matrices.each_product",
+            name=f"{'pack_and_multiply' if packer else 'products_of'}_{problem.depth}x{len(problem.bias)}",
+            types=(problem.input.type, right.type, problem.output.type),
+            rows=self._rows if matrices else None,
+            pitches=(matrices.input_steps[0] if matrices else problem.depth, problem.pixel_pitch),
+            packer=packer,
+            has_scratch=bool(layer.scratches),
+            product=call,
+        )
+        return Candidate(
+            code,
+            arguments | gained,
+            rows=problem.geometry.y.output,
+            grain=self._rows if packer else 1,
+            multiplies=problem.multiplies,
+            cost=self._cost(layer.cost, packer.cost(self.chip.prices) if packer else Cost()),
+            kernel_name=f"{self.name} on {layer.kernel_name}" if packer else self.name,
+        )
+
+    def _cost(self, inner: Cost, packing: Cost) -> Cost:
+        """A call starts on one product, and on another wherever it crosses their border."""
+        start = PRODUCT_CYCLES + packing.per_call + inner.once + inner.per_call
+        crossing = start if self._rows < self.problem.geometry.y.output else 0
+        # Each time slice must fit, and one that is shorter than a product may cross a border all the same.
+        once, per_call = (0, start + crossing) if self.chip.longest_call else (-crossing, start)
+        size = 100 + inner.code_bytes + packing.code_bytes
+        return Cost(once=once, per_call=per_call, per_row=inner.per_row + crossing / self._rows, code_bytes=size)
