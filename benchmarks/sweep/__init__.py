@@ -1,0 +1,1 @@
+"""Looks for slow corners: runs each operator in many shapes and types, and sets its cycles against a floor."""
