@@ -64,7 +64,7 @@ class Surroundings:
 def candidates_for(problem: KernelProblem, chip: Chip) -> list[Candidate]:
     """Those whose calls are independent of each other and have one scratch at most, the fastest first."""
     choice = offered(problem, replace(chip, longest_call=None))  # The outer kernel calls whole rows.
-    layers = choice.candidates if choice else []
+    layers = [layer for layer in choice.candidates if not layer.is_expanded] if choice else []
     return [
         layer for layer in layers if not layer.ordered and [each.carried for each in layer.scratches] in ([], [False])
     ]

@@ -10,10 +10,11 @@ from mcuplan.backends.dsp.float_sums import FpuTiles
 from mcuplan.backends.dsp.other_types import OnInt8Product
 from mcuplan.backends.dsp.pooling import DspPooling
 from mcuplan.backends.dsp.sums import DspTiles
+from mcuplan.backends.dsp.winograd import DspWinograd
 from mcuplan.backends.thumb2 import kernels as thumb2
 
 TABLE = thumb2.TABLE.extended(
-    *(DspConvolution, DspDense, DspDenseInt4, OnInt8Product, DspTiles, FpuTiles, DspCompactConvolution),
+    *(DspConvolution, DspWinograd, DspDense, DspDenseInt4, OnInt8Product, DspTiles, FpuTiles, DspCompactConvolution),
     *(DspDepthwiseStrips, DspDepthwisePixels, DspCompactDepthwise, DspPooling),
     *(DspAdd, DspMultiply),
 )
