@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +18,6 @@ _SMALLEST_SEPARATE_MATRIX = 256
 """With fewer weights than this, a call for each matrix costs more than the tuned kernel saves."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Dense(Weighted):
     asymmetric_quantize_inputs: bool = False
 
@@ -41,7 +40,6 @@ class Dense(Weighted):
 
 
 @register("FULLY_CONNECTED", types=["float32", "int8", "int16", "uint8", "hybrid"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FullyConnected(Dense):
     keep_num_dims: bool = False
     weights_format: int = 0
@@ -82,7 +80,6 @@ class FullyConnected(Dense):
 
 
 @register("BATCH_MATMUL", types=["float32", "int8", "int16", "hybrid"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BatchMatMul(Dense):
     """The right operand plays the weights."""
 

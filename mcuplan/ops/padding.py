@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -76,7 +75,6 @@ def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor) -> Lower
     return Candidate(Code("padding.pad", rank=rank, size=output.dtype.itemsize), arguments, rows=output.rows, cost=cost)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Bordering(Movement):
     required_inputs = 2
 
@@ -94,7 +92,6 @@ class Bordering(Movement):
 
 
 @register("PAD", "PADV2", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Pad(Bordering):
     optional_inputs = 1
 
@@ -122,7 +119,6 @@ class Mirror(IntEnum):
 
 
 @register("MIRROR_PAD", types=TYPES)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class MirrorPad(Bordering):
     mode: Mirror = Mirror.REFLECT
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +26,6 @@ UFUNCS: Mapping[str, np.ufunc] = {
 }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class OverAxes(Operator):
     required_inputs = 2
 
@@ -56,7 +55,6 @@ class OverAxes(Operator):
         return math.prod(self.input.shape[axis] for axis in self.axes)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Reducing(OverAxes):
     def output_shapes(self) -> Sequence[Shape]:
         return [tuple(size for axis, size in enumerate(self.input.shape) if axis not in self.axes)]
@@ -66,7 +64,6 @@ class Reducing(OverAxes):
 
 
 @register("REDUCE_ALL", "REDUCE_ANY", types=["bool"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class StoredValueReduction(Reducing, SameType):
     """It computes on the stored values, and ignores their scales."""
 
@@ -89,7 +86,6 @@ class StoredValueReduction(Reducing, SameType):
 
 
 @register("REDUCE_MAX", "REDUCE_MIN", types=NUMBERS)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Extreme(StoredValueReduction):
     @valid_only_if
     def scales_match(self) -> bool:
@@ -99,7 +95,6 @@ class Extreme(StoredValueReduction):
 
 
 @register("SUM", "MEAN", types=NUMBERS)
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Total(StoredValueReduction, Rescaling):
     @supported_only_if
     def total_fits(self) -> bool:
@@ -124,7 +119,6 @@ class Total(StoredValueReduction, Rescaling):
 
 
 @register("REDUCE_PROD", types=["float32", "int8", "int16", "int32", "int64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ReduceProduct(StoredValueReduction, Rescaling):
     @property
     def factor(self) -> float:
@@ -144,7 +138,6 @@ class ReduceProduct(StoredValueReduction, Rescaling):
             yield from super().lower(context)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class OverOneAxis(OverAxes):
     @valid_only_if
     def has_one_axis(self) -> bool:
@@ -153,7 +146,6 @@ class OverOneAxis(OverAxes):
 
 
 @register("ARG_MAX", "ARG_MIN", types=["float32", "int8", "uint8", "int32", "bool"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Position(Reducing, OverOneAxis):
     @valid_only_if
     def output_is_an_index(self) -> bool:
@@ -166,7 +158,6 @@ class Position(Reducing, OverOneAxis):
 
 
 @register("CUMSUM", types=["float32", "int8", "int32", "int64"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CumulativeSum(OverOneAxis, Rescaling):
     exclusive: bool = False
     reverse: bool = False

@@ -1,7 +1,7 @@
 """SOFTMAX and LOG_SOFTMAX, along the last axis."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +27,6 @@ PROBABILITIES = {
 }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AlongLastAxis(Operator):
     @valid_only_if
     def has_an_axis(self) -> bool:
@@ -57,7 +56,6 @@ def _table_arguments(exponentials: Array) -> dict[str, Argument]:
 
 
 @register("SOFTMAX", types=["float32", *QUANTIZED])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Softmax(AlongLastAxis):
     beta: float = 0.0
 
@@ -108,7 +106,6 @@ class Softmax(AlongLastAxis):
 
 
 @register("LOG_SOFTMAX", types=["float32", "int8", "uint8"])
-@dataclass(frozen=True, eq=False, kw_only=True)
 class LogSoftmax(AlongLastAxis, SameType):
     @supported_only_if
     def integers_suit(self) -> bool:

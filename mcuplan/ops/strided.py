@@ -124,7 +124,6 @@ def strided_copy(source: Tensor, view: View, target: Tensor) -> Lowered:
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Strided(Movement):
     def views(self) -> Sequence[View]:
         """For each output, its elements in order. May raise as `output_shapes` does."""

@@ -1,4 +1,4 @@
-"""Multiplies by a matrix where it lies, a row and a few columns at a time. It needs no scratch, and takes any layout."""
+"""Multiplies by a matrix where it lies, a row and a few columns at a time. It needs no scratch."""
 
 from dataclasses import dataclass, replace
 
