@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mcuplan.codegen.definitions import Definitions
 from mcuplan.codegen.prototypes import Parameter, read_prototype
 from mcuplan.codegen.tables import buffer_indices
-from mcuplan.codegen.text import CExpression, CTerm
+from mcuplan.codegen.text import CExpression, CTerm, c_expression
 from mcuplan.errors import InvalidPlanError, naming
 from mcuplan.ir.arguments import (
     Argument,
@@ -22,6 +22,7 @@ from mcuplan.ir.arguments import (
     RowCount,
     Scratch,
     Struct,
+    TurningRow,
     Window,
     Write,
     c_type,
@@ -155,6 +156,9 @@ class Resolver:
                 return CExpression("memory"), parameter.type.endswith(f"{prefix}_memory *")
             case FirstRow():
                 return _multiple(extent.rows.first, 1), parameter.takes_number(layer.rows)
+            case TurningRow(position):
+                address = c_expression(replace(self._operand(Read(position), layer, extent), cast="const int32_t *"))
+                return replace(_multiple(extent.rows.first, 1), base=f"*{address}"), parameter.takes_number(2**30)
             case IsFirstCall():
                 return _multiple(extent.is_first, 1), parameter.takes_number(1)
             case RowCount(times):

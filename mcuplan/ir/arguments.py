@@ -114,6 +114,13 @@ class FirstRow:
 
 
 @dataclass(frozen=True)
+class TurningRow:
+    """The index of the call's first row, plus what the int32 variable `position` holds at that moment."""
+
+    position: Tensor
+
+
+@dataclass(frozen=True)
 class IsFirstCall:
     """1 in the layer's first call, whichever rows that has, and 0 in the later ones."""
 
@@ -139,5 +146,5 @@ class Struct:
 
 
 Field = int | float | RingRows | Struct | Sequence["Field"]
-CallFact = FirstRow | RowCount | IsFirstCall | RingRows
+CallFact = FirstRow | TurningRow | RowCount | IsFirstCall | RingRows
 Argument = int | float | Read | Write | Scratch | Constant | Struct | CallFact | CallerMemory

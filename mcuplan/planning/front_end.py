@@ -12,7 +12,8 @@ from mcuplan.options import Options
 from mcuplan.passes import prepare
 from mcuplan.passes.derived import transposed
 from mcuplan.passes.hopping.joining import cadence_of, joined
-from mcuplan.passes.hopping.motion import row_size, time_axis, window_row_size
+from mcuplan.passes.hopping.motion import window_row_size
+from mcuplan.passes.hopping.sliding import row_size, time_axis
 from mcuplan.passes.shuffles import inverse
 from mcuplan.passes.transposes import transpose
 from mcuplan.planning.hops import LayOut, layout_for_hops

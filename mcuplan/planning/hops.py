@@ -11,11 +11,14 @@ from mcuplan.errors import DoesNotFitError, ModelWarning, UsageError
 from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.program import Cadence, MovingWindow
+from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.rearrange import Transpose
 from mcuplan.ops.weighted import Weighted
 from mcuplan.options import Options
 from mcuplan.passes.hopping.motion import trace_motions, window_row_size
 from mcuplan.passes.hopping.rewriting import for_hops
+from mcuplan.passes.hopping.rings import SlideOnRing
+from mcuplan.passes.hopping.sliding import TakeView
 from mcuplan.passes.pinned import sparing_pinned
 from mcuplan.passes.rewriting import before_reshapes
 from mcuplan.planning.ceilings import lowest
@@ -65,7 +68,7 @@ def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out
 
     def form_of(depth: int, recomputed: float) -> _Rewriting:
         def rewrite(graph: Graph) -> Graph:
-            return for_hops(graph, trace_motions(graph, hop, depth), recomputed)
+            return for_hops(trace_motions(graph, hop, depth), recomputed, reads_rings=not options.max_slice)
 
         hopping = {graph: sparing_pinned(graph, options, rewrite, nested=False) for graph in moving}
         windows = {
@@ -115,9 +118,10 @@ def _smallest(forms: Sequence[_Rewriting], lay_out: LayOut, options: Options) ->
 
 
 def _work_of(operator: Operator) -> int:
-    if isinstance(operator, Weighted):
-        return operator.output.count * operator.weights.count // max(1, operator.weights.shape[operator.channel_axis])
-    return sum(tensor.count for tensor in operator.outputs)
+    layer = operator.whole if isinstance(operator, SlideOnRing) else operator
+    if isinstance(layer, Weighted):
+        return operator.output.count * layer.weights.count // max(1, layer.weights.shape[layer.channel_axis])
+    return 0 if isinstance(operator, TakeView | Concatenation) else sum(tensor.count for tensor in operator.outputs)
 
 
 def _window_rows(graph: Graph) -> int:

@@ -11,6 +11,7 @@ from mcuplan.passes.hopping.rewriting import for_hops
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.kernels.layers import Layers
+from tests.passes.random_series import RandomSeries, SeriesBlocks
 from tests.random_graphs import RandomGraph
 from tests.support import assert_matches_reference, load
 
@@ -62,6 +63,11 @@ def test_random_graphs_match_the_reference(seed):
     assert_matches_reference(RandomGraph(seed), hop=1 + seed % 2)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_models_of_a_signal_match_the_reference(seed):
+    assert_matches_reference(RandomSeries(seed), hop=1 + seed % 4, samples=25)
+
+
 @pytest.mark.parametrize("target", ["portable", "cortex-m4", "cortex-m55"])
 def test_floats_are_the_whole_models_bit_for_bit(target):
     net, random, depth = Builder(), np.random.default_rng(0), 130
@@ -89,7 +95,39 @@ def test_floats_are_the_whole_models_bit_for_bit(target):
 def test_only_new_rows_are_computed_and_only_needed_ones_kept():
     plan = assert_matches_reference(unpadded_series(), hop=1)
     assert multiplies(plan) == (3 * 4 + 7 * 16 + 32 * 16) + (4 + 16 + 16) * 16
-    assert plan.state_bytes == 3 * 4 + 7 * 16 + 32 * 16 + 4
+    # Each filter has a ring with its position, and a counter tells when the window is full.
+    assert plan.state_bytes == 3 * 4 + 7 * 16 + 32 * 16 + 4 * 4
+
+
+@pytest.mark.parametrize("target", ["portable", "cortex-m0", "cortex-m4", "cortex-m55", "rv32imc"])
+def test_filters_and_pools_read_their_rings_where_they_lie(target):
+    net = Layers(5)
+    x = net.convolution((1, 90, 3, 4), 8, (5, 3), (2, 1), padding="VALID")
+    x = net.binary("MUL", *(net.depthwise(x, (3, 1), dilation=(4, 1), padding="VALID") for _ in range(2)))
+    x = net.pool("MAX_POOL_2D", x, (7, 1), (1, 1), "VALID")
+    net.convolution(x, 5, (29, 1), padding="VALID")
+    plan = assert_matches_reference(net, hop=2, samples=40, target=target)
+    copies = [layer for layer in plan.layers if layer.kernel.macro.startswith(("state.", "transfer.")) and layer.reads]
+    assert [layer.reads[0].tensor.bytes for layer in copies] == [2 * 3 * 4, 8, 8, 8]
+
+
+def test_a_causal_network_that_is_asked_for_its_last_row_computes_only_that():
+    net = SeriesBlocks(0)
+    x = net.convolution((1, 64, 1, 3), 8)
+    for _ in range(3):
+        x = net.causal(x)
+    net.output(net.cropped(x, 63, 1))
+    assert 64 * multiplies(assert_matches_reference(net, hop=1)) <= multiplies(mcuplan.plan(load(net)))
+
+
+def test_frames_of_sound_and_their_spectra_move_too():
+    net, frames = Builder(), np.arange(30)[:, None] * 8 + np.arange(16)
+    x = net.add("GATHER", [net.input((1, 248)), frames.astype(np.int32)], net.tensor((1, 30, 16)), axis=1)
+    x = net.add("RESHAPE", [x, [1, 30, 1, 16]], net.tensor((1, 30, 1, 16)))
+    x = net.add("RFFT2D", [x, [1, 16]], net.tensor((1, 30, 1, 9), "complex64"))
+    net.add("COMPLEX_ABS", [x], net.tensor(x.shape))
+    plan = assert_matches_reference(net, against="litert", hop=16)
+    assert [layer.writes[-1].tensor.count for layer in plan.layers if layer.label == "rfft2d"] == [2 * 9]
 
 
 def test_a_mean_over_the_window_is_a_running_total():
@@ -116,7 +154,7 @@ def test_a_limit_on_ram_trades_kept_rows_for_time():
 @pytest.mark.parametrize("share", [0.5, 1])
 def test_heads_that_are_computed_again_need_no_rings(share, monkeypatch):
     kept = mcuplan.plan(load(keyword_spotter()), hop=4)
-    monkeypatch.setattr("mcuplan.planning.hops.for_hops", lambda graph, motions, _: for_hops(graph, motions, share))
+    monkeypatch.setattr("mcuplan.planning.hops.for_hops", lambda motions, _, **rest: for_hops(motions, share, **rest))
     plan = assert_matches_reference(keyword_spotter(), hop=4, samples=30)
     assert plan.state_bytes < kept.state_bytes and multiplies(plan) > multiplies(kept)
 

@@ -1,4 +1,4 @@
-"""The operators that keep rows in the state from one hop to the next, and hand them out again."""
+"""The operators that keep rows in the state in their order, and that wait until there are enough of them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,18 +12,8 @@ from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.ir.program import Cadence
 from mcuplan.ops.movement import copying_cost
 
-_BLOCK_BYTES = 256
+BLOCK_BYTES = 256
 """Rows are moved in blocks of this size, between which a time slice can end."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TakeRows(Operator):
-    """Gives the first or the last rows of its input, mostly as a view."""
-
-    from_end: bool
-
-    def lower(self, context: Context) -> Iterator[Lowered]:
-        yield Copy(self.input, self.output, source_offset=(self.input.bytes - self.output.bytes) * self.from_end)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,37 +40,15 @@ class KeepRows(Operator):
         else:
             sizes = {"start": start, "stop": start + moved, "shift": self.shift_bytes}
             yield Candidate(
-                Code("state.move_rows", block_bytes=_BLOCK_BYTES),
+                Code("state.move_rows", block_bytes=BLOCK_BYTES),
                 {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
-                rows=ceil_div(moved, _BLOCK_BYTES),
+                rows=ceil_div(moved, BLOCK_BYTES),
                 ordered=True,
                 cost=copying_cost(moved, moved, by=by),
             )
             yield from (Copy(each, kept) for each in head)
             yield Copy(tail, kept, target_offset=start + moved)
         yield Copy(kept, self.output)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DelayRows(Operator):
-    """Holds the rows between a tensor's head and its tail in a ring, and gives the head with the rows that follow it.
-
-    Its inputs are the ring, the position of its oldest byte, the new tail, and the new head if there is one.
-    """
-
-    shift_bytes: int
-
-    def lower(self, context: Context) -> Iterator[Lowered]:
-        ring, position, tail, *head = self.inputs
-        start = sum(each.count for each in head)
-        oldest = Tensor(f"oldest of {ring.name}", ring.type, (self.output.count - start,))
-        arguments: dict[str, Argument] = {"ring": Write(ring), "position": Write(position), "newest": Read(tail)}
-        arguments |= {"oldest": Write(oldest), "ring_bytes": ring.bytes, "oldest_bytes": oldest.bytes}
-        copied = oldest.bytes + self.shift_bytes
-        cost = copying_cost(copied, ceil_div(copied, 4))
-        yield Candidate(Code("state.delay_rows"), arguments | {"shift": self.shift_bytes}, cost=cost)
-        yield from (Copy(each, self.output) for each in head)
-        yield Copy(oldest, self.output, target_offset=self.output.bytes - oldest.bytes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,176 +1,127 @@
 """Replaces each operator that moves with the window by two: one for its head, and one for its tail.
 
-Those read the ends of their inputs. What they need beyond the ends that were just computed comes from the state.
+It first goes backwards, to learn which rows of each tensor are read at all. Those at the ends are computed, and those
+between the ends come from the state.
 """
 
-from collections import defaultdict
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from mcuplan.integers import ceil_div, round_up
+from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Graph, Operator, Tensor
-from mcuplan.ir.problems import Axis
 from mcuplan.ir.program import Cadence
 from mcuplan.ops.reshape import Reshaping
-from mcuplan.ops.windows import Padding, Windowed
-from mcuplan.passes.hopping.keeping import AwaitWindow, DelayRows, KeepRows, TakeRows, counter, kept_rows
-from mcuplan.passes.hopping.motion import Motions, row_size, sliding_axis, time_axis
-from mcuplan.passes.hopping.summing import RunningTotal, suits_running_total
-from mcuplan.passes.rewriting import identity_of
+from mcuplan.passes.hopping.keeping import AwaitWindow, counter
+from mcuplan.passes.hopping.motion import Motions
+from mcuplan.passes.hopping.rings import SlideOnRing, can_read_ring
+from mcuplan.passes.hopping.series import Need, Series, common
+from mcuplan.passes.hopping.sliding import for_rows, part_of, row_size, rows_read, varying_inputs, with_rows
+from mcuplan.passes.hopping.summing import running_total, suits_running_total, summed_spans
 
 
-class _End(NamedTuple):
-    """The first or the last `size` elements of a tensor."""
-
-    tensor: Tensor
-    size: int
-    is_tail: bool
-
-    def new_tensor(self, name: str = "") -> Tensor:
-        whole, shape = self.tensor, list(self.tensor.shape)
-        shape[time_axis(whole)] = self.size // row_size(whole)
-        name = name or f"{'tail' if self.is_tail else 'head'} of {whole.name}"
-        return Tensor(name, whole.type, tuple(shape), whole.quantization)
-
-
-def for_hops(graph: Graph, motions: Motions, recomputed: float = 0) -> Graph:
+def for_hops(motions: Motions, recomputed: float = 0, *, reads_rings: bool = True) -> Graph:
     """The graph whose input 0 has only the newest rows of the window.
 
     A reader's head needs a few rows beyond its input's head, and keeping those takes a ring of nearly the whole tensor.
     The first operators, as many as the share `recomputed`, compute those rows again instead.
     """
-    return _HopRewriter(graph, motions, recomputed).graph
+    return _HopRewriter(motions, reads_rings).rewritten(recomputed)
 
 
 class _HopRewriter:
-    def __init__(self, graph: Graph, motions: Motions, recomputed: float) -> None:
-        self._motions = dict(motions.of)
-        moving = [each for each in graph.operators if each.outputs and each.output in motions.of]
-        summing = [
-            each
-            for each in graph.operators
-            if each.inputs and each.input in motions.of and suits_running_total(each, motions.of[each.input])
-        ]
-        replaced = {*moving, *summing}
-        others = [each for each in graph.operators if each not in replaced]
-        self._needed_whole = {*graph.outputs, *(tensor for operator in others for tensor in operator.inputs)}
-        self._longest: dict[tuple[Tensor, bool], int] = defaultdict(int)
-        """For the head and the tail of each tensor, the most elements that a reader needs."""
-        for position, operator in reversed(list(enumerate(moving))):
-            if position < recomputed * len(moving):
-                self._lengthen_head(operator)
-            for end in self._ends(operator.output):
-                for tensor, count, is_tail in self._sources(operator, end):
-                    self._longest[tensor, is_tail] = max(self._longest[tensor, is_tail], count)
-        self._held: dict[tuple[Tensor, bool], list[Tensor]] = defaultdict(list)
-        """For the head and the tail of each tensor, the tensors that begin or end with it, the shortest first."""
+    def __init__(self, motions: Motions, reads_rings: bool) -> None:
+        self._graph, self._slides, self._reads_rings = motions.graph, motions.slides, reads_rings
         self._operators: list[Operator] = []
+        self._wholes: set[Tensor] = set()
+        self._series: dict[Tensor, Series] = {}
+        writers = self._graph.writers()
+        for tensor, motion in motions.of.items():
+            if isinstance(writer := writers.get(tensor), Reshaping):
+                self._series[tensor] = self._series[writer.input]
+            else:
+                self._series[tensor] = Series(tensor, motion, writer, self._operators)
+        staying = [each for each in self._graph.operators if not (each.outputs and each.output in motions.of)]
+        self._summing = [each for each in staying if suits_running_total(each, motions.of)]
+        self._others = [each for each in staying if each not in self._summing]
+        self._moving = [each for each in self._slides if each.output in motions.of]
+        unsliced = (tensor for each in self._others if each not in self._slides for tensor in each.inputs)
+        self._read_whole = [tensor for tensor in (*unsliced, *self._graph.outputs) if tensor in motions.of]
 
-        window = graph.inputs[0]
-        (new_rows,) = self._ends(window)
-        newest = new_rows.new_tensor(window.name)
-        self._held[window, True].append(newest)
-        self._keep(window, None)
-        for operator in moving:
-            for end in self._ends(operator.output):
-                self._compute(operator, end)
-            self._keep(operator.output, operator)
-        self._operators += map(self._running_total, summing)
-        runs = ceil_div(window.count, newest.count) - 1
-        gate = AwaitWindow(kind="AWAIT_WINDOW", inputs=(counter("runs so far"),), outputs=(), cadence=Cadence(runs))
-        self.graph = Graph((newest, *graph.inputs[1:]), graph.outputs, (*self._operators, gate, *others))
+    def rewritten(self, recomputed: float) -> Graph:
+        self._note_all_needs(recomputed)
+        window, *other_inputs = self._graph.inputs
+        series = self._series[window]
+        newest = with_rows(window, series.motion.shift // row_size(window))
+        series.pieces[range(series.between.stop, window.count)] = newest
+        series.keep()
+        for operator in self._moving:
+            for rows in self._series[operator.output].computed_rows():
+                self._compute(operator, rows)
+            self._series[operator.output].keep()
+        for operator in self._summing:
+            self._operators.append(running_total(operator, self._series[operator.input]))
+        runs = Cadence(ceil_div(window.count, newest.count) - 1)
+        self._operators.append(AwaitWindow(kind="AWAIT_WINDOW", inputs=(counter("runs"),), outputs=(), cadence=runs))
+        for tensor in self._read_whole:
+            self._take(tensor, range(tensor.rows))
+        for operator in self._others:
+            if operator in self._slides:
+                self._compute(operator, range(self._slides[operator].output))
+            else:
+                self._operators.append(operator)
+        return Graph((newest, *other_inputs), self._graph.outputs, tuple(self._operators))
 
-    def _lengthen_head(self, operator: Operator) -> None:
-        """Makes the output's head as long as its readers need, so that no rows after it have to be kept."""
-        output, motion = operator.output, self._motions[operator.output]
-        # A reshape can only give whole rows of its input.
-        unit = row_size(operator.input) if isinstance(operator, Reshaping) else 1
-        head = round_up(self._longest[output, False], unit)
-        if motion.head < head < output.count - motion.tail and output not in self._needed_whole:
-            self._motions[output] = motion._replace(head=head)
+    def _note_all_needs(self, recomputed: float) -> None:
+        for tensor in self._read_whole:
+            self._series[tensor].needs.append(Need(range(tensor.count)))
+        summed = [self._series[operator.input] for operator in self._summing]
+        for series in summed:
+            series.needs += map(Need, summed_spans(series))
+        for operator in (each for each in self._others if each in self._slides):
+            self._note_needs(operator, [range(self._slides[operator].output)])
+        for position, operator in reversed(list(enumerate(self._moving))):
+            series = self._series[operator.output]
+            # A running total must take out the very values that it took in.
+            if position < recomputed * len(self._moving) and series not in summed:
+                series.lengthen_head()
+            self._note_needs(operator, series.computed_rows())
 
-    def _ends(self, tensor: Tensor) -> list[_End]:
-        """The parts of the tensor that each run computes."""
-        _, head, tail = self._motions[tensor]
-        return [end for end in (_End(tensor, head, False), _End(tensor, tail, True)) if end.size]
+    def _note_needs(self, operator: Operator, parts: Iterable[range]) -> None:
+        for rows in parts:
+            for tensor in varying_inputs(operator):
+                self._series[tensor].needs.append(self._need(operator, tensor, rows))
 
-    def _sources(self, operator: Operator, end: _End) -> list[_End]:
-        """The parts of its inputs that the operator reads for one end of its output."""
-        if isinstance(operator, Reshaping):
-            return [end._replace(tensor=operator.input)]
-        rows = end.size // row_size(end.tensor)
-        if axis := sliding_axis(operator):
-            rows = _part_of(axis, rows, end.is_tail).input
-        varying = dict.fromkeys(tensor for tensor in operator.inputs if not tensor.is_constant)
-        return [_End(tensor, rows * row_size(tensor), end.is_tail) for tensor in varying]
+    def _need(self, operator: Operator, tensor: Tensor, rows: range) -> Need:
+        """What the operator reads of one input for those rows of its output."""
+        slide, series = self._slides[operator], self._series[tensor]
+        span, step = _elements(tensor, rows_read(slide, rows)), slide.stride * row_size(tensor)
+        between, shift = series.between, series.motion.shift
+        # Up to a hop's rows, it is cheaper to copy the old rows next to the new ones than the new ones into a ring.
+        suits_ring = span.start >= between.start and len(common(span, between)) > shift and shift % step == 0
+        return Need(span, step if self._reads_rings and suits_ring and can_read_ring(operator, slide, rows) else 0)
 
-    def _compute(self, operator: Operator, end: _End) -> None:
-        result = end.new_tensor()
-        sources = {source.tensor: self._take(source, operator) for source in self._sources(operator, end)}
-        part = operator.substituted(sources | {operator.output: result})
-        if axis := sliding_axis(operator):
-            assert isinstance(operator, Windowed) and isinstance(part, Windowed)
-            axes = list(operator.axes())
-            axes[time_axis(end.tensor) - 1] = _part_of(axis, end.size // row_size(end.tensor), end.is_tail)
-            y, x = ((a.padding, max(0, (a.output - 1) * a.stride + a.extent - a.padding - a.input)) for a in axes)
-            part = replace(part, padding=Padding.VALID, extra_padding=(y, x))
-        self._operators.append(part)
-        self._held[end.tensor, end.is_tail].append(result)
-
-    def _take(self, end: _End, reader: Operator) -> Tensor:
-        holder = next(each for each in self._held[end.tensor, end.is_tail] if each.count >= end.size)
-        if holder.count == end.size:
-            return holder
-        taken = end.new_tensor()
-        self._operators.append(
-            TakeRows(kind=reader.kind, inputs=(holder,), outputs=(taken,), from_end=end.is_tail, **identity_of(reader))
-        )
-        return taken
-
-    def _keep(self, tensor: Tensor, writer: Operator | None) -> None:
-        """Keeps as much of the tensor in the state as its readers need beyond the ends that a run computes."""
-        shift, head, tail = self._motions[tensor]
-        prefix, suffix, between = self._longest[tensor, False], self._longest[tensor, True], tensor.count - head - tail
-        ends = (*self._held[tensor, True], *self._held[tensor, False])
-        common = identity_of(writer)
-        common.update(kind=writer.kind if writer else "KEEP_ROWS", shift_bytes=shift * tensor.dtype.itemsize)
-        # A ring pays only if most of its rows stay where they are in a run.
-        suits_ring = prefix <= head or prefix - head + shift + max(0, suffix - tail) < between
-        if tensor in self._needed_whole or not suits_ring or suffix > tensor.count - head:
-            kept = kept_rows(tensor, tensor.count)
-            self._operators.append(KeepRows(inputs=(kept, *ends), outputs=(tensor,), **common))
-            self._held[tensor, False].append(tensor)
-            self._held[tensor, True].append(tensor)
+    def _compute(self, operator: Operator, rows: range) -> None:
+        slide, inputs, result = self._slides[operator], varying_inputs(operator), operator.output
+        if series := self._series.get(result):
+            span = _elements(result, rows)
+            end = "head" if span.start < series.between.start else "tail"
+            result = series.pieces[span] = with_rows(result, len(rows), name=f"{end} of {result.name}")
+        if ring := self._series[inputs[0]].rings.get(self._need(operator, inputs[0], rows)):
+            fields = {"whole": operator, "slide": slide, "rows": rows, **part_of(operator)}
+            self._operators.append(SlideOnRing(inputs=ring, outputs=(result,), **fields))
             return
-        if prefix > head:
-            ring = kept_rows(tensor, between), counter(f"position in {tensor.name}")
-            oldest = _End(tensor, prefix, False).new_tensor()
-            self._operators.append(DelayRows(inputs=(*ring, *ends), outputs=(oldest,), **common))
-            self._held[tensor, False].append(oldest)
-        if suffix > tail:
-            newest = _End(tensor, suffix, True).new_tensor()
-            self._operators.append(KeepRows(inputs=(kept_rows(tensor, suffix), ends[0]), outputs=(newest,), **common))
-            self._held[tensor, True].append(newest)
+        parts = {tensor: self._take(tensor, rows_read(slide, rows)) for tensor in inputs} | {operator.output: result}
+        is_unchanged = all(whole is part for whole, part in parts.items())
+        self._operators.append(operator if is_unchanged else for_rows(operator, slide, rows, parts))
 
-    def _running_total(self, operator: Operator) -> RunningTotal:
-        input = operator.input
-        shift, head, tail = self._motions[input]
-        ring = kept_rows(input, input.count - head - tail)
-        state = ring, counter(f"position in {input.name}"), counter(f"totals of {input.name}", operator.output.count)
-        ends = (self._take(end, operator) for end in reversed(self._ends(input)))
-        return RunningTotal(
-            kind=operator.kind,
-            inputs=(*state, *ends),
-            outputs=operator.outputs,
-            whole=operator,
-            shift=shift,
-            **identity_of(operator),
-        )
+    def _take(self, tensor: Tensor, rows: range) -> Tensor:
+        """Some rows of a tensor that moves. All of its rows are the tensor itself."""
+        series, span = self._series[tensor], _elements(tensor, rows)
+        if len(rows) < tensor.rows:
+            return series.take(span, with_rows(tensor, len(rows), name=f"rows of {tensor.name}"))
+        if tensor not in self._wholes:
+            self._wholes.add(series.take(span, tensor))
+        return tensor
 
 
-def _part_of(axis: Axis, rows: int, is_tail: bool) -> Axis:
-    """The axis of only the first or the last `rows` outputs, whose input is likewise an end of the whole one."""
-    if is_tail:
-        first = (axis.output - rows) * axis.stride - axis.padding
-        return replace(axis, input=axis.input - first, output=rows, padding=0)
-    return replace(axis, input=(rows - 1) * axis.stride + axis.extent - axis.padding, output=rows)
+def _elements(tensor: Tensor, rows: range) -> range:
+    return range(rows.start * row_size(tensor), rows.stop * row_size(tensor))

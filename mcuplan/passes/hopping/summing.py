@@ -1,24 +1,29 @@
 """A mean or a sum of integers over the whole window, as a running total to which each hop adds its own rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context, Lowered
 from mcuplan.ir.cost import Cost
-from mcuplan.ir.graph import OMITTED, Operator
+from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Total
 from mcuplan.ops.scalings import is_quantized
+from mcuplan.passes.hopping.keeping import counter
 from mcuplan.passes.hopping.motion import Motion
+from mcuplan.passes.hopping.series import Series
+from mcuplan.passes.hopping.sliding import part_of
 
 _SLOWNESS = 4
 """The running total takes about so many times longer for an element than a tuned kernel does for the whole window."""
 
 
-def suits_running_total(operator: Operator, motion: Motion) -> bool:
+def suits_running_total(operator: Operator, motions: Mapping[Tensor, Motion]) -> bool:
     """Whether it adds up the integers of each channel over the whole window, of which a hop changes only a little."""
-    input, channels = operator.input, operator.output.count if operator.outputs else 0
+    if not (operator.inputs and operator.outputs and (motion := motions.get(operator.input))):
+        return False
+    input, channels = operator.input, operator.output.count
     if isinstance(operator, PoolOperator):
         covers_all = all(axis.output == 1 and axis.taps - axis.padding >= axis.input for axis in operator.axes())
         is_sum = operator.kind == "AVERAGE_POOL_2D" and input.type != "float32" and covers_all and input.shape[0] == 1
@@ -27,26 +32,36 @@ def suits_running_total(operator: Operator, motion: Motion) -> bool:
         is_sum = is_quantized(input) and all(axis < min(kept, default=axis + 1) for axis in operator.axes)
     else:
         return False
-    touched = motion.head + motion.tail + 2 * motion.shift
+    touched = motion.head + motion.tail + motion.shift
     return is_sum and not any(count % channels for count in motion) and _SLOWNESS * touched < input.count
+
+
+def summed_spans(series: Series) -> tuple[range, range]:
+    """The head with the elements that leave the total next, and the tail."""
+    return range(series.between.start + series.motion.shift), range(series.between.stop, series.tensor.count)
+
+
+def running_total(whole: Operator, series: Series) -> Operator:
+    totals = counter(f"totals of {whole.input.name}", whole.output.count)
+    inputs = totals, *map(series.take, summed_spans(series))
+    return RunningTotal(inputs=inputs, outputs=whole.outputs, whole=whole, shift=series.motion.shift, **part_of(whole))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RunningTotal(Operator):
-    """Takes the place of `whole`. A ring holds the rows between the input's head and tail, and `totals` their sums.
+    """Takes the place of `whole`. A variable holds the sums of the rows between the input's head and its tail.
 
-    Its inputs are that ring, the position of its oldest element, the totals, the new tail, and the new head if any.
+    Its inputs are that variable, the head with the `shift` elements that follow it, and the tail.
     """
 
     whole: Operator
     shift: int
 
     def lower(self, context: Context) -> Iterator[Lowered]:
-        ring, position, totals, tail, head, *_ = *self.inputs, OMITTED
-        channels, touched = self.output.count, tail.count + head.count + 2 * self.shift
-        arguments: dict[str, Argument] = {"ring": Write(ring), "position": Write(position), "totals": Write(totals)}
-        arguments |= {"head": Read(head), "tail": Read(tail), "output": Write(self.output)}
-        arguments |= {"first_channel": FirstRow(), "count": RowCount()}
+        totals, head, tail = self.inputs
+        channels, touched = self.output.count, head.count + tail.count
+        arguments: dict[str, Argument] = {"totals": Write(totals), "head": Read(head), "tail": Read(tail)}
+        arguments |= {"output": Write(self.output), "first_channel": FirstRow(), "count": RowCount()}
         if isinstance(self.whole, Total):
             (problem,) = self.whole.lower(context)
             arguments |= problem.formula.arguments
@@ -54,8 +69,7 @@ class RunningTotal(Operator):
             assert isinstance(self.whole, PoolOperator)
             low, high = self.whole.output_range
             arguments |= {"depth": self.whole.input.count // channels, "low": int(low), "high": int(high)}
-        sizes = {"channels": channels, "ring": ring.count, "head": head.count, "tail": tail.count, "shift": self.shift}
+        sizes = {"channels": channels, "head": head.count - self.shift, "tail": tail.count, "shift": self.shift}
         code = Code("state.running_total", type=tail.type, is_pool=isinstance(self.whole, PoolOperator), **sizes)
-        work = {"load": touched + channels, "store": self.shift + 2 * channels}
-        work["instruction"] = 5 * touched + 30 * channels
-        yield Candidate(code, arguments, rows=channels, ordered=True, cost=Cost(work=work, code_bytes=250))
+        work = {"load": touched + channels, "store": 2 * channels, "instruction": 4 * touched + 30 * channels}
+        yield Candidate(code, arguments, rows=channels, cost=Cost(work=work, code_bytes=250))
