@@ -4,7 +4,7 @@ That works row by row, so its output need never be whole, and it needs no table 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from mcuplan.ops.strided import Strided, View
 from mcuplan.passes.rewriting import identity_of
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RegularGather(Strided, Compound):
     view: View
     gather: Gather

@@ -6,8 +6,8 @@ import numpy as np
 
 from mcuplan.errors import UsageError
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor, constant
+from mcuplan.ops.composer import Composer
 from mcuplan.ops.fourier import is_power_of_two
-from mcuplan.passes.composer import Composer
 from mcuplan.signals.settings import FeatureSettings
 from mcuplan.signals.weights import band_weights, cosine_weights, window_weights
 

@@ -1,7 +1,6 @@
 """The operators that keep rows in the state in their order, and that wait until there are enough of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from mcuplan.integers import ceil_div
@@ -16,7 +15,6 @@ BLOCK_BYTES = 256
 """Rows are moved in blocks of this size, between which a time slice can end."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class KeepRows(Operator):
     """Moves a variable's rows up, replaces its ends, and gives its new value. Layers then read that where it lies.
 
@@ -51,7 +49,6 @@ class KeepRows(Operator):
         yield Copy(kept, self.output)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AwaitWindow(Operator):
     """Ends each run with WAITING but those of the `cadence`, so that no later operator sees rows that are not there."""
 

@@ -1,7 +1,7 @@
 """The operators that write a ring in the state and read it. A ring turns, so the rows that stay in it never move."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
@@ -21,7 +21,6 @@ _TILE_ROWS = 12
 """A multiple of the rows in any kernel's tile."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CopyRing(Operator):
     """Copies some elements out of a ring. Or, if it has a third input, turns the ring and copies that into it.
 
@@ -50,7 +49,6 @@ class CopyRing(Operator):
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SlideOnRing(Operator):
     """Gives some `rows` of the output of `whole`. Its inputs are a ring with the rows under them, and its position."""
 

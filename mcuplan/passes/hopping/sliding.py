@@ -4,7 +4,7 @@ Both are told by an `Axis`. One of a single tap describes an operator that works
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from mcuplan.ir.graph import Graph, Operator, Tensor
@@ -24,7 +24,6 @@ from mcuplan.ops.windows import Padding, Windowed
 from mcuplan.passes.rewriting import identity_of, integer_operand, is_plain_elementwise
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TakeView(Strided):
     view: View
 
@@ -62,11 +61,11 @@ def with_single_outputs(graph: Graph) -> Graph:
 
     def parts(operator: Operator) -> list[Operator]:
         if not isinstance(operator, Splitting) or operator.split_axis <= time_axis(operator.source):
-            return [operator]
+            return []
         pairs, own = zip(operator.views(), operator.outputs, strict=True), part_of(operator)
         return [TakeView(inputs=(operator.source,), outputs=(output,), view=view, **own) for view, output in pairs]
 
-    return replace(graph, operators=tuple(part for operator in graph.operators for part in parts(operator)))
+    return graph.rewritten(parts)
 
 
 def slide_of(operator: Operator) -> Axis | None:

@@ -1,7 +1,6 @@
 """A mean or a sum of integers over the whole window, as a running total to which each hop adds its own rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context, Lowered
@@ -47,7 +46,6 @@ def running_total(whole: Operator, series: Series) -> Operator:
     return RunningTotal(inputs=inputs, outputs=whole.outputs, whole=whole, shift=series.motion.shift, **part_of(whole))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RunningTotal(Operator):
     """Takes the place of `whole`. A variable holds the sums of the rows between the input's head and its tail.
 
