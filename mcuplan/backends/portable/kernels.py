@@ -9,6 +9,7 @@ from mcuplan.backends.portable.pooling import ScalarPooling
 from mcuplan.backends.portable.reduction import ScalarSum
 from mcuplan.backends.portable.rescaled import ScalarRescaled
 from mcuplan.backends.portable.sums import CTiles
+from mcuplan.backends.portable.winograd import ScalarWinograd
 from mcuplan.chips.chip import Chip
 from mcuplan.kernels.kernel import KernelTable
 from mcuplan.kernels.routine import Routine
@@ -23,7 +24,7 @@ def _copy_words(count: int, chip: Chip) -> Routine:
 TABLE = KernelTable(
     tiers=(
         (
-            *(ScalarConvolution, ScalarDense, CTiles, ScalarDepthwise, ScalarPooling),
+            *(ScalarConvolution, ScalarWinograd, ScalarDense, CTiles, ScalarDepthwise, ScalarPooling),
             *(ScalarAdd, ScalarMultiply, ScalarRescaled, ScalarLookUp, ScalarFloatSigmoid, ScalarSum),
         ),
     ),
@@ -33,6 +34,7 @@ TABLE = KernelTable(
         depthwise_pixels=3,
         dense_channels=4,
         unroll=4,
+        winograd_blocks=((4, 4), (3, 4)),
         bytes=Measures(load=4, multiply_add=6, step=3, output=36),
     ),
     copy_words=_copy_words,
