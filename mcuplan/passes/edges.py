@@ -11,7 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from mcuplan.errors import ModelWarning, UsageError
-from mcuplan.ir.graph import Graph, Operator, Quantization, Tensor
+from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.conversion import Dequantize, Quantize
 from mcuplan.ops.scalings import has_one_scale
 from mcuplan.options import Options
@@ -19,9 +20,6 @@ from mcuplan.passes.derived import retyped, transposed
 from mcuplan.passes.rewriting import before_reshapes, reshape, writer_of_bytes
 from mcuplan.passes.shuffles import inverse
 from mcuplan.passes.transposes import cancel_transposes, transpose, transposed_bytes
-
-_MIDDLE = {"int8": 0, "uint8": 128}
-"""The middle of each 8-bit type's range. A value of one type becomes the other's by the difference of the two."""
 
 
 def change_edges(graph: Graph, options: Options) -> Graph:
@@ -96,11 +94,10 @@ def _with_output_type(graph: Graph, type: str) -> Graph:
     return graph
 
 
-def _grid(tensor: Tensor) -> tuple[float, int] | None:
-    """The scale and the signed zero point of an 8-bit tensor. Tensors on one grid can hold the same real values."""
-    if tensor.type not in _MIDDLE or not has_one_scale(tensor) or not tensor.scale:
-        return None
-    return tensor.scale, tensor.zero_point - _MIDDLE[tensor.type]
+def _grid(tensor: Tensor) -> Grid | None:
+    """The signed form of an 8-bit tensor's grid. Tensors on one grid can hold the same real values."""
+    has_grid = tensor.type in ("int8", "uint8") and has_one_scale(tensor) and tensor.scale
+    return Grid.of(tensor).as_type("int8") if has_grid else None
 
 
 def _in_8_bits(tensor: Tensor, type: str, stored: Sequence[Tensor]) -> Tensor | None:
@@ -108,7 +105,7 @@ def _in_8_bits(tensor: Tensor, type: str, stored: Sequence[Tensor]) -> Tensor | 
     grid = next(filter(None, map(_grid, stored)), None)
     if grid is None or (tensor.type != "float32" and not _grid(tensor)):
         return None
-    return retyped(tensor, type, Quantization((grid[0],), (grid[1] + _MIDDLE[type],)))
+    return retyped(tensor, type, grid.as_type(type).quantization)
 
 
 def _conversion(source: Tensor, target: Tensor) -> Operator:

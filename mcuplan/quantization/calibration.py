@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from mcuplan.ir.graph import Graph, Tensor
+from mcuplan.ir.grids import Span
 from mcuplan.ops.convolution import DepthwiseConv2D
 from mcuplan.quantization.balancing import with_even_channels
 from mcuplan.quantization.channels import RankedBundle, with_fewer_channels
 from mcuplan.quantization.fitting import FittedWeights, fitted_weights, plain_weights
-from mcuplan.quantization.grids import Span
 from mcuplan.quantization.integer_graph import integer_graph
 from mcuplan.quantization.layers import weight_uses
 from mcuplan.quantization.precision import Precision, families_of

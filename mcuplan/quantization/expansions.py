@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Graph, Operator, Tensor, constant
+from mcuplan.ir.grids import Span
 from mcuplan.ops.arithmetic import AddN, Div, Power, SquaredDifference
 from mcuplan.ops.composer import Composer
 from mcuplan.ops.conversion import Cast
@@ -24,7 +25,6 @@ from mcuplan.ops.shapes import Fill
 from mcuplan.ops.svdf import Svdf
 from mcuplan.ops.windows import Padding
 from mcuplan.passes.rewriting import Writers
-from mcuplan.quantization.grids import Span
 from mcuplan.quantization.recurrences import gru_loop, lstm_loop, svdf_parts
 
 

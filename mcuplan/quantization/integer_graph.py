@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Quantization, Tensor, constant
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.conversion import Dequantize, Quantize
 from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.weighted import Weighted
 from mcuplan.quantization import layers
 from mcuplan.quantization.fitting import FittedWeights
-from mcuplan.quantization.grids import Grid
 from mcuplan.quantization.precision import Precision
 from mcuplan.quantization.rules import FLOAT
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ir.grids import Grid, Span
 from mcuplan.ops.control import ControlFlow
 from mcuplan.ops.lstm import Lstm
 from mcuplan.passes.rewriting import connected
 from mcuplan.quantization import rules
-from mcuplan.quantization.grids import Grid, Span
 from mcuplan.quantization.rules import FLOAT
 from mcuplan.quantization.spans import graphs_in
 
@@ -110,7 +110,7 @@ class Precision:
         if isinstance(operator, Lstm) and tensor is operator.cell:
             # LiteRT takes only the powers of two that make a cell span from 1 to 64 on each side.
             exponent = math.ceil(math.log2(Grid.covering(family.span, 16).scale))
-            return Grid(16, 2.0 ** min(max(exponent, -15), -9))
+            return Grid("int16", 2.0 ** min(max(exponent, -15), -9))
         return family.grid(8 if operator.kind == "PRELU" and tensor is operator.inputs[1] else bits)
 
     def _width_for(self, operator: Operator) -> int:

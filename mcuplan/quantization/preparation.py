@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Tensor, constant, everywhere
+from mcuplan.ir.grids import Span
 from mcuplan.ops.control import While
 from mcuplan.ops.gather import EmbeddingLookup
 from mcuplan.ops.lstm import Lstm
@@ -15,7 +16,6 @@ from mcuplan.ops.softmax import Softmax
 from mcuplan.ops.weighted import Weighted
 from mcuplan.passes import tidy
 from mcuplan.quantization.expansions import expanded
-from mcuplan.quantization.grids import Span
 from mcuplan.quantization.layers import has_filters, weights_of
 from mcuplan.quantization.scores import softmax_reach
 from mcuplan.quantization.simulation import Examples, Hooks, Simulation

@@ -2,10 +2,11 @@
 
 import contextlib
 import sys
-import time
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
+
+from mcuplan.verification.progress import occasional_log
 
 Progress = Callable[[str], None]
 """It is told what is being done now."""
@@ -18,13 +19,5 @@ def shown_progress() -> Iterator[Progress]:
     if sys.stderr.isatty():
         with Console(stderr=True).status("reading the model") as status:
             yield status.update
-        return
-    last = time.monotonic()
-
-    def log(activity: str) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            print(activity, file=sys.stderr)
-            last = time.monotonic()
-
-    yield log
+    else:
+        yield occasional_log(_SECONDS_BETWEEN_LINES)

@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor, everywhere
+from mcuplan.ir.grids import Span
 from mcuplan.ops.composer import Composer
 from mcuplan.ops.quantized import Activation
 from mcuplan.passes.rewriting import Writers
-from mcuplan.quantization.grids import Span
 from mcuplan.quantization.simulation import Examples, Hooks, Simulation
 
 _NARROWING = 48

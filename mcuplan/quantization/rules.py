@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from mcuplan.ir.graph import OMITTED, Operator, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.control import ControlFlow, If
 from mcuplan.ops.gather import Gather
 from mcuplan.ops.logic import Comparison, Select
@@ -12,7 +13,6 @@ from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Extreme
 from mcuplan.ops.registry import OPERATORS
 from mcuplan.ops.variables import AssignVariable, ReadVariable
-from mcuplan.quantization.grids import Grid
 from mcuplan.quantization.layers import has_filters
 from mcuplan.quantization.simulation import can_simulate
 
@@ -20,11 +20,11 @@ FLOAT = 32
 """The width of a tensor or an operator that stays in float. The others are 8 and 16."""
 
 FIXED_GRIDS: Mapping[str, Mapping[int, Grid]] = {
-    "LOGISTIC": {8: Grid(8, 1 / 256, -128), 16: Grid(16, 2**-15)},
-    "SOFTMAX": {8: Grid(8, 1 / 256, -128), 16: Grid(16, 2**-15)},
-    "TANH": {8: Grid(8, 1 / 128), 16: Grid(16, 2**-15)},
-    "LOG_SOFTMAX": {8: Grid(8, 1 / 16, 127)},
-    "L2_NORMALIZATION": {8: Grid(8, 1 / 128)},
+    "LOGISTIC": {8: Grid("int8", 1 / 256, -128), 16: Grid("int16", 2**-15)},
+    "SOFTMAX": {8: Grid("int8", 1 / 256, -128), 16: Grid("int16", 2**-15)},
+    "TANH": {8: Grid("int8", 1 / 128), 16: Grid("int16", 2**-15)},
+    "LOG_SOFTMAX": {8: Grid("int8", 1 / 16, 127)},
+    "L2_NORMALIZATION": {8: Grid("int8", 1 / 128)},
 }
 """The outputs whose grid the format prescribes, by width."""
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.control import ControlFlow, If
 from mcuplan.ops.elementwise import Elementwise
 from mcuplan.ops.lstm import Lstm
 from mcuplan.quantization.formulas import elementwise_function, evaluation_of, logistic
-from mcuplan.quantization.grids import Grid
 
 _MOST_ROUNDS = 100_000
 _INTERPOLATED = ("EXP", "GELU", "LOG", "RSQRT")

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.grids import Span
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused
 from mcuplan.ops.softmax import Softmax
 from mcuplan.quantization import rules
-from mcuplan.quantization.grids import Span
 from mcuplan.quantization.layers import has_filters
 from mcuplan.quantization.scores import telling_bounds
 from mcuplan.quantization.simulation import Examples, Hooks, Simulation

@@ -12,11 +12,11 @@ from mcuplan.formats.tflite.graphs import ModelReader
 from mcuplan.formats.tflite.schema import Schema
 from mcuplan.formats.tflite.writer import write_tflite
 from mcuplan.ir.graph import Array, Graph, Model, Signature, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.tables import real
 from mcuplan.options import Options
 from mcuplan.planning import make_plan
 from mcuplan.plans import Plan
-from mcuplan.quantization.grids import Grid
 from mcuplan.quantization.simulation import Examples, can_simulate
 from mcuplan.verification.running import execute
 
@@ -66,8 +66,7 @@ class Workbench:
         inputs = self.fed(plan.inputs).values()
 
         def stored(values: Array, tensor: Tensor) -> Array:
-            grid = Grid(8 * tensor.dtype.itemsize, tensor.scale, tensor.zero_point)
-            return values if values.dtype == tensor.dtype else grid.stored(values)
+            return values if values.dtype == tensor.dtype else Grid.of(tensor).stored(values)
 
         converted = replace(samples, read=lambda size: (list(map(stored, each, inputs)) for each in samples.read(size)))
         return execute(plan, converted, is_fresh=not self.is_sequence)

@@ -9,12 +9,11 @@ from rich.console import RenderableType
 
 from mcuplan.chips.datasheet import Datasheet
 from mcuplan.errors import DoesNotFitError
-from mcuplan.estimates import figures_of
 from mcuplan.ir.graph import Model
 from mcuplan.options import Options
 from mcuplan.planning import make_plan
 from mcuplan.report import words
-from mcuplan.report.fit import Report
+from mcuplan.report.fit import Report, main_figures
 from mcuplan.report.text import table
 
 _FOOTNOTE = "* Some of its figures are assumed. --json says which, and gives the sources of the others."
@@ -28,16 +27,9 @@ def describe_chip(sheet: Datasheet) -> Report:
 
 def fit_on_chip(model: Model, options: Mapping[str, Any]) -> Report:
     try:
-        figures = figures_of(make_plan(model, Options(**options)))
+        return {"fits": True, **main_figures(make_plan(model, Options(**options)))}
     except DoesNotFitError as error:
         return {"fits": False, "reason": str(error)}
-    return {
-        "fits": True,
-        "ram_bytes": figures.ram_bytes,
-        "estimated_flash_bytes": figures.flash_bytes,
-        "estimated_cycles": figures.cycles,
-        "estimated_seconds": figures.seconds,
-    }
 
 
 def chip_table(chips: Sequence[Report]) -> list[RenderableType]:

@@ -3,17 +3,18 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from mcuplan.estimates import CycleEstimate, FlashEstimate, estimate_flash
+from mcuplan.estimates import CycleEstimate, FlashEstimate, estimate_flash, figures_of
 from mcuplan.options import Options
 from mcuplan.planning import ceilings
 from mcuplan.plans import Plan
 
 Report = dict[str, Any]
-_LIMITS = {
-    "ram_bytes": "ram_limit_bytes",
-    "flash_bytes_at_most": "flash_limit_bytes",
-    "estimated_cycles": "cycle_limit",
-}
+LIMITED = (
+    ("RAM", "ram_bytes", "ram_limit_bytes"),
+    ("flash", "flash_bytes_at_most", "flash_limit_bytes"),
+    ("time", "estimated_cycles", "cycle_limit"),
+)
+"""Each thing that can be limited: its name, and the keys of its figure and of its limit in a report."""
 _FLASH = WeakKeyDictionary[Plan, FlashEstimate]()
 
 
@@ -22,6 +23,16 @@ def flash_of(plan: Plan) -> FlashEstimate:
     if plan not in _FLASH:
         _FLASH[plan] = estimate_flash(plan, plan.options)
     return _FLASH[plan]
+
+
+def main_figures(plan: Plan) -> Report:
+    figures = figures_of(plan)
+    return {
+        "ram_bytes": figures.ram_bytes,
+        "estimated_flash_bytes": figures.flash_bytes,
+        "estimated_cycles": figures.cycles,
+        "estimated_seconds": figures.seconds,
+    }
 
 
 def limits_of(plan: Plan, asked: Options) -> Report:
@@ -52,5 +63,5 @@ def standing(plan: Plan, cycles: CycleEstimate | None, chip: Report) -> Report:
 
 def overshoot(figures: Report, chip: Report) -> float:
     """The largest ratio of a figure to its limit."""
-    limited = ((figures[key], chip[limit]) for key, limit in _LIMITS.items() if chip[limit] is not None)
+    limited = ((figures[key], chip[limit]) for _, key, limit in LIMITED if chip[limit] is not None)
     return max((float(needed / max(limit, 0.5)) for needed, limit in limited), default=0)

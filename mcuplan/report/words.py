@@ -4,14 +4,9 @@ import operator
 from collections.abc import Sequence
 
 from mcuplan.ir.candidate import PLAIN_C
-from mcuplan.report.fit import Report
+from mcuplan.report.fit import LIMITED, Report
 
 _MOST_LAYERS = 3
-_LIMITED = (
-    ("RAM", "ram_bytes", "ram_limit_bytes"),
-    ("flash", "flash_bytes_at_most", "flash_limit_bytes"),
-    ("time", "estimated_cycles", "cycle_limit"),
-)
 
 
 def headline(report: Report) -> str:
@@ -57,7 +52,7 @@ def time_against(trade: Report, report: Report) -> str:
 
 
 def has_limits(report: Report) -> bool:
-    return any(report.get(limit) is not None for _, _, limit in _LIMITED)
+    return any(report.get(limit) is not None for _, _, limit in LIMITED)
 
 
 def answer(report: Report) -> list[str]:
@@ -68,7 +63,7 @@ def answer(report: Report) -> list[str]:
     if fitting := [trade for trade in trades if trade["fits"]]:
         return ["It does not fit.", f"It would with {_with_time(fitting[0], report)}."]
     lines = ["It does not fit, with these options or others."]
-    for name, needed, limit in _LIMITED:
+    for name, needed, limit in LIMITED:
         if report.get(limit) is not None and report[needed] > report[limit]:
             least = min(trades, key=operator.itemgetter(needed))
             size = "" if name == "time" else f" {least[needed]:,} bytes,"

@@ -24,7 +24,8 @@ def activity_progress(targets: int, checked: bool) -> Iterator[Callable[[str, st
 @contextlib.contextmanager
 def sample_progress(*, log: bool) -> Iterator[Callable[[int, int], None] | None]:
     if not sys.stderr.isatty():
-        yield _logging() if log else None
+        line = occasional_log(_SECONDS_BETWEEN_LINES)
+        yield (lambda done, total: line(f"{done:,} of {total:,} samples")) if log else None
         return
     with _bar(progress.MofNCompleteColumn(), "samples", progress.TimeRemainingColumn()) as bar:
         task = bar.add_task("", total=None)
@@ -36,13 +37,14 @@ def _bar(*columns: progress.ProgressColumn | str) -> progress.Progress:
     return progress.Progress(progress.SpinnerColumn(), progress.BarColumn(), *columns, console=console, transient=True)
 
 
-def _logging() -> Callable[[int, int], None]:
+def occasional_log(seconds: float) -> Callable[[str], None]:
+    """Prints a line only if so many seconds have passed since the last, or since the start."""
     last = time.monotonic()
 
-    def log(done: int, total: int) -> None:
+    def log(line: str) -> None:
         nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            print(f"{done:,} of {total:,} samples", file=sys.stderr)
+        if time.monotonic() - last >= seconds:
+            print(line, file=sys.stderr)
             last = time.monotonic()
 
     return log

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcuplan.formats.samples.conversion import Binding
 from mcuplan.ir.graph import Array, Graph, Operator, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.concatenation import Joining
 from mcuplan.ops.custom import Custom
 from mcuplan.ops.gather import Gathering
@@ -37,8 +38,7 @@ def wrong_scale(graph: Graph, binding: Binding, is_labelled: bool) -> str | None
     """Why the user's real values cannot be what the model expects, if its quantisation shows that."""
     if not (binding.is_real and binding.array.size and (stored := quantized_form(graph, binding.tensor))):
         return None
-    ends, step = np.iinfo(stored.dtype), stored.scale
-    low, high = ((end - stored.zero_point) * step for end in (ends.min, ends.max))
+    (low, high), step = Grid.of(stored).span, stored.scale
     lowest, highest, clipped, nonzero, is_rounded = np.inf, -np.inf, 0, 0, False
     for piece in (each.astype(np.float64) for each in binding.array.pieces()):
         lowest, highest = min(lowest, piece.min()), max(highest, piece.max())

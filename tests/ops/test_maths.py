@@ -30,7 +30,12 @@ UNARY = {
     "erfc": (np.vectorize(math.erfc), 8),
 }
 BINARY = {"pow": (np.power, 4), "fmod": (np.fmod, 0), "hypot": (np.hypot, 1.5), "atan2": (np.arctan2, 3)}
+FILES = {"trigonometry": ["sin", "cos", "atan2", "hypot"], "special_functions": ["pow", "fmod", "erf", "erfc"]}
 SPECIAL = np.float32([0, 1e-45, 1e-39, 0.5, 1, 2, 3, 88.7, 89, 103, 2**24 + 2, 3.4e38, np.inf, np.nan])
+
+
+def macro_of(name):
+    return f"{next((file for file, names in FILES.items() if name in names), 'maths')}.{name}"
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +43,7 @@ def evaluate(tmp_path_factory):
     folder, definitions = tmp_path_factory.mktemp("maths"), Definitions("net", Namespace(), Context(Options()))
     loops = [
         f"void all_{name}(float *x, const float *y, int count) {{ for (int i = 0; i < count; i++) "
-        f"x[i] = {definitions.define(Code(f'maths.{name}'), 0).name}(x[i]{', y[i]' * (name in BINARY)}); }}"
+        f"x[i] = {definitions.define(Code(macro_of(name)), 0).name}(x[i]{', y[i]' * (name in BINARY)}); }}"
         for name in UNARY | BINARY
     ]
     head = [f"#include <{header}>" for header in ("stdint.h", *definitions.headers)]

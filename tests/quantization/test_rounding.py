@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from mcuplan.quantization.grids import Grid, Span
+from mcuplan.ir.grids import Grid, Span
 from mcuplan.quantization.regression import Aim, refitted, rounded_in_blocks
 from mcuplan.quantization.rounding import full_scales, rounded_plainly
 from tests.quantization.support import normal

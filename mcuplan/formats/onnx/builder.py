@@ -73,10 +73,8 @@ class Builder(Emitter):
         if x.is_constant:
             self.reserve(x.type, shape)
             return moved(x, lambda values: values.reshape(shape))
-        if (operands := self.operands_of(x, "RESHAPE")) and (operands[0].shape, operands[0].quantization) == (
-            shape,
-            x.quantization,
-        ):
+        operands = self.operands_of(x, "RESHAPE")
+        if operands and (operands[0].shape, operands[0].quantization) == (shape, x.quantization):
             return operands[0]
         return self.move("RESHAPE", x, [int32(shape)], shape)
 

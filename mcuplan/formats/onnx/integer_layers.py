@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mcuplan.formats.onnx.constants import Dequantized, dequantized
-from mcuplan.formats.onnx.grids import IntegerGrid, symmetric_weights
+from mcuplan.formats.onnx.grids import symmetric_weights
 from mcuplan.formats.onnx.registry import refuse
 from mcuplan.formats.onnx.twins import Twins
 from mcuplan.ir.graph import OMITTED, Array, Operator, Quantization, Tensor, constant
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.weighted import Weighted
 
 
@@ -31,13 +32,13 @@ def integer_layer(twins: Twins, layer: Weighted) -> list[Tensor]:
     refuse(not weights or weights.type == "int16", "any form of weights but 8 bits, symmetric or with one scale,")
     assert weights
     # Only TFLite's uint8 operators take weights with a zero point.
-    type = "uint8" if IntegerGrid.of(weights).as_type("int8").zero_point and given.type != "int16" else "int8"
+    type = "uint8" if Grid.of(weights).as_type("int8").zero_point and given.type != "int16" else "int8"
     x, weights, target = twins.as_type(type, given), twins.as_type(type, weights), twins.targets[folded.output]
     grid = target and target.as_type(type)
     if not grid or grid.type != x.type:
         refuse(type == "uint8", "a layer with asymmetric weights whose output is not quantised to 8 bits")
-        x = x if x.type == "int16" else twins.on(IntegerGrid("int16", x.scale, 0), x)
-        grid = grid if grid and grid.type == "int16" else _wide_grid(folded, layer.channel_axis, IntegerGrid.of(given))
+        x = x if x.type == "int16" else twins.on(Grid("int16", x.scale, 0), x)
+        grid = grid if grid and grid.type == "int16" else _wide_grid(folded, layer.channel_axis, Grid.of(given))
     is_lopsided = x.type == "int16" and (x.zero_point or grid.zero_point or weights.zero_point)
     refuse(is_lopsided, "a zero point other than 0 with 16-bit activations")
     operands = [{layer.input: x, layer.weights: weights}.get(each, each) for each in layer.inputs[:-1]]
@@ -50,10 +51,8 @@ def _folded(twins: Twins, layer: Weighted) -> _Folded:
     """Takes in the constants for each channel that follow before any rounding: a bias, or a batch normalisation."""
     count, tensor = layer.output.shape[-1], layer.output
     bias = np.zeros(count) if layer.bias is OMITTED else layer.bias.value.astype(np.float64)
-    folded, channels = (
-        _Folded(layer.weights, bias, tensor),
-        np.broadcast_to(np.arange(count, dtype=np.int32), tensor.shape),
-    )
+    folded = _Folded(layer.weights, bias, tensor)
+    channels = np.broadcast_to(np.arange(count, dtype=np.int32), tensor.shape)
     while (reader := twins.only_reader(tensor)) and reader.output.count == tensor.count:
         operands, tensor = [each.value for each in reader.inputs if each.is_constant], reader.output
         if reader.kind in ("RESHAPE", "TRANSPOSE") and not tensor.quantization:
@@ -82,12 +81,12 @@ def _scaled(weights: Tensor, factors: Array, axis: int) -> Tensor | None:
     return scaled if symmetric_weights(scaled, axis) else None
 
 
-def _wide_grid(layer: _Folded, axis: int, of_input: IntegerGrid) -> IntegerGrid:
+def _wide_grid(layer: _Folded, axis: int, of_input: Grid) -> Grid:
     """For a result that the file leaves in float: 16 bits that hold the largest sum that is possible."""
     refuse(not layer.weights.is_constant, "a float result of weights that are known only at run time")
     sums = np.abs(np.moveaxis(layer.weights.value, axis, 0)).reshape(len(layer.bias), -1).sum(1)
-    largest = (sums * max(map(abs, of_input.bounds)) + np.abs(layer.bias)).max()
-    return IntegerGrid("int16", float(np.float32(largest / 32767)) or of_input.scale, 0)
+    largest = (sums * max(map(abs, of_input.span)) + np.abs(layer.bias)).max()
+    return Grid("int16", float(np.float32(largest / 32767)) or of_input.scale, 0)
 
 
 def _integer_bias(bias: Array, x: Tensor, weights: Tensor) -> Tensor:

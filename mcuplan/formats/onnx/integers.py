@@ -17,10 +17,11 @@ import numpy as np
 from mcuplan.errors import UnsupportedModelError
 from mcuplan.formats.onnx.constants import int32, single_value
 from mcuplan.formats.onnx.emitter import Node
-from mcuplan.formats.onnx.grids import IntegerGrid, has_a_grid
+from mcuplan.formats.onnx.grids import has_a_grid
 from mcuplan.formats.onnx.integer_layers import integer_layer
 from mcuplan.formats.onnx.twins import MOVES, Twins, clamp_bounds
 from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.weighted import Weighted
 
@@ -75,7 +76,7 @@ def _integer_results(twins: Twins, operator: Operator) -> list[Tensor]:
         return integer_layer(twins, operator)
     x, target = twins.of(operator.input), twins.targets[operator.output]
     if operator.kind == "QUANTIZE" and has_a_grid(operator.output):
-        return [twins.on(IntegerGrid.of(operator.output).as_type(x.type if x else "int8"), x or operator.input)]
+        return [twins.on(Grid.of(operator.output).as_type(x.type if x else "int8"), x or operator.input)]
     if x and operator.kind == "DEQUANTIZE":
         return [x]
     if x and operator.kind in MOVES and operator.output.quantization == operator.input.quantization:
@@ -88,7 +89,7 @@ def _integer_results(twins: Twins, operator: Operator) -> list[Tensor]:
 
 
 def _moved(twins: Twins, operator: Operator, x: Tensor) -> list[Tensor]:
-    grid, source = IntegerGrid.of(x), operator.input
+    grid, source = Grid.of(x), operator.input
     if operator.kind != "PADV2":
         return twins.redo(operator, [x], grid)
     filler = (single_value(operator.inputs[2]) - source.zero_point) * (source.scale or 1)
@@ -99,17 +100,17 @@ def _moved(twins: Twins, operator: Operator, x: Tensor) -> list[Tensor]:
     return twins.redo(operator, [x, operator.inputs[1], grid.nearest("filler", filler)], grid)
 
 
-def _clamped(twins: Twins, operator: Operator, bounds: tuple[float, float], target: IntegerGrid | None) -> list[Tensor]:
+def _clamped(twins: Twins, operator: Operator, bounds: tuple[float, float], target: Grid | None) -> list[Tensor]:
     x = twins.of(operator.inputs[-1])
-    if not x or (operator.kind != "RELU" and IntegerGrid.of(x).as_type("int8") != target):  # Only 0 is on every grid.
+    if not x or (operator.kind != "RELU" and Grid.of(x).as_type("int8") != target):  # Only 0 is on every grid.
         return []
-    grid = IntegerGrid.of(x)
-    if np.array_equal(grid.nearest("", np.array(bounds)).value, grid.nearest("", np.array(grid.bounds)).value):
+    grid = Grid.of(x)
+    if np.array_equal(grid.stored(np.array(bounds)), grid.stored(np.array(grid.span))):
         return [x]
     return twins.redo(operator, [*(grid.nearest("bound", each.value) for each in operator.inputs[:-1]), x], grid)
 
 
-def _computed(twins: Twins, operator: Operator, target: IntegerGrid) -> list[Tensor]:
+def _computed(twins: Twins, operator: Operator, target: Grid) -> list[Tensor]:
     """Functions of one tensor are left in float here, since a pass makes an exact table of each."""
     kind = operator.kind
     operands = operator.inputs if kind == "CONCATENATION" else operator.inputs[: _RESCALING.get(kind, 1)]
@@ -123,33 +124,30 @@ def _computed(twins: Twins, operator: Operator, target: IntegerGrid) -> list[Ten
     if kind in _RESCALING:
         return twins.redo(operator, [twins.as_type("int8", each) for each in inputs], target)
     if kind == "SOFTMAX" and target.type == "int8":
-        usual = IntegerGrid("int8", 2**-8, -128)  # Any other grid is reached from 16 bits, so as to lose nothing.
-        grid = usual if target == usual or operator.input.shape[-1] >= 2**12 else IntegerGrid("int16", 2**-16, -32768)
+        usual = Grid("int8", 2**-8, -128)  # Any other grid is reached from 16 bits, so as to lose nothing.
+        grid = usual if target == usual or operator.input.shape[-1] >= 2**12 else Grid("int16", 2**-16, -32768)
         return [twins.on(target, *twins.redo(operator, [twins.as_type("int8", *inputs)], grid))]
     return []
 
 
-def _addend(kind: str, tensor: Tensor, target: IntegerGrid) -> Tensor | None:
+def _addend(kind: str, tensor: Tensor, target: Grid) -> Tensor | None:
     """A float constant that is added, on a grid at least as fine as the sum's."""
     if kind not in ("ADD", "SUB") or not tensor.is_constant or tensor.count < 2:
         return None
     scale = float(np.abs(tensor.value).max()) / np.iinfo(target.type).max
-    return IntegerGrid(target.type, scale, 0).nearest(tensor.name, tensor.value) if 0 < scale <= target.scale else None
+    return Grid(target.type, scale, 0).nearest(tensor.name, tensor.value) if 0 < scale <= target.scale else None
 
 
-def _finer(x: Tensor) -> IntegerGrid:
+def _finer(x: Tensor) -> Grid:
     """A pool or a resize keeps its input's grid, which in 8 bits may be much coarser than the result's."""
-    return IntegerGrid.of(x) if x.type == "int16" else IntegerGrid("int16", x.scale / 128, 0)
+    return Grid.of(x) if x.type == "int16" else Grid("int16", x.scale / 128, 0)
 
 
-def _averaged(twins: Twins, operator: Operator, x: Tensor, target: IntegerGrid) -> list[Tensor]:
-    if IntegerGrid.of(x).as_type("int8") == target:
-        return twins.redo(operator, [x], IntegerGrid.of(x))
-    is_global = isinstance(operator, PoolOperator) and (operator.taps, operator.output.shape[1:3]) == (
-        x.shape[1:3],
-        (1, 1),
-    )
-    if is_global and "int16" not in (x.type, target.type):
+def _averaged(twins: Twins, operator: Operator, x: Tensor, target: Grid) -> list[Tensor]:
+    if Grid.of(x).as_type("int8") == target:
+        return twins.redo(operator, [x], Grid.of(x))
+    covers_all = isinstance(operator, PoolOperator) and operator.taps == x.shape[1:3]
+    if covers_all and operator.output.shape[1:3] == (1, 1) and "int16" not in (x.type, target.type):
         inputs, shape = [twins.as_type("int8", x), int32([1, 2])], operator.output.shape
         return [twins.builder.emit("MEAN", inputs, shape, target.type, target.quantization, keep_dims=True)]
     return [twins.on(target, *twins.redo(operator, [twins.on(_finer(x), x)], _finer(x)))]
@@ -165,6 +163,6 @@ def _averaged_and_corrected(twins: Twins, pool: Operator, x: Tensor) -> list[Ten
     if not target or "int16" in (x.type, target.type) or not 0 < largest < math.inf:
         return []
     operands = twins.redo(pool, [twins.on(_finer(x), x)], _finer(x))
-    operands.append(IntegerGrid("int16", largest / 32767, 0).nearest(factors.name, factors.value))
+    operands.append(Grid("int16", largest / 32767, 0).nearest(factors.name, factors.value))
     twins.absorbed.add(product)
-    return [twins.on(target, *twins.redo(product, operands, IntegerGrid("int16", target.scale / 128, 0)))]
+    return [twins.on(target, *twins.redo(product, operands, Grid("int16", target.scale / 128, 0)))]

@@ -85,10 +85,8 @@ def body_of(
         call.attribute.append(attribute)
         call.attribute[-1].name = name
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = (
-        onnx.IR_VERSION,
-        {"": onnx.defs.onnx_opset_version(), schema.domain: opset},
-    )
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = {"": onnx.defs.onnx_opset_version(), schema.domain: opset}
     try:
         onnx.checker.check_node(call, context)
         if versions := [each for each in schema.context_dependent_function_opset_versions if each <= opset]:

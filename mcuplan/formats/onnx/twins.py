@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from mcuplan.formats.onnx.builder import Builder
 from mcuplan.formats.onnx.constants import single_value
-from mcuplan.formats.onnx.grids import IntegerGrid, grid_of_constant, has_a_grid
+from mcuplan.formats.onnx.grids import grid_of_constant, has_a_grid
 from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ir.grids import Grid
 from mcuplan.ops.activations import BOUNDS
 
 MOVES = {
@@ -33,18 +34,18 @@ class Twins:
         self.found: dict[Tensor, Tensor] = {}
         self.absorbed: set[Operator] = set()
         """Operators with a constant operand, whose work an earlier one has already done."""
-        self.targets: dict[Tensor, IntegerGrid | None] = {}
+        self.targets: dict[Tensor, Grid | None] = {}
         """The grid to which each tensor is rounded before anything computes with it, if there is one."""
         self._readers, self._outputs = graph.readers(), set(graph.outputs)
         for operator in reversed(graph.operators):
             self.targets |= {tensor: self._target(tensor) for tensor in operator.outputs}
 
-    def _target(self, tensor: Tensor) -> IntegerGrid | None:
+    def _target(self, tensor: Tensor) -> Grid | None:
         """Moves and clamps may lie on the way, since rounding before or after them gives the same integers."""
 
-        def wanted_by(reader: Operator) -> IntegerGrid | None:
+        def wanted_by(reader: Operator) -> Grid | None:
             if reader.kind == "QUANTIZE":
-                return IntegerGrid.of(reader.output).as_type("int8") if has_a_grid(reader.output) else None
+                return Grid.of(reader.output).as_type("int8") if has_a_grid(reader.output) else None
             passes_it_on = (reader.kind in MOVES and reader.input is tensor) or clamp_bounds(reader)
             return self.targets[reader.output] if passes_it_on and len(reader.outputs) == 1 else None
 
@@ -60,18 +61,18 @@ class Twins:
             return grid.as_type("int8").nearest(tensor.name, tensor.value)
         return self.found.get(tensor, tensor if has_a_grid(tensor) else None)
 
-    def on(self, grid: IntegerGrid, x: Tensor) -> Tensor:
+    def on(self, grid: Grid, x: Tensor) -> Tensor:
         """A float or a quantised tensor, rounded to a grid."""
-        if IntegerGrid.of(x) == grid:
+        if Grid.of(x) == grid:
             return x
         if x.is_constant:
             return grid.nearest(x.name, (x.value.astype(float) - x.zero_point) * x.scale)
         return self.builder.emit("QUANTIZE", [x], x.shape, grid.type, grid.quantization)
 
     def as_type(self, type: str, x: Tensor) -> Tensor:
-        return self.on(IntegerGrid.of(x).as_type(type), x)
+        return self.on(Grid.of(x).as_type(type), x)
 
-    def redo(self, operator: Operator, inputs: Sequence[Tensor], grid: IntegerGrid) -> list[Tensor]:
+    def redo(self, operator: Operator, inputs: Sequence[Tensor], grid: Grid) -> list[Tensor]:
         """Emits the same operator with its first inputs replaced, and its results on this grid."""
         outputs = [self.builder.tensor(grid.type, each.shape, grid.quantization) for each in operator.outputs]
         operands = (*inputs, *operator.inputs[len(inputs) :])

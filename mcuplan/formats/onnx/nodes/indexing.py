@@ -37,9 +37,8 @@ def slice_of(
     cuts = {}
     for axis, start, end, step in zip(cut_axes, first, integers(ends), strides, strict=True):
         size = x.shape[axis]
-        cuts[axis] = range(size)[
-            max(start, -size) : end : step
-        ]  # Unlike Python's, a start before the axis is moved in.
+        # Unlike in Python, a start before the axis is moved into it.
+        cuts[axis] = range(size)[max(start, -size) : end : step]
     return b.slice(x, cuts)
 
 

@@ -20,10 +20,8 @@ def pool(
 ) -> Tensor:
     slides = slides_of(x.shape[2:], kernel_shape, **window)
     refuse(any(slide.extent > slide.taps for slide in slides), "a dilated pool")
-    is_maximum, rounds_up = (
-        b.node.op_type == "MaxPool",
-        bool(ceil_mode) and window.get("auto_pad", "NOTSET") == "NOTSET",
-    )
+    is_maximum = b.node.op_type == "MaxPool"
+    rounds_up = bool(ceil_mode) and window.get("auto_pad", "NOTSET") == "NOTSET"
     if len(slides) < 3:
         return from_image(b, _pooled(b, as_image(b, x), slides, is_maximum, rounds_up, count_include_pad), len(x.shape))
     # A pool over three axes is one over the last two, and then one over the first.

@@ -71,10 +71,8 @@ class Cell:
             weights = b.slice(self.peepholes, {0: range(position * units, (position + 1) * units)})
             return gate(b.apply("ADD", total, b.apply("MUL", state, weights)))
 
-        kept, taken = (
-            b.apply("MUL", peeping(keeps, 2, cell), cell),
-            b.apply("MUL", peeping(takes, 0, cell), squash(new)),
-        )
+        kept = b.apply("MUL", peeping(keeps, 2, cell), cell)
+        taken = b.apply("MUL", peeping(takes, 0, cell), squash(new))
         cell = b.apply("ADD", kept, taken)
         return [b.apply("MUL", peeping(shows, 1, cell), squash_cell(cell)), cell]
 

@@ -1,116 +1,14 @@
-"""A model as the compiler sees it: tensors, operators and graphs, all immutable and compared by identity."""
+"""Operators, and the graphs that they form. An operator can hold graphs of its own."""
 
 from __future__ import annotations
 
-import hashlib
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
-Origin = tuple[int, int]
-"""The index of a subgraph in the file, and that of a tensor or an operator within it.
-
-An ONNX file has only subgraph 0. All operators that one of its nodes becomes have that node's index.
-"""
-
-NUMERIC_TYPES = (
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "float16", "float32"),
-    *("uint64", "complex64"),
-)
-"""A type's position is its value in the generated C's `net_type`, so new types go at the end."""
-
-
-@dataclass(frozen=True)
-class Quantization:
-    """real = scale * (stored - zero_point), with one pair for the tensor or one per index of `axis`."""
-
-    scales: tuple[float, ...]
-    zero_points: tuple[int, ...]
-    axis: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    name: str
-    type: str
-    """One of NUMERIC_TYPES, by the time an operator's limits see it. Constants stored as int4 are read as int8."""
-    shape: Shape
-    quantization: Quantization | None = None
-    data: Array | None = field(default=None, repr=False)
-    """The value of a constant, or the value that `init` gives a variable."""
-    variable: bool = False
-    """Lives in the state, from one run to the next."""
-    unknown_axes: tuple[int, ...] = ()
-    """Axes whose size in `shape` is only a placeholder, until shapes are inferred."""
-    origin: Origin | None = None
-    """Where the file has a tensor with the same values, if it has one. Verification compares the two."""
-    unknown_rank: bool = False
-    """The file gives no shape, and does not say that it is a scalar either."""
-    stored_sparse: bool = False
-    """The file holds it in a sparse format, which `data` no longer shows."""
-    batch_axes: tuple[int, ...] | None = None
-    """The axes of an input that count samples, if the file tells. ONNX does, by the names of its open sizes."""
-
-    @property
-    def open_lengths(self) -> tuple[int, ...]:
-        """The unknown axes other than the batch, which is by default the first axis of any input but a vector."""
-        usual = (0,) if len(self.shape) > 1 else ()
-        batch = usual if self.batch_axes is None else self.batch_axes
-        return tuple(axis for axis in self.unknown_axes if axis not in batch)
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.type in NUMERIC_TYPES
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.type)
-
-    @property
-    def count(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def bytes(self) -> int:
-        return self.count * self.dtype.itemsize
-
-    @property
-    def rows(self) -> int:
-        """The length of the first axis that is longer than 1, such as 96 for an image of [1, 96, 64, 3]."""
-        return next((size for size in self.shape if size > 1), 1)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.data is not None and not self.variable
-
-    @property
-    def value(self) -> Array:
-        """`data`, for callers that already know that the tensor is constant."""
-        assert self.data is not None
-        return self.data
-
-    @property
-    def scale(self) -> float:
-        return self.quantization.scales[0] if self.quantization else 0.0
-
-    @property
-    def zero_point(self) -> int:
-        return self.quantization.zero_points[0] if self.quantization else 0
-
-
-def constant(name: str, data: Array, quantization: Quantization | None = None) -> Tensor:
-    return Tensor(name, data.dtype.name, data.shape, quantization, data)
-
-
-OMITTED = Tensor("omitted", "float32", (0,), data=np.zeros(0, np.float32))
-"""Stands for an optional operand that the model leaves out."""
+from mcuplan.ir.graph.tensors import Array, Origin, Shape, Tensor
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True, field_specifiers=(field,))
@@ -273,47 +171,3 @@ class Graph:
 def everywhere(rewrite: Callable[[Graph], Graph], graph: Graph) -> Graph:
     """Apply a pass to the nested graphs, then to the graph itself."""
     return rewrite(graph.with_each(lambda operator: operator.with_subgraphs(lambda inner: everywhere(rewrite, inner))))
-
-
-@dataclass(frozen=True)
-class Signature:
-    """An entry point. `inputs` and `outputs` map its names to positions among the subgraph's inputs and outputs."""
-
-    key: str
-    subgraph: int
-    inputs: Mapping[str, int]
-    outputs: Mapping[str, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A model file, read and found well-formed."""
-
-    path: Path
-    format: Literal["tflite", "circle", "onnx"]
-    content: bytes = field(repr=False)
-    """The whole model. An ONNX model's external weights are inside."""
-    graphs: tuple[Graph, ...] = field(repr=False)
-    signatures: tuple[Signature, ...]
-    weight_files: tuple[Path, ...] = ()
-    """The other files that were read with it."""
-    translate: Callable[[tuple[Shape | None, ...]], Graph] | None = field(default=None, repr=False)
-    """Gives an ONNX model's graph for a shape of each input, or None where no shape is chosen. It caches its graphs."""
-
-    def for_shapes(self, shapes: Mapping[Tensor, Shape]) -> Model:
-        """The model to compile when some inputs have these shapes.
-
-        Only ONNX needs this, since the operators that a node becomes depend on its shapes. The new inputs still have
-        their `unknown_axes`.
-        """
-        if self.translate is None:
-            return self
-        return replace(self, graphs=(self.translate(tuple(map(shapes.get, self.graphs[0].inputs))),))
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self.path, *self.weight_files
-
-    @property
-    def sha256(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
