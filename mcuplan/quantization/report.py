@@ -5,17 +5,15 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
-from mcuplan.estimates import figures_of
 from mcuplan.installation import VERSION
 from mcuplan.plans import Plan
 from mcuplan.quantization.comparison import Match, decibels
 from mcuplan.quantization.diagnosis import LayerError, float_operators
 from mcuplan.quantization.result import Quantized
 from mcuplan.quantization.rules import FLOAT
-from mcuplan.report.fit import Report
+from mcuplan.report.fit import Report, main_figures
 from mcuplan.report.page import render
 from mcuplan.report.text import table
-from mcuplan.report.trade_chart import ChartAxis
 
 _WORST_LAYERS = 3
 _ENOUGH_SAMPLES = 150
@@ -57,15 +55,7 @@ def quantization_report(result: Quantized, output: Path) -> Report:
 
 
 def _measured(plan: Plan, match: Match) -> Report:
-    figures = figures_of(plan)
-    return {
-        "agreement": match.agreement,
-        "accuracy": match.accuracy,
-        "ram_bytes": figures.ram_bytes,
-        "estimated_flash_bytes": figures.flash_bytes,
-        "estimated_cycles": figures.cycles,
-        "estimated_seconds": figures.seconds,
-    }
+    return {"agreement": match.agreement, "accuracy": match.accuracy, **main_figures(plan)}
 
 
 def _layer(layer: LayerError) -> Report:
@@ -167,4 +157,4 @@ def quantization_page(result: Quantized, report: Report) -> str:
     if points:
         points = [*points, {**report, "fits": True, "is_chosen": True}]
     context = {"findings": list(findings(report)), "failure": None if result else failure(report), "points": points}
-    return render("quantization.html.j2", report, **context, axis_of=ChartAxis.of, cost=cost, channels=channels)
+    return render("quantization.html.j2", report, **context, cost=cost, channels=channels)
