@@ -1,11 +1,12 @@
 """What a kernel is: a way to compute some problems, which either offers candidates or says why it cannot."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.candidate import Candidate, KernelProblem, Refusal
+from mcuplan.ir.candidate import PLAIN_C, Candidate, KernelProblem, Refusal
 from mcuplan.ir.conditions import Condition, Predicate, conditions_of
 from mcuplan.kernels import import_shared_kernels
 from mcuplan.kernels.routine import Routine
@@ -43,11 +44,15 @@ class Kernel(Generic[P]):
         """One layer or more, each with its cost. Called only once the conditions hold."""
         raise NotImplementedError
 
+    @cached_property
+    def refusal(self) -> Refusal | None:
+        broken = (each for each in conditions_of(type(self), Condition) if not each.holds(self))
+        return next((Refusal(self.name, condition.sentence) for condition in broken), None)
+
     def offer(self) -> list[Candidate] | Refusal:
-        for condition in conditions_of(type(self), Condition):
-            if not condition.holds(self):
-                return Refusal(self.name, condition.sentence)
-        return [replace(layer, kernel_name=layer.kernel_name or self.name) for layer in self.candidates()]
+        return self.refusal or [
+            replace(layer, kernel_name=layer.kernel_name or self.name) for layer in self.candidates()
+        ]
 
 
 class RoundsOtherwise:
@@ -100,9 +105,13 @@ def kernel_types(chip: Chip) -> list[tuple[type[Kernel[Any]], int]]:
     return sorted(nearest.values(), key=lambda pair: pair[0].name)
 
 
-def kernels_for(problem: KernelProblem, chip: Chip) -> Iterator[Kernel[Any]]:
+def kernels_for(problem: KernelProblem, chip: Chip) -> list[Kernel[Any]]:
+    """Plain C is left out beside a kernel that rounds otherwise, so that a layer's floats are the same in any plan."""
+    kernels = []
     for kind, tier in kernel_types(chip):
         if isinstance(problem, kind.solves) and (kernel := kind(problem, chip)).applies():
             kernel.is_tuned &= kind not in KERNELS
             kernel.deference = tier if kernel.is_tuned else 0
-            yield kernel
+            kernels.append(kernel)
+    is_taken = any(isinstance(kernel, RoundsOtherwise) and not kernel.refusal for kernel in kernels)
+    return [kernel for kernel in kernels if not (is_taken and kernel.name == PLAIN_C)]

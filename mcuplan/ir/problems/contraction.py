@@ -116,7 +116,7 @@ class Contraction(KernelProblem):
         if self.is_depthwise and geometry.input_channels == 1:
             return replace(self, weights=np.moveaxis(weights, -1, 0)[..., np.newaxis]).simplified
         covers = all(a.output == 1 and a.taps == a.input and not a.is_padded for a in (geometry.y, geometry.x))
-        if self.groups > 1 or geometry.is_one_vector or not covers:
+        if self.groups > 1 or geometry.is_one_vector or geometry.is_excerpt or not covers:
             return self
         weights = weights.reshape(geometry.output_channels, 1, 1, -1)
         geometry = replace(geometry, y=Axis(1, 1), x=Axis(1, 1), input_channels=weights.shape[3])

@@ -51,6 +51,8 @@ class Geometry:
     x: Axis
     input_channels: int
     output_channels: int
+    is_excerpt: bool = False
+    """It is some rows of a float layer, which must add up as the others do. So it never counts as a simpler kind."""
 
     @property
     def is_pointwise(self) -> bool:

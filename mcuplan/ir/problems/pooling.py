@@ -35,7 +35,7 @@ class Pooling(KernelProblem):
         """Whether one window covers a single image of several rows, so that it can be summed up as the rows arrive."""
         y, x = self.geometry.y, self.geometry.x
         covers_all = all(axis.output == 1 and axis.taps - axis.padding >= axis.input for axis in (y, x))
-        return covers_all and self.geometry.batch == 1 and y.input > 1
+        return covers_all and self.geometry.batch == 1 and y.input > 1 and not self.geometry.is_excerpt
 
     @property
     def write(self) -> Write:
