@@ -5,7 +5,7 @@ BIN = .venv/bin
 GESTURES = examples/models/gestures
 DIGITS = examples/models/digits.tflite
 
-.PHONY: demo test lint bench bench-scaling bench-packing bench-run check-cycles fuzz differential mutation matrix docs tools test-tools
+.PHONY: demo test lint bench bench-scaling bench-packing bench-run bench-sweep check-cycles fuzz differential mutation matrix docs tools test-tools
 
 demo: tools .venv/installed
 	$(BIN)/mcuplan quantize $(GESTURES).tflite --inputs $(GESTURES).npz --chip nrf52840 -o build/gestures.tflite
@@ -33,6 +33,9 @@ bench-packing: .venv/installed
 
 bench-run: tools .venv/installed
 	$(BIN)/python -m benchmarks.run_samples $(MODELS)/mlperf_kws_int8.tflite
+
+bench-sweep: tools .venv/installed
+	$(BIN)/python -m benchmarks.sweep
 
 check-cycles: test-tools .venv/installed
 	npm install --silent --prefix build/rp2040js rp2040js@1.4.3

@@ -132,7 +132,7 @@ class _Fitting:
         if not (spends and self._trades.can_buy_speed(goal)):
             return default
         fastest = self._at_price(goal, 0)
-        fastest = fastest if self._fits_flash(fastest) else self._at_lowest_price(goal, default)
+        fastest = fastest if self._has_room(fastest) else self._at_lowest_price(goal, default)
         return fastest if self._cycles(fastest) < _WORTH_HAVING * self._cycles(default) else default
 
     def _smallest_in_flash(self, goal: RamGoal) -> Layout:
@@ -142,7 +142,7 @@ class _Fitting:
 
     def _at_lowest_price(self, goal: RamGoal, fitting: Layout) -> Layout:
         at_price = functools.partial(self._at_price, goal)
-        return _bisected(at_price, self._fits_flash, fitting, DEAREST_BYTE, CHEAPEST_BYTE)
+        return _bisected(at_price, self._has_room, fitting, DEAREST_BYTE, CHEAPEST_BYTE)
 
     def _at_price(self, goal: RamGoal, cycles_per_byte: float) -> Layout:
         return self._under_ceiling(goal, lambda goal: self._trades.at_price(goal, cycles_per_byte))
@@ -162,18 +162,22 @@ class _Fitting:
         return layout
 
     def _in_time(self, slow: Layout) -> Layout:
-        """Spends as little more flash and RAM than the `slow` layout as it takes."""
+        """Spends as little more than the `slow` layout as it takes: RAM, and flash too if RAM is not enough."""
         roomy = RamGoal(limits.ARENA_BYTES if self._ram_limit is None else self._ram_limit)
-        if not self._is_in_time(fastest := self._within_flash(roomy, spends=True)):
+        has_budget = self._options.flash_limit is not None
+        fastest = self._within_flash(roomy, spends=has_budget)
+        if needs_flash := not (has_budget or self._is_in_time(fastest)):
+            fastest = self._within_flash(roomy, spends=True)
+        if not self._is_in_time(fastest):
             raise shortages.of_time(min(map(self._cycles, (fastest, slow))), self._options)
 
         def suits(layout: Layout) -> bool:
-            return self._is_in_time(layout) and self._fits_flash(layout)
+            return self._is_in_time(layout) and self._has_room(layout)
 
         def within_ram(limit: float) -> Layout:
-            return self._within_flash(RamGoal(int(limit)), spends=True)
+            return self._within_flash(RamGoal(int(limit)), spends=has_budget)
 
-        if self._options.optimize == "size":
+        if needs_flash or self._options.optimize == "size":
             at_price = functools.partial(self._at_price, RamGoal(max(slow.ram_bytes, fastest.ram_bytes)))
             return _bisected(at_price, suits, fastest, CHEAPEST_BYTE, DEAREST_BYTE)
         if fastest.ram_bytes <= slow.ram_bytes:
@@ -192,6 +196,14 @@ class _Fitting:
 
     def _fits_flash(self, layout: Layout) -> bool:
         return self._flash_limit is None or self._flash(layout) <= self._flash_limit
+
+    def _has_room(self, layout: Layout) -> bool:
+        """Whether it keeps the limit on flash, and the sizes of the constant pools too."""
+        with contextlib.suppress(DoesNotFitError):
+            if self._pools:
+                store_constants(layout.schedule.program.layers, self._pools, self._options)
+            return self._fits_flash(layout)
+        return False
 
     def _is_in_time(self, layout: Layout) -> bool:
         return self._options.cycle_limit is None or self._cycles(layout) <= self._options.cycle_limit

@@ -1,4 +1,4 @@
-"""Trades time for flash: by default only for narrow weights, and otherwise by giving each byte a price in cycles."""
+"""Trades time against flash: by default only for narrow weights, and otherwise by giving each byte a price in cycles."""
 
 import functools
 from collections import Counter
@@ -137,7 +137,7 @@ def _with_constant_pools(lower: Lower, pools: Sequence[Pool], options: Options) 
     chip = options.processor
     if not any(pool.kind == "constant" for pool in pools):
         return chip
-    size = sum(_data_bytes(choice.fastest) for choice in _choices(lower(options, chip)))
+    size = sum(_data_bytes(_unexpanded(choice.candidates)[0]) for choice in _choices(lower(options, chip)))
     return replace(chip, weights=constant_memory(pools, size, chip, options.hertz))
 
 

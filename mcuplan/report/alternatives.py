@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from mcuplan.errors import DoesNotFitError, Error, ModelWarning
 from mcuplan.estimates import estimate_cycles, has_timing_model
+from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Model
+from mcuplan.ir.program import KernelCall
 from mcuplan.memory.planners import PLANNERS, solve
 from mcuplan.memory.problem import Problem, Solution
 from mcuplan.options import Effort, Options
@@ -16,10 +18,11 @@ from mcuplan.passes.edges import helpful_edge_options
 from mcuplan.planning import make_plan
 from mcuplan.planning.shortages import ShortageError, written_time
 from mcuplan.plans import Plan
-from mcuplan.report.fit import Report, limits_of, standing
+from mcuplan.report.fit import Report, flash_of, limits_of, standing
 
 _STEPS_OF_RAM = 3
 """The chart has so many more plans between the smallest one and the default, and one with more RAM than that."""
+_AMPLE_FLASH = "1024M"
 
 
 class Trade(NamedTuple):
@@ -54,6 +57,7 @@ class Trades:
         for optimize in "speed", "ram", "size":
             self._try(optimize=optimize)
         self._try(optimize="ram", stream_input=True)
+        self._try_spending()
         if edges := self._edges():
             self._try(**self._goals, **edges) or self._try(**edges)
 
@@ -76,6 +80,15 @@ class Trades:
             for limit in *limits, 2 * default.plan.ram_bytes:
                 self._try(ram_limit=f"{round(limit / 1024)}K" if limit > 10 * 1024 else round(limit))
 
+    def _try_spending(self) -> None:
+        """The plan that buys speed with flash, if there is one, under the least limits that leave room for it."""
+        if not (default := self._try()):
+            return
+        ample = replace(self._free, flash_limit=_AMPLE_FLASH, ram_limit=2 * default.plan.ram_bytes)
+        plan = plan_quietly(self._model, ample)
+        if plan and any(isinstance(layer, KernelCall) and layer.is_expanded for layer in plan.layers):
+            self._try(flash_limit=_in_kibibytes(flash_of(plan).at_most), ram_limit=_in_kibibytes(plan.ram_bytes))
+
     def _edges(self) -> Mapping[str, Any]:
         return helpful_edge_options(self.found[0].plan.graph) if self.found else {}
 
@@ -94,6 +107,10 @@ class Trades:
         cycles = estimate_cycles(plan, plan.options) if has_timing_model(plan.options) else None
         found = standing(plan, cycles, limits_of(plan, self._options))
         return Trade(flags, plan, found | {"changes_interface": replace(plan.options, **self._goals) != self._options})
+
+
+def _in_kibibytes(size: int) -> str:
+    return f"{ceil_div(size, 1024)}K"
 
 
 def plan_quietly(model: Model, options: Options) -> Plan | None:

@@ -16,6 +16,7 @@ from unittest import mock
 import mcuplan
 from mcuplan.targets import TARGETS
 from tests.firmware.every_kernel import litert_kernels, tflm_kernels
+from tests.kernels.winograd_layers import AMPLE, paying
 from tests.support import load
 
 # One target for each family of kernels.
@@ -66,7 +67,7 @@ CASES += [
 NEWER_TOOLS = Path(os.environ.get("NEWER_TOOLS", "build/newer-tools"), "bin").absolute()
 
 
-def verified(model, rounding, target, compiler, name):
+def verified(model, rounding, target, compiler, name, **options):
     """The result of one case. Its `failures` is empty if it passed."""
     build = BUILDS[name]
     cc = os.environ.get("CLANG", "clang") if compiler == "clang" else None
@@ -77,14 +78,17 @@ def verified(model, rounding, target, compiler, name):
         assert NEWER_TOOLS.is_dir(), f"{NEWER_TOOLS} is missing: run scripts/newer-tools.sh {NEWER_TOOLS.parent}"
         path, settings = f"{NEWER_TOOLS}{os.pathsep}{path}", settings | {"max_cycles": 10**12}  # The plugin must load.
     with mock.patch.dict(os.environ, PATH=path):
-        return mcuplan.verify(model, target=target, rounding=rounding, **settings, **build.options).targets[0]
+        return mcuplan.verify(model, target=target, rounding=rounding, **settings | build.options | options).targets[0]
 
 
 def main():
-    models, failed = {"tflm": load(tflm_kernels()), "litert": load(litert_kernels())}, 0
+    failed = 0
+    models = [(load(tflm_kernels()), "tflm", {}), (load(litert_kernels()), "litert", {})]
+    models.append((load(paying()), "tflm", AMPLE | {"optimize": "speed"}))
     cases = [case for case in CASES if all(word in case for word in sys.argv[1:])]
     for case in cases:
-        failures = [each for rounding, model in models.items() for each in verified(model, rounding, *case).failures]
+        results = [verified(model, rounding, *case, **options) for model, rounding, options in models]
+        failures = [each for result in results for each in result.failures]
         print(*case, "FAILED" if failures else "passed", *failures, flush=True)
         failed += bool(failures)
     print(f"{len(cases) - failed} of {len(cases)} passed")

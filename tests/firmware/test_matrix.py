@@ -7,6 +7,7 @@ import pytest
 import mcuplan
 from tests.firmware.every_kernel import kernel_names, litert_kernels, tflm_kernels
 from tests.firmware.matrix import ALL, THUMB2, verified
+from tests.kernels.winograd_layers import AMPLE, paying
 from tests.support import load
 
 
@@ -19,6 +20,7 @@ def test_the_models_have_a_layer_for_every_kernel(model):
     plans = [mcuplan.plan(model, target=target, effort="low") for target in THUMB2]
     plans += [mcuplan.plan(model, target="cortex-m4", effort="low", optimize="size")]
     plans += [mcuplan.plan(load(litert_kernels()), target=target, effort="low") for target in ALL]
+    plans += [mcuplan.plan(load(paying()), target="cortex-m4", effort="low", **AMPLE)]
     # A kernel that calls another is named like "LSTM on DSP tiles", or "DSP convolution, from 4 bits".
     chosen = "".join(f" on {layer.kernel_name}, " for plan in plans for layer in plan.layers)
     missed = [name for name in kernel_names() if not re.search(f" on {re.escape(name)}( on |, )", chosen)]

@@ -22,7 +22,7 @@ class ScalarWinograd(WinogradKernel):
         return Lanes(1, load, (None,), _ADD, _SUBTRACT)
 
     def shapes(self, depth: int) -> Sequence[TileShape]:
-        return [shape for shape in table_of(self.chip).sizes.sum_tiles["int32"][:1] if shape[0] > 1]
+        return table_of(self.chip).sizes.winograd_blocks
 
     def multiply(self, block: Block, blocks: int) -> Routine:
         prices, sizes = self.chip.prices, table_of(self.chip).sizes

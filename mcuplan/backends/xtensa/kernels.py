@@ -7,6 +7,7 @@ TABLE = portable.TABLE.extended(
     sizes=TileSizes(
         convolution_pixels=(6, 4, 5, 3),
         sum_tiles={"int32": ((2, 2), (1, 4)), "int64": ((1, 2),)},
+        winograd_blocks=((2, 2),),
         depthwise_pixels=6,
         dense_channels=6,
         unroll=48,

@@ -119,10 +119,13 @@ class WinogradKernel(ProductKernel):
         """The same code for any number of blocks, with the cycles of so many."""
         raise NotImplementedError
 
+    @property
+    def may_spend_flash(self) -> bool:
+        """Weights that are first unpacked or copied into RAM lie in flash that is short or slow."""
+        return self.chip.saves_flash and not self.chip.has_weights_in_ram
+
     def applies(self) -> bool:
-        # Weights that are unpacked or copied into RAM are so treated because flash is short or slow.
-        may_spend_flash = self.chip.saves_flash and not self.chip.has_weights_in_ram
-        return may_spend_flash and super().applies() and AxisTransform.can_be_minimal(self.geometry.y)
+        return self.may_spend_flash and super().applies() and AxisTransform.can_be_minimal(self.geometry.y)
 
     @only_if
     def scaled_sums_fit(self) -> bool:
@@ -173,6 +176,11 @@ class WinogradTiles(Way):
         """The tiles that are multiplied together."""
         return self.blocks * self.block.tiles
 
+    @property
+    def grain(self) -> int:
+        """The fewest rows that fill a group."""
+        return min(2 * ceil_div(self.group, self.x.tiles), self.y.axis.output)
+
     def candidate(self, kernel: WindowedKernel[Any]) -> Candidate:
         assert isinstance(kernel, WinogradKernel)
         block, outputs, geometry = self.block, kernel.outputs, kernel.geometry
@@ -200,8 +208,7 @@ class WinogradTiles(Way):
             multiply=multiply.code,
             finish=outputs.finish,
         )
-        grain = min(2 * ceil_div(self.group, self.x.tiles), geometry.y.output)
-        return Candidate(code, arguments, geometry.y.output, grain, cost=self._cost(kernel, grain), is_expanded=True)
+        return Candidate(code, arguments, geometry.y.output, self.grain, cost=self._cost(kernel), is_expanded=True)
 
     def _packed(self, kernel: WinogradKernel) -> Array:
         block, lanes, problem = self.block, kernel.lanes, kernel.problem
@@ -211,7 +218,7 @@ class WinogradTiles(Way):
         )
         return by_load.transpose(0, 2, 4, 1, 3).astype("<i2", order="C").ravel().view("<i4")
 
-    def _cost(self, kernel: WinogradKernel, grain: int) -> Cost:
+    def _cost(self, kernel: WinogradKernel) -> Cost:
         """A call's last group may not be full. What that wastes is charged for a call of `grain` rows."""
         rows, size = kernel.geometry.y.output, self._code_bytes(kernel)
 
@@ -221,7 +228,7 @@ class WinogradTiles(Way):
             return groups * self._group_cycles(kernel, self.group) + last + ceil_div(count, 2) * kernel.row_table_cycles
 
         per_row = cycles(2 * self.group) / (2 * self.group)
-        waste = max(cycles(count) - count * per_row for count in (grain, rows))
+        waste = max(cycles(count) - count * per_row for count in (self.grain, rows))
         return Cost(per_call=60 + waste + kernel.chip.code_waits(size), per_row=per_row, code_bytes=size)
 
     def _group_cycles(self, kernel: WinogradKernel, tiles: int) -> float:
