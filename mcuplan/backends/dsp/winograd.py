@@ -10,7 +10,7 @@ from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import TileShape
-from mcuplan.kernels.winograd.driver import Block, Lanes, WinogradKernel
+from mcuplan.kernels.winograd.driver import Lanes, ProductBlock, WinogradKernel
 
 _PARAMETERS = "const void *input", "const int32_t *weights", "uint32_t *sums", "int32_t blocks"
 _BESIDE_LOOP_BYTES = 120
@@ -29,7 +29,7 @@ class DspWinograd(WinogradKernel):
         counts = (3,) if self.chip.reserves_r9 else (4, 3)
         return [(tiles, 2) for tiles in counts if 2 * tiles * depth <= LONGEST_OFFSET + 1]
 
-    def multiply(self, block: Block, blocks: int) -> Routine:
+    def multiply(self, block: ProductBlock, blocks: int) -> Routine:
         return Routine.of(_multiply(block, blocks, self.chip))
 
 
@@ -39,14 +39,14 @@ def _operation(mnemonic: str, inputs: int, rotation: int = 0) -> Code:
 
 
 @lru_cache(maxsize=1024)
-def _multiply(block: Block, blocks: int, chip: Chip) -> Function:
+def _multiply(block: ProductBlock, blocks: int, chip: Chip) -> Function:
     return _Products(block, chip).function(blocks)
 
 
 class _Products:
     """Two pointers, the sums and their factors fill the registers, so all that the loops need lies in the frame."""
 
-    def __init__(self, block: Block, chip: Chip) -> None:
+    def __init__(self, block: ProductBlock, chip: Chip) -> None:
         self._block, self._steps, self._step_bytes = block, block.length // 2, 4 * block.channels
         asm = self._asm = Assembler(chip)
         self._input, self._weights, sums, count = map(asm.parameter, _PARAMETERS)

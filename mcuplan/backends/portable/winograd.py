@@ -7,7 +7,7 @@ from mcuplan.kernels.common import largest_divisor
 from mcuplan.kernels.kernel import table_of
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import TileShape
-from mcuplan.kernels.winograd.driver import Block, Lanes, WinogradKernel
+from mcuplan.kernels.winograd.driver import Lanes, ProductBlock, WinogradKernel
 
 _ADD = Code("portable/winograd.combine", name="wrapping_add", operator="+")
 _SUBTRACT = Code("portable/winograd.combine", name="wrapping_subtract", operator="-")
@@ -24,7 +24,7 @@ class ScalarWinograd(WinogradKernel):
     def shapes(self, depth: int) -> Sequence[TileShape]:
         return table_of(self.chip).sizes.winograd_blocks
 
-    def multiply(self, block: Block, blocks: int) -> Routine:
+    def multiply(self, block: ProductBlock, blocks: int) -> Routine:
         prices, sizes = self.chip.prices, table_of(self.chip).sizes
         sums, loads = block.tiles * block.channels, block.tiles + block.channels
         unrolled = largest_divisor(block.length, _UNROLLED)

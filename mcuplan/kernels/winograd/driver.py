@@ -53,7 +53,7 @@ class Lanes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block:
+class ProductBlock:
     """Stands for `void multiply(input, weights, sums, blocks)`, which multiplies int16 and adds modulo 2^32.
 
     The `depth` inputs of each product are cut into equal slices, each with a sum of its own. A *part* is one slice of
@@ -115,7 +115,7 @@ class WinogradKernel(ProductKernel):
         """The tiles and the channels of each block that fits the registers."""
         raise NotImplementedError
 
-    def multiply(self, block: Block, blocks: int) -> Routine:
+    def multiply(self, block: ProductBlock, blocks: int) -> Routine:
         """The same code for any number of blocks, with the cycles of so many."""
         raise NotImplementedError
 
@@ -147,17 +147,17 @@ class WinogradKernel(ProductKernel):
             x = AxisTransform(self.geometry.x, is_minimal)
             depth = y.spans * x.spans * self.geometry.input_channels
             for tiles, channels in self.shapes(depth):
-                whole = Block(tiles, channels, y.products * x.products, 1, depth)
+                whole = ProductBlock(tiles, channels, y.products * x.products, 1, depth)
                 for blocks in (each for each in _BLOCKS if (each - 1) * tiles < y.tiles * x.tiles):
                     yield WinogradTiles(y=y, x=x, block=self._sliced(whole) if blocks > 1 else whole, blocks=blocks)
 
-    def _sliced(self, whole: Block) -> Block:
+    def _sliced(self, whole: ProductBlock) -> ProductBlock:
         """The longest slices whose weights stay in the flash's data cache while they serve every block."""
         steps, cuts = whole.depth // self.lanes.width, range(1, _MOST_PARTS // whole.products + 1)
         blocks = (replace(whole, slices=each, length=whole.depth // each) for each in cuts if steps % each == 0)
         return next((each for each in blocks if self.stays_cached(each)), whole)
 
-    def stays_cached(self, block: Block) -> bool:
+    def stays_cached(self, block: ProductBlock) -> bool:
         """Weights that do not start at a line of the cache take one line more."""
         memory = self.chip.constant_memory
         size = 2 * block.length * block.channels + memory.line_bytes
@@ -168,7 +168,7 @@ class WinogradKernel(ProductKernel):
 class WinogradTiles(Way):
     y: AxisTransform
     x: AxisTransform
-    block: Block
+    block: ProductBlock
     blocks: int
 
     @property
