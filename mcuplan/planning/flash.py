@@ -1,4 +1,4 @@
-"""Trades time against flash: by default only for narrow weights, and otherwise by giving each byte a price in cycles."""
+"""Trades time against flash: by default only for narrow weights, and otherwise at a price in cycles for each byte."""
 
 import functools
 from collections import Counter
