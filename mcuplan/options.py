@@ -3,12 +3,12 @@
 import contextlib
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypedDict, get_args
 
-from mcuplan.chips.chip import BUDDY_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES, Chip
+from mcuplan.chips.chip import MANAGER_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES, Chip
 from mcuplan.chips.datasheet import Datasheet, read_datasheet
 from mcuplan.chips.memory import TYPICAL_FLASH
 from mcuplan.errors import UsageError, naming
@@ -152,16 +152,19 @@ class Options:
     def processor(self) -> Chip:
         """The target, with what these options say about its memory and its registers."""
         # A layer has up to four buffers as a rule: two inputs, its output and its scratch.
-        around_call = SLICED_CALL_CYCLES + 4 * BUDDY_CYCLES * (self.memory_manager == "buddy")
-        return Chip(
+        around_call = SLICED_CALL_CYCLES + 4 * MANAGER_CYCLES[self.memory_manager]
+        chip = Chip(
             TARGETS[self.target],
             flash=(self.datasheet.flash if self.datasheet else TYPICAL_FLASH).waiting(self.flash_wait_states),
             reserves_r9=self.reserve_r9,
             needs_alignment=self.aligned_access,
-            longest_call=self.slice_cycles and SLICE_FILL * self.slice_cycles - around_call,
+            has_imported_buffers=bool(self.import_inputs or self.import_outputs),
             saves_flash=self.optimize == "size" or self.flash_limit is not None,
             datasheet=self.datasheet,
         )
+        if self.slice_cycles is None:
+            return chip
+        return replace(chip, longest_call=SLICE_FILL * self.slice_cycles - chip.step_cycles - around_call)
 
     @property
     def hertz(self) -> int | None:

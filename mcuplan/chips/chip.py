@@ -14,8 +14,8 @@ SLICE_FILL = 0.75
 """Slices are filled only this far, since a piece can take a fifth more than its estimate."""
 SLICED_CALL_CYCLES = 55
 """About what a sliced run spends on one call: on its arguments, and on deciding whether to pause."""
-BUDDY_CYCLES = 200
-"""About what the buddy allocator spends on splitting and joining blocks for one buffer."""
+MANAGER_CYCLES = {"static": 0, "test": 50, "simple": 50, "buddy": 200}
+"""About what each memory manager spends on taking and releasing one buffer, without the caller's own allocator."""
 _LONGEST_LOOP = 1024
 """Unrolling beyond this many bytes saves too few cycles to be worth the flash, however large the cache is."""
 _SMALLEST_USEFUL_CACHE = 512
@@ -30,6 +30,8 @@ class Chip:
     flash: Memory = TYPICAL_FLASH
     reserves_r9: bool = False
     needs_alignment: bool = False
+    has_imported_buffers: bool = False
+    """The caller's own buffers are aligned only for their elements."""
     longest_call: float | None = None
     """The cycles that one call of a kernel may take under `--max-slice`."""
     saves_flash: bool = False
@@ -64,7 +66,14 @@ class Chip:
     def prices(self) -> Prices:
         backend = self.target.backend
         prices: Prices = backend.module("timings").prices(self.core, backend.has_float_unit)
-        return prices
+        if self.reads_unaligned:
+            return prices
+        return prices.without_unaligned_words(has_own_loop=self.needs_alignment, may_be_odd=self.has_imported_buffers)
+
+    @property
+    def step_cycles(self) -> float:
+        """What a time slice spends on checking the caller's memory, and on finding the place where the run paused."""
+        return self.prices.of(instruction=60) + self.code_waits(200)
 
     def loop_bytes(self, beside: int) -> int:
         """The size of the longest loop that stays in the code cache together with `beside` bytes of other code."""
@@ -80,6 +89,10 @@ class Chip:
         memory = self.constant_memory
         uncached_passes = 0 if self.has_weights_in_ram else 1 if bytes <= memory.data_cache_bytes else passes
         return uncached_passes * bytes * memory.wait_per_byte
+
+    def refetch_waits(self, code_bytes: int, cycles: float) -> float:
+        """The cycles lost by C that computes for `cycles` and overflows the code cache. It runs 2 bytes in a cycle."""
+        return self.code_waits(2 * cycles) if code_bytes > self.flash.code_cache_bytes else 0
 
     def code_waits(self, bytes: float) -> float:
         """The cycles lost in running once through code that other code has run since."""

@@ -34,6 +34,23 @@ class Prices:
         """The cycles of this work. A unit that the table lacks is an error."""
         return sum(count * self.by_unit[unit] for unit, count in work.items())
 
+    def without_unaligned_words(self, *, has_own_loop: bool, may_be_odd: bool) -> "Prices":
+        """For C that may not access unaligned words, so that even a copy of a known length is a call of memcpy.
+
+        That goes byte by byte unless both ends are aligned. `has_own_loop` is true under --aligned-access, where the
+        shortest copies do so too. If buffers `may_be_odd` in their addresses, no copy is known to be aligned.
+        """
+        cycles, byte = dict(self.by_unit), self.of(load=1, store=1, loop=0.75)
+        if has_own_loop:
+            cycles["memcpy call"] += (test := self.of(step=6))
+            for unit, length in ("copy of 2", 2), ("copy of 4", 4), ("copy of 8", 8):
+                cycles[unit] = max(cycles[unit], cycles["memcpy call"], test + length * byte)
+        for function in "memcpy", "memmove":
+            cycles[f"{function} byte, unaligned"] = slow = max(cycles[f"{function} byte, unaligned"], byte)
+            if may_be_odd:
+                cycles[f"{function} byte"] = slow
+        return Prices(cycles | {f"inline {unit}": cycles[unit] for unit in cycles if unit.startswith("memcpy")})
+
     def product(self, sum_type: str) -> float:
         """The cycles of multiplying two values and adding the product to a sum of this type."""
         if sum_type == "float32":

@@ -26,8 +26,10 @@ class Cost:
 
     def on(self, chip: Chip, rows: int = 1) -> "Cost":
         """The same cost with its work turned into cycles, and spread over the layer's rows."""
-        cycles = chip.prices.of(**self.work) + chip.flash_waits(self.flash_bytes)
-        return replace(self, per_row=self.per_row + cycles / max(1, rows), work={}, flash_bytes=0)
+        cycles = chip.prices.of(**self.work)
+        cycles += chip.refetch_waits(self.code_bytes, cycles) + chip.flash_waits(self.flash_bytes)
+        per_call = self.per_call + (chip.code_waits(self.code_bytes) if self.work else 0)
+        return replace(self, per_call=per_call, per_row=self.per_row + cycles / max(1, rows), work={}, flash_bytes=0)
 
     def cycles(self, rows: int, calls: int = 1) -> float:
         """For so many rows in all, cut into so many calls."""

@@ -130,6 +130,11 @@ def _first_row_cycles(layer: Candidate) -> float:
 
 
 def _fitting_ones(choice: Choice, longest_call: float) -> Choice:
-    """Keeps only the candidates that fit a slice, or else the one that comes nearest."""
+    """Keeps only the candidates that fit a slice, or else the one that comes nearest.
+
+    An expanded one never stays alone, since `--flash-limit` may have no room for its weights.
+    """
     fitting = [each for each in choice.candidates if _first_row_cycles(each) <= longest_call]
-    return replace(choice, candidates=fitting or [min(choice.candidates, key=_first_row_cycles)])
+    if all(each.is_expanded for each in fitting):
+        fitting = [min((each for each in choice.candidates if not each.is_expanded), key=_first_row_cycles)]
+    return replace(choice, candidates=fitting)

@@ -1,6 +1,7 @@
 """Operators that join tensors along one axis."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ir.problems import ElementwiseMap
-from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost
+from mcuplan.ops.movement import TYPES, Movement, axis_of, copying_cost, copying_work
 from mcuplan.ops.quantized import Activation, round_away
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.strided import View
@@ -22,6 +24,7 @@ MOST_INPUTS_OF_ONE_CALL = 8
 def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered]:
     parts = [part for part in parts if part.count]
     runs = math.prod(output.shape[:axis])
+    is_aligned = all(part.bytes // runs % 4 == 0 for part in parts)
     if runs == 1 or len(parts) == 1:
         for part, stop in zip(parts, accumulate(part.bytes for part in parts), strict=True):
             yield Copy(part, output, target_offset=stop - part.bytes)
@@ -29,20 +32,17 @@ def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered
         kernel = Code("concatenation.interleave", widths=tuple(part.bytes // runs for part in parts))
         arguments: dict[str, Argument] = {f"input{i}": Read(part, "rows") for i, part in enumerate(parts)}
         arguments |= {"output": Write(output, "rows"), "turns": RowCount(runs // output.rows)}
-        yield Candidate(
-            kernel,
-            arguments,
-            rows=output.rows,
-            cost=copying_cost(output.bytes, output.bytes // runs // len(parts), by="inline memcpy"),
-        )
+        work = Counter[str]()
+        for part in parts:
+            work += copying_work(part.bytes, part.bytes // runs, by="inline memcpy", is_aligned=is_aligned)
+        yield Candidate(kernel, arguments, rows=output.rows, cost=Cost(work=work, code_bytes=120))
     else:
         whole, widths = View.of((runs, output.count // runs)), [part.count // runs for part in parts]
         for part, width, stop in zip(parts, widths, accumulate(widths), strict=True):
             parameters, block = whole.narrowed(1, stop - width, width).block(output)
             arguments = {"input": Read(part), "output": Write(output), "block": block}
-            yield Candidate(
-                Code("strided.scatter", **parameters), arguments, cost=copying_cost(part.bytes, part.bytes // runs)
-            )
+            cost = copying_cost(part.bytes, part.bytes // runs, is_aligned=is_aligned)
+            yield Candidate(Code("strided.scatter", **parameters), arguments, cost=cost)
 
 
 class Joining(Movement):

@@ -98,8 +98,11 @@ class Convolution3d(Fused):
         sums = multiplies // weights.shape[3]  # One for each tap and output channel of each voxel.
         taps, voxels = sums // weights.shape[4], self.output.count // weights.shape[4]
         lines = taps // weights.shape[2]  # Each line of a window checks its bounds, and finds its inputs.
-        instructions = 3 * multiplies + 4 * sums + 14 * taps + 30 * lines + 60 * voxels
-        cost = Cost(work={"instruction": instructions, "float_operation": 2 * multiplies}, code_bytes=500)
+        planes = lines // weights.shape[1]
+        per_voxel = 80 + 25 * weights.shape[4]  # Each channel is cleared, and gets its bias and its limits.
+        instructions = 5 * multiplies + 10 * sums + 24 * taps + 30 * lines + 30 * planes + per_voxel * voxels
+        floats = 2 * multiplies + 3 * self.output.count
+        cost = Cost(work={"instruction": instructions, "float_operation": floats}, code_bytes=500)
         yield Candidate(
             Code("convolution_3d.conv_3d"),
             arguments,

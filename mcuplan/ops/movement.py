@@ -1,9 +1,11 @@
 """What the operators that only move elements share."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from mcuplan.errors import InvalidModelError, UnsupportedModelError
+from mcuplan.integers import ceil_div
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape, Tensor
 from mcuplan.ops.registry import valid_only_if
@@ -12,6 +14,7 @@ TYPES = ("float32", "int8", "int16", "uint8", "int32", "int64", "bool")
 INDEX_TYPES = ("int32", "int64")
 SMALL_CONSTANT = 256
 """Folding may add this many elements to flash. Anything larger is cheaper to compute."""
+_LONGEST_FIXED_RUN = 32
 _LONGEST_INLINE_COPY = 64
 
 
@@ -75,21 +78,32 @@ def single_axis(operand: Tensor, rank: int) -> int:
 def fixed_run(run: int) -> int:
     """The length to build into a kernel that copies runs of this many bytes, or 0 to pass it at run time.
 
-    With a constant length of 1, 2, 4 or 8, the compiler turns memcpy into a load and a store.
+    The compiler turns a memcpy of a short, constant length into loads and stores.
     """
-    return run if run in (1, 2, 4, 8) else 0
+    return run if run <= _LONGEST_FIXED_RUN else 0
 
 
-def copying_cost(total: int, run: int, *, by: str = "memcpy", each: str | None = None) -> Cost:
-    """The cost of a kernel that moves `total` bytes in contiguous runs of `run` bytes.
+def calling_work(function: str, total: int, run: int, is_aligned: bool = True) -> Counter[str]:
+    """The work of moving `total` bytes by one call of a function such as memcpy for each `run` of them.
 
-    `by` is the function that moves a run, or "inline memcpy" if the compiler knows the run's length. `each` names the
-    work that finds a run, where that takes more than stepping a pointer.
+    `is_aligned` is false if runs may start inside a word, even though their length is whole words.
     """
-    runs = total / max(run, 1)
-    if by != "memset" and fixed_run(run):
-        work = {f"copy of {run}": runs}
-    else:
-        by = "memcpy" if by == "inline memcpy" and run > _LONGEST_INLINE_COPY else by
-        work = {f"{by} call": runs, f"{by} byte{', unaligned' if run % 4 and by != 'memset' else ''}": total}
-    return Cost(work=work | ({each: runs} if each else {}), code_bytes=120)
+    is_fast = function == "memset" or (is_aligned and run % 4 == 0)
+    per_byte = f"{function} byte{'' if is_fast else ', unaligned'}"
+    return Counter({f"{function} call": ceil_div(total, max(run, 1)), per_byte: total})
+
+
+def copying_work(total: int, run: int, *, by: str = "memcpy", is_aligned: bool = True) -> Counter[str]:
+    """The same for a kernel with a `fixed_run`. `by` is "inline memcpy" if the compiler knows any length of a run."""
+    if by != "memset" and run in (1, 2, 4, 8):
+        return Counter({f"copy of {run}": total // run})
+    if by.endswith("memcpy"):
+        is_inline = run <= (_LONGEST_FIXED_RUN if by == "memcpy" else _LONGEST_INLINE_COPY)
+        by = "inline memcpy" if is_inline else "memcpy"
+    return calling_work(by, total, run, is_aligned)
+
+
+def copying_cost(total: int, run: int, *, by: str = "memcpy", is_aligned: bool = True, each: str | None = None) -> Cost:
+    """Of a kernel that only copies. `each` names the work that finds a run, if that is more than one step."""
+    finding = {each: total / max(run, 1)} if each else {}
+    return Cost(work={**copying_work(total, run, by=by, is_aligned=is_aligned), **finding}, code_bytes=120)

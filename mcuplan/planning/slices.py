@@ -15,7 +15,8 @@ def overruns(layout: Layout, options: Options) -> dict[str, int]:
     for layer, slicing in zip(layout.schedule.program.layers, slicings(layout.schedule, options), strict=True):
         if slicing.cycles > slice_budget(options) - slicing.once:
             name = str(layer.operator or "a copy")
-            found[name] = max(found.get(name, 0), math.ceil((slicing.once + slicing.cycles) / SLICE_FILL) + 1)
+            cycles = options.processor.step_cycles + slicing.once + slicing.cycles
+            found[name] = max(found.get(name, 0), math.ceil(cycles / SLICE_FILL) + 1)
     return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
 

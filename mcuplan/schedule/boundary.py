@@ -1,6 +1,7 @@
 """Lowers an entry point, with the layers at its edge, and lays several entry points end to end."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.program import Choice, Delimiter, EntryPoint, Layer, Offer, Port
 from mcuplan.kernels.cutting import with_candidates
 from mcuplan.ops.lowering import lower_graph
+from mcuplan.ops.movement import calling_work
 from mcuplan.options import Options
 from mcuplan.schedule.arrangements import arrangements, arrangements_for_chains
 
@@ -65,7 +67,7 @@ def lower_entry(
         alone = Graph((), (), (operator.substituted(inputs),))
         return list(with_candidates(lower_graph(alone, context), context.chip))
 
-    reading = [Choice([_reading(entry.stream.tensor)])] if entry.stream else []
+    reading = [Choice([_reading(entry.stream.tensor, context.chip)])] if entry.stream else []
     # Most of these copies become views.
     outputs = [port.tensor for port in entry.outputs]
     ending = list(map(Copy, graph.substituted(inputs).outputs, outputs))
@@ -83,9 +85,11 @@ def lower_entry(
     ]
 
 
-def _reading(input: Tensor) -> Candidate:
+def _reading(input: Tensor, chip: Chip) -> Candidate:
     """The layer that asks the caller for the rows of a streamed input."""
     to, row_bytes = Write(input, "rows"), input.bytes // input.rows
+    # A pushed row is copied from the FIFO. The caller's own function is unknown, but it too must fill the row.
+    work = calling_work("memcpy", input.bytes, row_bytes) + Counter(instruction=45 * input.rows)
     return Candidate(
         Code("transfer.read_rows"),
         {
@@ -98,7 +102,7 @@ def _reading(input: Tensor) -> Candidate:
         rows=input.rows,
         ordered=True,
         fallible=True,
-        cost=Cost(per_call=10, per_row=15, code_bytes=60),  # This leaves out the caller's own function.
+        cost=Cost(per_call=10, work=work, code_bytes=60).on(chip, input.rows),
     )
 
 

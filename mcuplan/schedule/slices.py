@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mcuplan.chips.chip import BUDDY_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES
+from mcuplan.chips.chip import MANAGER_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.program import Layer
 from mcuplan.ops.custom import Custom
@@ -33,8 +33,8 @@ class Slicing(NamedTuple):
 
 
 def slice_budget(options: Options) -> float:
-    """The estimated cycles that one `net_step` may spend."""
-    return SLICE_FILL * (options.slice_cycles or math.inf)
+    """The estimated cycles that one `net_step` may spend on pieces."""
+    return SLICE_FILL * (options.slice_cycles or math.inf) - options.processor.step_cycles
 
 
 def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
@@ -44,8 +44,8 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     for call in (call for step in schedule.steps for call in step.calls):
         lengths[call.layer].append(call.rows)
     stalls = schedule.stalls or [0] * len(layers)
-    per_buffer = BUDDY_CYCLES if options.memory_manager == "buddy" else 0
-    managing = [per_buffer * (len(layer.operands) + len(layer.scratches)) for layer in layers]
+    per_buffer = MANAGER_CYCLES[options.memory_manager]
+    managing = [per_buffer * max(2, len(layer.operands) + len(layer.scratches)) for layer in layers]
     facts = zip(layers, (own or [0] for own in lengths), stalls, managing, strict=True)
     return [_slicing(*each, budget) for each in facts]
 

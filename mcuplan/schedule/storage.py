@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Copy, Flow, Marker
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Tensor, constant
 from mcuplan.ir.program import Choice, Layer, Offer
-from mcuplan.ops.movement import copying_cost
+from mcuplan.ops.movement import calling_work
 from mcuplan.schedule.boundary import Lowering
 
 _COPIED_BLOCK = 64
@@ -159,7 +160,10 @@ class _Storages:
         if chip.longest_call is not None and copy.bytes > _COPIED_BLOCK:
             code, rows = Code("transfer.copy_blocks", block_bytes=_COPIED_BLOCK), ceil_div(copy.bytes, _COPIED_BLOCK)
             arguments |= {"first_block": FirstRow(), "blocks": RowCount()}
-        cost = copying_cost(copy.bytes, copy.bytes).on(chip, rows)
+        is_aligned = copy.source_offset % 4 == copy.target_offset % 4 == 0
+        cost = Cost(work=calling_work("memcpy", copy.bytes, copy.bytes, is_aligned), code_bytes=120).on(chip, rows)
+        if rows > 1:  # Every piece calls memcpy again.
+            cost = replace(cost, per_call=cost.per_call + chip.prices.of(**{"memcpy call": 1}))
         return Candidate(code, arguments, rows, cost=cost, operator=copy.operator)
 
     def _excerpt(self, tensor: Tensor, offset: int, size: int) -> Tensor:

@@ -20,7 +20,7 @@ def chip_options(random, target):
     chances = {"flash_wait_states": (0.3, 5), "max_slice": (0.25, random.choice([1, 300, 3000, 30000]))}
     if board := TARGETS[target].board:
         chances |= dict.fromkeys(ARCHITECTURES[board.architecture].restrictions, (0.2, True))
-    chances["optimize"] = 0.15, "size"
+    chances |= {"optimize": (0.15, "size"), "flash_limit": (0.15, "8M")}
     return {"target": target} | {name: value for name, (chance, value) in chances.items() if random.random() < chance}
 
 

@@ -16,6 +16,8 @@ from mcuplan.ir.problems import Contraction, Dequantization, DoubleRequantizatio
 from mcuplan.kernels.kernel import Kernel, register
 from mcuplan.kernels.plain.work import output_cycles
 
+_FILTER_BYTES_WITH_LIBRARY = 1200
+"""The code of `filter`, with the functions that it calls for every output."""
 TILE_CHANNELS = 4
 """The output channels that are summed together."""
 
@@ -85,9 +87,10 @@ class PlainContraction(Kernel[Contraction]):
             # For some shapes gcc keeps the channels' pointers on the stack, and a slice must keep its limit even then.
             step += TILE_CHANNELS * prices.of(load=1, step=1)
         spanning = 40 + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
-        pixel = spanning + 25 * tap_rows + 18 * runs + taps * problem.depth * step
         passes = ceil_div(channels, TILE_CHANNELS)
-        total = geometry.pixels * (passes * pixel + channels * self._output_cycles)
+        around = passes * (spanning + 25 * tap_rows + 18 * runs) + channels * self._output_cycles
+        around += self.chip.refetch_waits(_FILTER_BYTES_WITH_LIBRARY, around)  # Only the innermost loop stays cached.
+        total = geometry.pixels * (around + passes * taps * problem.depth * step)
         total += passes * self.chip.flash_waits(problem.weights.nbytes / passes, geometry.pixels)
         return Cost(per_call=geometry.batch * (40 + 50 * passes), per_row=total / geometry.y.output, code_bytes=1000)
 
