@@ -46,6 +46,7 @@ class _SharedKeywords(TypedDict, total=False):
     stream_input: bool
     hop: int | None
     front_end: Path | str | None
+    step: int | None
     rate: float | None
     pixel_range: tuple[float, float] | None
     import_inputs: Sequence[int]
@@ -104,6 +105,7 @@ class Options:
     stream_input: bool = False
     hop: int | None = None
     front_end: Path | str | None = None
+    step: int | None = None
     rate: float | None = None
     pixel_range: tuple[float, float] | None = None
     import_inputs: Sequence[int] = ()
@@ -132,6 +134,8 @@ class Options:
             raise UsageError(f"flash_wait_states is a number from 0 to 64, not {self.flash_wait_states}")
         if self.hop is not None and self.hop < 1:
             raise UsageError(f"hop is a number of rows above 0, not {self.hop}")
+        if self.step is not None and (self.step < 1 or not self.front_end):
+            raise UsageError("step is a number of samples above 0, and needs a front end that takes whole frames")
         if self.rate is not None and not 0 < self.rate < math.inf:
             raise UsageError(f"rate is a number of rows or samples in a second, above 0, not {self.rate}")
         if self.pixel_range and not (len(self.pixel_range) == 2 and all(map(math.isfinite, self.pixel_range))):

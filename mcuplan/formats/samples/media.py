@@ -53,7 +53,7 @@ def read_media(path: Path, tensor: Tensor, intake: Intake, notes: list[str]) -> 
     if (is_sound := are_sounds.pop()) and intake.takes_frames:
         raise UsageError(
             "is sound, but the front end takes whole frames and does not say how far they overlap: "
-            "cut them as the firmware does, and give them as a .npy file"
+            "give the new samples of each frame as --step, or as --hop if it runs alone"
         )
     form = (
         sounds.SoundForm(tensor, intake.rate, intake.answers)
