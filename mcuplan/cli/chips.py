@@ -8,12 +8,13 @@ import click
 
 import mcuplan
 from mcuplan.chips.datasheet import built_in_names, read_datasheet
-from mcuplan.cli.options import INPUT, shared_options
+from mcuplan.cli.options import INPUT, chip_option, shared_options
 
 
 @click.command("chips")
 @click.argument("model", type=INPUT, required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON, with each chip's sources.")
+@chip_option
 @shared_options
 def chips_command(model: Path | None, as_json: bool, chip: str | None = None, **options: Any) -> None:
     """List the built-in chips, or a model's fit and time on each.

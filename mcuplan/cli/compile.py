@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import INPUT, OUTPUT, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, chip_option, shared_options, target_option
 
 
 @click.command("compile")
 @click.argument("model", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, required=True, metavar="DIR", help="Gets NAME.h, NAME.c and NAME.json.")
+@chip_option
 @target_option
 @shared_options
 def compile_command(model: Path, output: Path, **options: Any) -> None:
@@ -25,6 +26,7 @@ def compile_command(model: Path, output: Path, **options: Any) -> None:
 @click.command("group")
 @click.argument("members", type=INPUT, nargs=-1, required=True)
 @click.option("-o", "--output", type=OUTPUT, required=True, metavar="DIR", help="Gets NAME.h, and the models' files.")
+@chip_option
 @target_option
 @shared_options
 def group_command(members: tuple[Path, ...], output: Path, name: str | None, **options: Any) -> None:

@@ -48,6 +48,9 @@ def _bindings(context: click.Context, parameter: click.Parameter, pairs: tuple[s
 _PLANNER = _value("NAME", "Who assigns the offsets.", default="best", show_default=True)
 _EFFORT = _choice(Effort, "How many steps the search takes.")
 
+chip_option = click.option(
+    "--chip", **_value("NAME|FILE.toml", "Its core, clock and memories. `mcuplan chips` lists them.")
+)
 target_option = click.option(
     "--target",
     type=click.Choice(list(TARGETS)),
@@ -63,7 +66,6 @@ effort_option = click.option("--effort", **_EFFORT)
 
 _TOPICS = {
     "Fitting the chip": {
-        "--chip": _value("NAME|FILE.toml", "Its core, clock and memories. `mcuplan chips` lists them."),
         "--optimize": _choice(Optimize, "The least time, RAM or flash."),
         "--ram-limit": _value("SIZE", "The fastest plan that fits, such as 48K."),
         "--flash-limit": _value("SIZE", "The same for code and constants."),
@@ -99,6 +101,7 @@ _TOPICS = {
     "A signal": {
         "--hop": _value("N", "Input 0 takes only the N newest rows of a moving window.", type=int),
         "--front-end": _value("MODEL", "Its output gives those rows, and its input becomes input 0.", type=INPUT),
+        "--step": _value("SAMPLES", "For a front end that takes whole frames: the new ones in a run.", type=int),
         "--rate": _value("HERTZ", "Of input 0's rows or samples.  [default: the front end's]", type=float),
     },
     "At run time": {
@@ -110,7 +113,7 @@ _TOPICS = {
 
 
 def shared_options(command: Command) -> Command:
-    """All but --target, which verify takes several of."""
+    """All but --chip and --target, which come before a command's rarer options."""
     for topic, options in reversed(_TOPICS.items()):
         for flag, settings in reversed(options.items()):
             command = optgroup.option(flag, **settings)(command)

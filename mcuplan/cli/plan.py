@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import INPUT, OUTPUT, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, chip_option, shared_options, target_option
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.options import Options
 
@@ -21,6 +21,8 @@ _FOR_BUFFERS = ("target", "ram_limit", "planner", "effort", "pools")
 
 @click.command("plan")
 @click.argument("file", type=INPUT)
+@chip_option
+@target_option
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--html", type=OUTPUT, metavar="FILE", help="Write the report as one offline page.")
 @click.option("--svg", type=OUTPUT, metavar="FILE", help="Write the map of the arena.")
@@ -28,7 +30,6 @@ _FOR_BUFFERS = ("target", "ram_limit", "planner", "effort", "pools")
 @click.option("--layers", is_flag=True, help="List every layer with its kernel, flash and time.")
 @click.option("--compare", is_flag=True, help="Set all planners side by side.")
 @click.option("-o", "--output", type=OUTPUT, metavar="PLAN.csv", help="For a CSV: write it again, with offsets.")
-@target_option
 @shared_options
 def plan_command(
     file: Path,

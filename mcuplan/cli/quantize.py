@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcuplan.cli.options import INPUT, OUTPUT, pixel_range_option, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, chip_option, pixel_range_option, shared_options, target_option
 from mcuplan.cli.run import fraction
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
@@ -20,6 +20,8 @@ _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels 
 @click.option("--inputs", type=INPUT, required=True, metavar="X.npz", help="Typical inputs, about 200.")
 @pixel_range_option
 @click.option("-o", "--output", type=OUTPUT, required=True, metavar="OUT.tflite", help="Gets the integer model.")
+@chip_option
+@target_option
 @click.option("--test", type=INPUT, metavar="Y.npz", help="Samples to judge by.  [default: a quarter of the inputs]")
 @click.option("--weights", type=int, default=8, metavar="BITS", help="From 2 to 8.  [default: 8]")
 @click.option("--activations", type=click.Choice([8, 16]), default=8, help="Their least bits.  [default: 8]")
@@ -27,7 +29,6 @@ _LEAST_AGREEMENT = "Fail below this.  [default: 0.9, or 0.8 if bits or channels 
 @click.option("--state", type=click.Choice(["fresh", "carried"]), help="Whether each sample starts from init.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--html", type=OUTPUT, metavar="FILE", help="Write the report as one offline page.")
-@target_option
 @shared_options
 def quantize_command(model: Path, inputs: Path, output: Path, as_json: bool, html: Path | None, **options: Any) -> None:
     """Make a float model integer, as accurate as the limits allow."""

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import INPUT, OUTPUT, pixel_range_option, shared_options, target_option
+from mcuplan.cli.options import INPUT, OUTPUT, chip_option, pixel_range_option, shared_options, target_option
 from mcuplan.cli.verify import build_options
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
@@ -28,13 +28,14 @@ def fraction(context: click.Context, parameter: click.Parameter, text: str | Non
 @click.option(
     "--inputs", type=INPUT, required=True, metavar="X.npz", help="The samples: .npy, .npz, .csv, .wav or a folder."
 )
+@chip_option
+@target_option
 @pixel_range_option
 @click.option("-o", "--output", type=OUTPUT, metavar="Y.npz", help="Gets output_0 and so on, with samples first.")
 @click.option("--labels", type=INPUT, metavar="FILE", help="The classes.  [default: the array `labels` of the inputs]")
 @click.option("--min-accuracy", metavar="FRACTION", callback=fraction, help="Fail below this, such as 0.9 or 90%.")
 @click.option("--state", type=click.Choice(["fresh", "carried"]), help="Whether each sample starts from net_init.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-@target_option
 @build_options
 @shared_options
 def run_command(model: Path, inputs: Path, output: Path | None, as_json: bool, **options: Any) -> None:

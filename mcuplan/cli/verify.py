@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import mcuplan
-from mcuplan.cli.options import INPUT, OUTPUT, Command, Input, pixel_range_option, shared_options
+from mcuplan.cli.options import INPUT, OUTPUT, Command, Input, chip_option, pixel_range_option, shared_options
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
 from mcuplan.targets import TARGETS
@@ -45,6 +45,7 @@ def build_options(command: Command) -> Command:
 
 @click.command("verify")
 @click.argument("model", type=INPUT)
+@chip_option
 @click.option(
     "--target",
     type=click.Choice(list(TARGETS)),
