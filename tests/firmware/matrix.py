@@ -17,6 +17,7 @@ import mcuplan
 from mcuplan.targets import TARGETS
 from tests.firmware.every_kernel import litert_kernels, tflm_kernels
 from tests.kernels.winograd_layers import AMPLE, paying
+from tests.passes.test_hopping import unpadded_series
 from tests.support import load
 
 # One target for each family of kernels.
@@ -84,7 +85,7 @@ def verified(model, rounding, target, compiler, name, **options):
 def main():
     failed = 0
     models = [(load(tflm_kernels()), "tflm", {}), (load(litert_kernels()), "litert", {})]
-    models.append((load(paying()), "tflm", AMPLE | {"optimize": "speed"}))
+    models += [(load(paying()), "tflm", AMPLE | {"optimize": "speed"}), (load(unpadded_series()), "tflm", {"hop": 1})]
     cases = [case for case in CASES if all(word in case for word in sys.argv[1:])]
     for case in cases:
         results = [verified(model, rounding, *case, **options) for model, rounding, options in models]

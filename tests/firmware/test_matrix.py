@@ -25,7 +25,8 @@ def test_the_models_have_a_layer_for_every_kernel(model):
     chosen = "".join(f" on {layer.kernel_name}, " for plan in plans for layer in plan.layers)
     missed = [name for name in kernel_names() if not re.search(f" on {re.escape(name)}( on |, )", chosen)]
     # Neither reference runtime has a GRU. Its kernel is plain C around the float product, which the model does run.
-    assert missed == ["GRU"], "add a layer for each to every_kernel.py"
+    # The kernel for a hop's rings has no C of its own, so its layers go by the name of the kernel that it calls.
+    assert missed == ["GRU", "ring"], "add a layer for each to every_kernel.py"
 
 
 @pytest.mark.parametrize(
