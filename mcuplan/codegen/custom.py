@@ -21,7 +21,7 @@ class CustomFunctions(NamedTuple):
     plain: Sequence[str]
     """The functions of `--custom`."""
     specs: Mapping[str, CustomSpec]
-    """By the name of the operator."""
+    """The spec of each operator that has one, by the operator's name."""
     init_calls: Sequence[InitCall]
 
 

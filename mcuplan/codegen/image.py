@@ -23,7 +23,7 @@ class _Need(NamedTuple):
 
 
 def render_loader(options: Options) -> dict[str, str]:
-    """By file name. It depends on the target and on the build's restrictions, and not on the model."""
+    """The loader's files by name. They depend on the target and the build's restrictions, and not on the model."""
     variables = {"options": options, "architecture": TARGETS[options.target].backend.architecture, "version": VERSION}
     return {f"mcuplan_loader.{kind}": _render(f"loader.{kind}", variables) for kind in "hc"}
 

@@ -16,7 +16,7 @@ from mcuplan.schedule.slices import slice_budget, slicings
 from mcuplan.schedule.steps import Step
 
 _LONGEST_SLICE = 2**30 - 1
-"""In cycles. The C adds two such numbers in an int32_t."""
+"""The most cycles that a slice may have. The C adds two such numbers in an int32_t."""
 
 
 class Stepping(NamedTuple):

@@ -33,7 +33,7 @@ class Image:
     arena_bytes: int
     state_bytes: int
     stack_bytes: int | None
-    """None if the image does not say, as when it is recursive."""
+    """The most stack that a run takes. It is None if the image does not say, as when it is recursive."""
     target: str
     address: int
     model_sha256: str

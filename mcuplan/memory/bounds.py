@@ -41,7 +41,7 @@ def _grain(problem: Problem) -> int:
 
 
 def _changes(problem: Problem, grain: int) -> Counter[int]:
-    """By how much the live bytes grow or shrink at each step."""
+    """The amount by which the live bytes grow or shrink at each step."""
     changes: Counter[int] = Counter()
     for buffer in problem.buffers:
         changes[buffer.lower] += round_up(buffer.size, grain)

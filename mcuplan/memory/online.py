@@ -9,7 +9,7 @@ from mcuplan.memory.placement import Placement, Placer
 
 
 class BumpHeap:
-    """Never reuses a byte."""
+    """A heap that never reuses a byte."""
 
     def __init__(self) -> None:
         self._top = 0

@@ -17,7 +17,7 @@ class Estimate:
     bytes_written: int
     cycles: int
     seconds: float | None
-    """None if the pool has no clock."""
+    """The cycles as a time, or None if the pool has no clock."""
 
 
 def estimate(problem: Problem, solution: Solution) -> dict[str, Estimate]:

@@ -8,7 +8,7 @@ from mcuplan.ir.arguments import Code, Constant, Read, Struct, Write
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Shape
-from mcuplan.ops.registry import register, valid_only_if
+from mcuplan.ops.registry import gives, register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
 from mcuplan.ops.streams import Stateful
 
@@ -142,10 +142,7 @@ class Logarithm(OnVector):
     input_correction_bits: int
     output_scale: int
 
-    @valid_only_if
-    def types_agree(self) -> bool:
-        """The output is int16."""
-        return has_types(self, "uint32", "int16")
+    typed_outputs = gives("int16")
 
     @valid_only_if
     def options_are_in_range(self) -> bool:

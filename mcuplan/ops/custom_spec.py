@@ -56,7 +56,7 @@ class Option(NamedTuple):
     type: str
     """A key of OPTION_TYPES."""
     default: Any = None
-    """None if the model must give a value."""
+    """The value for a model that gives none. If it is None, the model must give one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class _OptionTable(Table):
 
 
 def read_custom_specs(path: Path | str) -> dict[str, CustomSpec]:
-    """By the name of the operator."""
+    """The spec of each operator in the file, by the operator's name."""
     specs = {}
     for name, entries in read_toml(path, _SpecFile).operators.items():
         with naming(f"{path}: operator {name!r}"):

@@ -105,7 +105,7 @@ class DetectionPostProcess(Operator):
         )
 
     def _worst_cycles(self, chip: Chip) -> tuple[float, float]:
-        """Of any row, and of queueing one anchor."""
+        """The most cycles that any row takes, and the most that queueing one anchor takes."""
         scores, price = self.inputs[1], chip.prices.of
         worst, is_float = WorstCycles.of(chip, scores.shape[1], scores.type), scores.type == "float32"
         compared = 1 if self.use_regular_nms else self.num_classes

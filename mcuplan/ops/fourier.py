@@ -17,18 +17,18 @@ from mcuplan.ir.arguments import Argument, Code, Constant, Read, RowCount, Scrat
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape
-from mcuplan.ops.registry import register, supported_only_if, valid_only_if
+from mcuplan.ops.registry import gives, register, supported_only_if, valid_only_if
 
 LONGEST = 1 << 17
 """The longest transform whose table of positions fits 16 bits."""
 _CODE_BYTES = {"packed": 560, "int16": 950, "int32": 1500, "float32": 950, "block": 1700}
 _UNPACKED_STEPS = 14.6
-"""For one product of int16 that are not packed, with its share of the sums."""
+"""The steps for one product of int16 that are not packed, with its share of the sums."""
 _LONGEST_BLOCK = 2048
 """The error of the form "block" grows with the length. Here it is a few millionths of the largest sample."""
 _LEAST_PRODUCTS_PER_SAMPLE = 5.5
 _SHARES_OF_WORK = {"block": 0.63, "float32": 0.8, "vectors": 0.55}
-"""Measured against the plain loop, by which the products are priced. For "block" that is the loop on int32."""
+"""The work of each form, as a measured share of the plain loop's. For "block" that is the loop on int32."""
 
 
 def is_power_of_two(length: int) -> bool:
@@ -113,7 +113,7 @@ def transform_cost(type: str, multiplies: int, context: Context) -> Cost:
 
 
 class SignalTransform(Operator):
-    """Along the last axis. A spectrum is fft_length / 2 + 1 pairs of a real and an imaginary part."""
+    """A transform along the last axis. A spectrum is fft_length / 2 + 1 pairs of a real and an imaginary part."""
 
     fft_length: int
 
@@ -172,7 +172,7 @@ class SignalIrfft(SignalTransform):
 
 @register("RFFT2D", types=["float32"])
 class Rfft2d(Operator):
-    """Along the last two axes, each cropped or padded with zeros to its length in the second input."""
+    """A transform along the last two axes, each cropped or padded with zeros to its length in the second input."""
 
     required_inputs = 2
 
@@ -228,10 +228,7 @@ class Rfft2d(Operator):
 
 @register("COMPLEX_ABS", "REAL", "IMAG", types=["complex64"])
 class ComplexPart(Operator):
-    @valid_only_if
-    def output_is_real(self) -> bool:
-        """The output is float32."""
-        return self.output.type == "float32"
+    typed_outputs = gives("float32")
 
     def lower(self, context: Context) -> Iterator[Candidate]:
         part = {"COMPLEX_ABS": "magnitude", "REAL": "real", "IMAG": "imaginary"}[self.kind]

@@ -9,7 +9,7 @@ from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ir.problems import Formula
 from mcuplan.ops.arithmetic import NUMBERS
 from mcuplan.ops.elementwise import Elementwise, SameType
-from mcuplan.ops.registry import register, valid_only_if
+from mcuplan.ops.registry import gives, register, valid_only_if
 from mcuplan.ops.scalings import Scaling, Scalings, is_quantized
 from mcuplan.options import Rounding
 
@@ -35,10 +35,7 @@ class Comparison(SameType, Elementwise):
     def numbers(self) -> Sequence[Tensor]:
         return self.inputs
 
-    @valid_only_if
-    def output_is_bool(self) -> bool:
-        """The output is bool."""
-        return self.output.type == "bool"
+    typed_outputs = gives("bool")
 
     def formula(self, rounding: Rounding) -> Formula:
         test, parameters = TESTS[self.kind], {"test": self.kind.lower()}

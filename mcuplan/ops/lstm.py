@@ -18,7 +18,7 @@ TYPES = {
     "int8": ("int8", "int32", "int16"),
     "int16": ("int8", "int64", "int16"),
 }
-"""Of the weights, the biases and the cell state, by variant."""
+"""The types of the weights, the biases and the cell state, by variant."""
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -36,7 +36,7 @@ class Lstm(Operator):
 
     @property
     def weights(self) -> tuple[Tensor, ...]:
-        """Four for the input, then four for the hidden state."""
+        """The four matrices for the input, and then the four for the hidden state."""
         return self.inputs[1:9]
 
     @property

@@ -62,6 +62,16 @@ def supported_only_if(holds: Predicate) -> Limit:
     return Limit(holds, UnsupportedModelError)
 
 
+def gives(*types: str) -> Limit:
+    """The limit that the outputs have these types, which a class holds as an attribute."""
+
+    def holds(operator: Operator) -> bool:
+        return tuple(tensor.type for tensor in operator.outputs) == types
+
+    holds.__doc__ = f"The {'outputs are' if types[1:] else 'output is'} {' and '.join(types)}."
+    return valid_only_if(holds)
+
+
 def concerns(*types: str) -> Callable[[Limit], Limit]:
     """Decorates a limit that only some types can break, in a class that also serves operators without them."""
     return lambda limit: replace(limit, types=types)

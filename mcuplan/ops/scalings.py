@@ -29,7 +29,7 @@ def has_one_scale(tensor: Tensor) -> bool:
 
 
 def single(real: float) -> float:
-    """Rounded to float32. One operation on such values, rounded again, equals that operation in float32."""
+    """The number rounded to float32. One operation on such values, rounded again, equals that one in float32."""
     with np.errstate(over="ignore"):
         return float(np.float32(real))
 
@@ -67,7 +67,7 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Scalings:
-    """Those of the operands a and b and of the result y, with the bounds of y before its zero point is added."""
+    """The scalings of the operands a and b and of the result y, with the bounds of y before its zero point is added."""
 
     a: Scaling
     b: Scaling
@@ -97,7 +97,7 @@ class Scalings:
         return Requantization(multipliers, shifts, zero_point, self.low + zero_point, self.high + zero_point)
 
     def rescaled(self, operation: Operation, inputs: Sequence[Tensor], headroom: int | None = None) -> Rescaled:
-        """For tuned kernels. With a headroom, the inputs are `aligned` before the operation, or else `centred`."""
+        """The operation as tuned kernels take it. With a headroom the inputs are `aligned`, or else `centred`."""
         terms = [
             Term(each.zero_point) if headroom is None else Term(each.zero_point, headroom, each.factor)
             for each in (self.a, self.b)[: len(inputs)]
@@ -111,5 +111,5 @@ class Scalings:
 
 
 def summing_scalings(input: Tensor, output: Tensor) -> Scalings:
-    """For fixed_point.requantized_total, which scales as if each term had been shifted left by 19 bits."""
+    """The scalings for fixed_point.requantized_total, which works as if each term were shifted left by 19 bits."""
     return Scalings.of(Scaling.of(input), Scaling(), output, min(input.scale / output.scale / 2**19, 0.5))

@@ -11,7 +11,7 @@ from mcuplan.ir.arguments import Code, Constant, Read, Write
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Operator, Shape
-from mcuplan.ops.registry import register, supported_only_if, valid_only_if
+from mcuplan.ops.registry import gives, register, supported_only_if, valid_only_if
 
 
 def has_types(operator: Operator, *types: str) -> bool:
@@ -76,10 +76,7 @@ class AutoScale(OnVector):
 
     output_count = 2
 
-    @valid_only_if
-    def types_agree(self) -> bool:
-        """The outputs are int16 and int32."""
-        return has_types(self, "int16", "int16", "int32")
+    typed_outputs = gives("int16", "int32")
 
     def output_shapes(self) -> Sequence[Shape]:
         return [self.input.shape, ()]
@@ -104,10 +101,7 @@ class Energy(OnVector):
     start_index: int
     end_index: int
 
-    @valid_only_if
-    def types_agree(self) -> bool:
-        """The output is uint32."""
-        return has_types(self, "int16", "uint32")
+    typed_outputs = gives("uint32")
 
     @valid_only_if
     def indices_are_in_range(self) -> bool:

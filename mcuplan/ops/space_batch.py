@@ -83,7 +83,7 @@ class BatchToSpace(Blocking):
         return fits and self.input.shape[0] % math.prod(self.blocks) == 0
 
     def views(self) -> tuple[View, View]:
-        """From the input to the merged tensor, and from that to the output."""
+        """The view of the input that is the merged tensor, and the view of that which is the output."""
         axes = len(self.blocks)
         split = View.of((*self.blocks, self.merged[0], *self.input.shape[1:]))
         order = [axes, *(axis for block in range(axes) for axis in (axes + 1 + block, block)), 2 * axes + 1]

@@ -10,7 +10,7 @@ from typing import Any
 from mcuplan.ir.graph import OMITTED, Operator
 
 _INDEX_TYPES = {"int32": 2, "int64": 4}
-"""Their numbers in the schema."""
+"""The schema's number for each type of index."""
 
 
 def _index_type(operator: Operator) -> int:
@@ -55,7 +55,7 @@ WITHOUT_EFFECT: Mapping[tuple[str, str], Callable[[Operator, Any], bool]] = {
     # This clips the result of the projection, whose weights are operand 16.
     ("UNIDIRECTIONAL_SEQUENCE_LSTM", "projclip"): lambda operator, _: operator.inputs[16] is OMITTED,
 }
-"""For an operator's kind and the name of an option without its underscores: whether this value has no effect."""
+"""Each test says whether a value has no effect. Its key is the operator's kind and the option without underscores."""
 
 
 def unhonoured_option(operator: Operator) -> str | None:

@@ -101,7 +101,7 @@ class Mfcc(Operator):
 
     @property
     def bins(self) -> range:
-        """Those that the bands take. The first lies at least half a bin above the lower limit."""
+        """The bins that the bands take. The first lies at least half a bin above the lower limit."""
         low, high = self.frequencies
         return range(int(1.5 + low / self.hertz_per_bin), int(high / self.hertz_per_bin) + 1)
 

@@ -9,13 +9,13 @@ from mcuplan.ir.arguments import Code, Read, Write
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Quantization, Shape, Tensor
-from mcuplan.ops.registry import register, valid_only_if
+from mcuplan.ops.registry import gives, register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
 
 
 @functools.cache
 def _variable(name: str, type: str, count: int, quantization: Quantization | None) -> Tensor:
-    """Cached, so that an operator has one state even if its subgraph is lowered for several callers."""
+    """It is cached, so that an operator has one state even if its subgraph is lowered for several callers."""
     variable = Tensor(name, type, (max(1, count),), quantization, variable=True)
     limits.require("the size in bytes of its state", variable.bytes, limits.TENSOR_BYTES)
     return variable
@@ -54,10 +54,7 @@ class OnStreams(Stateful):
 class Delay(OnStreams):
     delay_length: int
 
-    @valid_only_if
-    def types_agree(self) -> bool:
-        """The output is int16."""
-        return has_types(self, "int16", "int16")
+    typed_outputs = gives("int16")
 
     @valid_only_if
     def looks_back(self) -> bool:
@@ -89,10 +86,7 @@ class Framer(OnStreams):
 
     output_count = 2
 
-    @valid_only_if
-    def types_agree(self) -> bool:
-        """The outputs are int16 and bool."""
-        return has_types(self, "int16", "int16", "bool")
+    typed_outputs = gives("int16", "bool")
 
     @valid_only_if
     def frames_fit(self) -> bool:

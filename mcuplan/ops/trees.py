@@ -32,16 +32,16 @@ class Forest:
     limits: Array
     """A branch takes its first child if the `ordered_key` of its feature is at most this, or equal for some tests."""
     children: Array
-    """[branch, 2]"""
+    """The two children of each branch, as [branch, 2]."""
     leaves: Array
-    """[leaf, the outputs that it adds to]"""
+    """What each leaf adds to each of its outputs, as [leaf, output]."""
     depth: int
     """The most branches on a way through any tree. Every tree is priced by it, so that no time slice can overrun."""
 
 
 @register("TREE_ENSEMBLE", types=["float32"])
 class TreeEnsemble(Operator):
-    """From [samples, features] to the sums of the leaves that each sample reaches. Only ONNX files have it."""
+    """Takes [samples, features], and sums the leaves that each sample reaches. Only ONNX files have it."""
 
     forest: Forest = field(repr=False)
 

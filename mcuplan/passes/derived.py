@@ -99,7 +99,7 @@ def through_the_file(
 
 
 def _converted(values: Array, old: Tensor, new: Tensor) -> Array:
-    """Between float32 and 8 bits, or between int8 and uint8 of the same scale."""
+    """Converts between float32 and 8 bits, or between int8 and uint8 of the same scale."""
     if old.type == new.type:
         return values
     if new.type == "float32":

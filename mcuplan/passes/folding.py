@@ -224,7 +224,7 @@ def _behind(views: Sequence[Operator], values: Array, tensor: Tensor) -> Array:
 
 
 def for_each_channel(values: Array, channels: int) -> Array | None:
-    """None unless every pixel has the same values."""
+    """One value for each channel, or None unless every pixel has the same values."""
     pixels = values.reshape(-1, channels)
     return np.array(pixels[0]) if (pixels == pixels[0]).all() else None
 

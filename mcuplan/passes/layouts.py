@@ -78,7 +78,7 @@ class Layouts:
         return [self._writers.get(root, Access(None, root, Shuffle())), *self._readers.get(root, ())]
 
     def _form(self, access: Access) -> Shuffle | None:
-        """None if no single transpose of the root gives it."""
+        """The order in which the access has the root's elements, or None if no single transpose gives that."""
         if access.operator is None or access.shape is None:
             return access.shuffle
         return access.shuffle.then(Shuffle.of(access.shape, self.orders[access.operator]))

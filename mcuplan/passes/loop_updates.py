@@ -27,7 +27,7 @@ class StoreStep(UpdateSlice):
         return self.inputs[1].shape == (1, *self.input.shape[1:])
 
     def fold(self) -> None:
-        """Is never folded, because only the kernel checks that the step is in range."""
+        """It is never folded, because only the kernel checks that the step is in range."""
 
 
 def update_in_place(graph: Graph) -> Graph:

@@ -12,7 +12,7 @@ from mcuplan.ops.specified import Specified
 from mcuplan.options import Options
 
 Bindings = Mapping[str, str | CustomSpec]
-"""By the name of a custom operator: the function from `--custom`, or the entry from `--custom-spec`."""
+"""Maps the name of a custom operator to its function from `--custom`, or to its entry from `--custom-spec`."""
 
 _NPU = "ethos-u"
 _ADVICE = {

@@ -1,1 +1,1 @@
-"""From a float graph and typical inputs to an integer graph. docs/quantizing.md lists the stages in order."""
+"""Makes an integer graph from a float graph and typical inputs. docs/quantizing.md lists the stages in order."""

@@ -28,7 +28,7 @@ class Recipe:
     """All that can be traded for accuracy."""
 
     bits: Mapping[Tensor, int]
-    """By tensor of weights."""
+    """The number of bits for each tensor of weights."""
     kept: Mapping[RankedBundle, int] = field(default_factory=dict)
     """How many channels stay."""
     multiple: int = 1

@@ -26,7 +26,7 @@ class ChannelReader:
     layer: Weighted
     mean: Array
     covariance: Array
-    """Of the bundle's channels, as this layer reads them."""
+    """The mean and the covariance are those of the bundle's channels, as this layer reads them."""
 
     @property
     def rows(self) -> Array:
@@ -80,7 +80,7 @@ def ranked_bundles(graph: Graph, examples: Examples, multiple: int) -> list[Rank
 
 
 def _free_bundles(graph: Graph, multiple: int) -> Iterator[tuple[Sequence[Tensor], int, list[Weighted]]]:
-    """Each with its number of channels, and the layers that mix them."""
+    """The bundles that could lose channels, each with its number of channels and the layers that mix them."""
     uses = weight_uses(graph)
     for tensors, is_fixed in channel_bundles(graph):
         if is_fixed:

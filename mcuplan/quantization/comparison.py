@@ -32,7 +32,7 @@ class OutputMatch:
     """The share of answers in which both models pick the same class, if there are classes."""
     noise: float
     typical_noise: float
-    """That of the median sample, which a few extreme ones do not sway."""
+    """The noise of the median sample, which a few extreme ones do not sway."""
 
     @property
     def agreement(self) -> float:

@@ -22,7 +22,7 @@ class LayerError:
     channels: tuple[int, int] | None
     """How many are left of how many, if it has filters."""
     noise: float
-    """At its output, from itself and from all layers before it."""
+    """The noise at its output, which comes from itself and from all layers before it."""
     added_noise: float
 
 
@@ -51,7 +51,7 @@ def layer_errors(whole: Graph, draft: Draft, examples: Examples) -> Iterator[Lay
 
 
 def float_operators(graph: Graph) -> list[Operator]:
-    """Those of an integer graph that still compute in float."""
+    """The operators of an integer graph that still compute in float."""
     in_float = (each for each in graph.walk() if any(tensor.type == "float32" for tensor in each.outputs))
     return [
         each for each in in_float if not (each.subgraphs or isinstance(each, Movement) or each.kind == "DEQUANTIZE")

@@ -82,7 +82,7 @@ class Dials:
         return np.array([*(dial.values[n] / dial.values[0] for dial, n in zip(self.all, setting, strict=True)), 1])
 
     def _costs(self, shares: Array) -> Array:
-        """In the order of RESOURCES."""
+        """The rough cost in each of RESOURCES, in their order."""
         of_input, of_depth, of_output, of_bits = shares[self._table[:4].astype(int)]
         inputs, outputs, depth, weight_bytes, channels = self._table[4:]
         flash = (weight_bytes * of_depth * of_bits + _BYTES_PER_CHANNEL * channels) @ of_output

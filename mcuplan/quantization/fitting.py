@@ -27,7 +27,7 @@ _PIXELS_PER_USE, _PIXELS_PER_ROUND = 4096, 256
 @dataclass
 class FittedWeights:
     rounded: dict[Tensor, Rounded] = field(default_factory=dict)
-    """By tensor of weights."""
+    """The steps and scales for each tensor of weights."""
     real: dict[Tensor, Array] = field(default_factory=dict)
     """The new real values of weights and biases, in the file's layout."""
 
@@ -104,7 +104,7 @@ def _aim(
 
 
 def _sums_of(layer: Weighted, values: Array, pixels: Array) -> Array:
-    """[pixel, channel], before the activation."""
+    """The layer's sums before its activation, as [pixel, channel]."""
     by_group = layers.patches_at(layer, values, pixels) @ layers.as_filters(layer, layer.weights.value).mT
     return np.asarray(by_group.transpose(1, 0, 2).reshape(len(pixels), -1) + layer.bias.value)
 
@@ -141,7 +141,7 @@ def _readers_of_weights(graph: Graph, precision: Precision) -> dict[Tensor, list
 
 
 def _least_scales(layer: Operator, precision: Precision) -> Array:
-    """Below these, the bias would not fit its integer type."""
+    """The smallest scales that the weights may have. Below these, the bias would not fit its integer type."""
     if not (isinstance(layer, Weighted) and (grid := precision.grid(layer, layer.input))):
         return np.zeros(())
     by_group = np.abs(layer.bias.value).reshape(layers.group_count(layer), -1, 1)

@@ -55,7 +55,7 @@ def elementwise_function(operator: Elementwise) -> Callable[..., Array] | None:
 
 
 def evaluation_of(operator: Operator) -> Evaluation | None:
-    """None if NumPy cannot stand in for the operator here."""
+    """The function that computes the operator in NumPy, or None if there is none."""
     if any(tensor.quantization or tensor.variable for tensor in (*operator.inputs, *operator.outputs)):
         return None
     if has_filters(operator):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcuplan.ir.graph import OMITTED, Array, Graph, Operator, Quantization, Tensor, constant
+from mcuplan.ir.graph import OMITTED, Graph, Operator, Quantization, Tensor, constant
 from mcuplan.ir.grids import Grid
 from mcuplan.ops.conversion import Dequantize, Quantize
 from mcuplan.ops.lstm import Lstm
@@ -75,20 +75,16 @@ class _Conversion:
         if weights not in self._weights:
             steps, scales = self._fitted.rounded[weights]
             values = np.ascontiguousarray(layers.as_weights(layer, steps, weights), np.int8)
-            quantization = _symmetric(scales.ravel()[: 1 if axis is None else None], axis or 0)
+            quantization = Quantization.symmetric(scales.ravel()[: 1 if axis is None else None], axis or 0)
             self._weights[weights] = constant(weights.name, values, quantization)
         return self._weights[weights]
 
     def _bias(self, bias: Tensor, weights: Tensor, input: Tensor) -> Tensor:
         assert weights.quantization
-        quantization = _symmetric(input.scale * np.array(weights.quantization.scales))
+        quantization = Quantization.symmetric(input.scale * np.array(weights.quantization.scales))
         type, largest = ("int32", 2**30) if input.type == "int8" else ("int64", 2**46)
         steps = np.rint(self._fitted.real.get(bias, bias.value) / np.array(quantization.scales))
         return constant(bias.name, steps.clip(-largest, largest).astype(type), quantization)
-
-
-def _symmetric(scales: Array, axis: int = 0) -> Quantization:
-    return Quantization(tuple(scales.astype(np.float32).tolist()), (0,) * len(scales), axis)
 
 
 def _on_grid(tensor: Tensor, grid: Grid | None) -> Tensor:

@@ -119,6 +119,6 @@ def _windows_of(layer: Weighted, values: Array) -> Array:
 
 
 def _as_patches(taps: Array, groups: int) -> Array:
-    """From [pixel, tap row, tap column, channel]."""
+    """Turns [pixel, tap row, tap column, channel] into [group, pixel, depth]."""
     by_group = taps.reshape(len(taps), -1, groups, taps.shape[-1] // groups).transpose(2, 0, 1, 3)
     return by_group.reshape(groups, len(taps), -1)

@@ -20,7 +20,7 @@ class Family:
 
     tensors: Sequence[Tensor]
     span: Span | None
-    """None if the samples never reached some of them, as in a branch that none took."""
+    """The span of all its values. It is None if the samples missed some tensors, as in a branch that none took."""
     writers: list[Operator] = field(default_factory=list)
     """The operators that compute its values. Those that only pass them on count neither here nor as readers."""
     readers: list[Operator] = field(default_factory=list)
@@ -93,7 +93,7 @@ class Precision:
         return self._of_operator[operator]
 
     def grid(self, operator: Operator | None, tensor: Tensor) -> Grid | None:
-        """As `Hooks.grid`."""
+        """The grid on which the operator reads or writes the tensor. It serves as `Hooks.grid`."""
         if (operator, tensor) not in self._grids:
             self._grids[operator, tensor] = self._grid(operator, tensor)
         return self._grids[operator, tensor]

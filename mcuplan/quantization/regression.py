@@ -19,7 +19,7 @@ class Aim:
 
     patches: Array
     sums: Array
-    """Before the activation, and with the bias."""
+    """The sums include the bias, and come before the activation."""
     floor: Array | float = -np.inf
     """The activation makes all sums below this alike."""
 
@@ -40,7 +40,7 @@ def _damping(hessian: Array, pixels: int) -> Array:
 
 
 def damped_hessian(patches: Array) -> tuple[Array, Array]:
-    """Also returns the damping that is in it."""
+    """The damped Hessian of the patches, and the damping that is in it."""
     hessian = (patches.mT @ patches).astype(np.float64)
     added = _damping(hessian, patches.shape[1])
     np.einsum("gii->gi", hessian)[:] += added

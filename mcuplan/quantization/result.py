@@ -17,7 +17,7 @@ class Quantized:
 
     source: Path
     plan: Plan = field(repr=False)
-    """Of the integer model, for the target and within the limits."""
+    """The plan of the integer model, for the target and within the limits."""
     match: Match
     min_agreement: float
     layers: Sequence[LayerError] = field(repr=False)
@@ -26,7 +26,7 @@ class Quantized:
     selection: Selection = field(repr=False)
     examiner: Examiner = field(repr=False)
     search: TradeSearch | None = field(repr=False)
-    """None if the model fitted as it was."""
+    """The search for a model within the limits, or None if the model fitted as it was."""
 
     @property
     def content(self) -> bytes:
@@ -35,7 +35,7 @@ class Quantized:
 
     @property
     def agreement(self) -> float:
-        """Of the output that agrees least."""
+        """The agreement of the output that agrees least."""
         return self.match.agreement
 
     @property

@@ -18,9 +18,9 @@ _SWEEPS = 2
 
 class Rounded(NamedTuple):
     steps: Array
-    """Whole numbers, as floats."""
+    """The weights in steps of their scale: whole numbers, held as floats."""
     scales: Array
-    """[group, channel, 1]"""
+    """The scale of each filter, as [group, channel, 1]."""
 
     @property
     def real(self) -> Array:

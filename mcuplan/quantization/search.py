@@ -66,7 +66,7 @@ class TradeSearch:
         raise self._failure(setting)
 
     def others(self) -> Iterator[tuple[Graph, Plan, bool]]:
-        """For a chart: the best model, one on the way to the result and one beyond it, each with whether it fits."""
+        """The models to chart: the best, one on the way to the result and one beyond it, each with whether it fits."""
         position = sum(self._dials.loss(each) < self._dials.loss(self._chosen) for each in self._path)
         places = 0, position * 2 // 3, min(position + 1 + position // 4, len(self._path) - 1)
         options = self._bench.options
@@ -107,7 +107,7 @@ class TradeSearch:
         return best
 
     def _first_that_fits(self, path: Iterable[Setting], rival: Setting | None) -> Setting | None:
-        """None if there is none that loses less than the rival."""
+        """The path's first setting that fits, or None if no such setting loses less than the rival."""
         better = [each for each in path if rival is None or self._dials.loss(each) < self._dials.loss(rival)]
         if not better or not self._fits(better[-1]):
             return None

@@ -23,10 +23,10 @@ _SHORTEST_STRETCH = 128
 
 class Selection(NamedTuple):
     given: Sequence[Array]
-    """To calibrate on: one array for each input."""
+    """The samples to calibrate on, as one array for each input."""
     held_out: Samples
     labels: Array | None
-    """Of the held-out samples."""
+    """The labels of the held-out samples."""
     notes: Sequence[str]
 
     @property
@@ -58,7 +58,7 @@ def _are_same(source: Arrays, test: Arrays) -> bool:
 
 
 def _opened(source: Arrays, graph: Graph, sources: SampleSource, *, is_test: bool) -> tuple[Samples, Array | None]:
-    """Also returns the labels. An array that only looks like labels counts in a test set alone."""
+    """The checked samples and their labels. An array that only looks like labels counts in a test set alone."""
     samples, file = sources.open(source)
     inputs = [graph.inputs[position] for position in fed_inputs(sources.float_plan)]
     labels = file.labels if is_test or file.has_named_labels else None

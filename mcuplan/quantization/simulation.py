@@ -36,7 +36,7 @@ class Examples:
         return Examples({tensor: each[samples] for tensor, each in self.values.items()}, self.is_sequence)
 
     def at_most(self, count: int) -> "Examples":
-        """Spread over all of them, so that a set which is sorted by class keeps every class."""
+        """Picks samples from all over, so that a set which is sorted by class keeps every class."""
         return self[:count] if self.is_sequence else self[:: -(-len(self) // count)]
 
 

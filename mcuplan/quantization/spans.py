@@ -23,7 +23,7 @@ _GREATEST_GAIN = 2**13
 
 
 def measure_spans(graph: Graph, examples: Examples, *, has_tails: bool = False) -> dict[Tensor, Span]:
-    """For each float tensor that the examples reach. Nothing is clipped that could change their results."""
+    """The span of each float tensor that the examples reach. Nothing is clipped that could change their results."""
     spans: dict[Tensor, Span] = {}
     readers = {t: each for inner in graphs_in(graph) for t, each in inner.readers().items() if t not in inner.outputs}
 

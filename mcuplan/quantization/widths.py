@@ -38,7 +38,7 @@ def needed_widths(
 
 
 def _culprits(families: Sequence[Family], bits: int, yardstick: Yardstick) -> list[Family]:
-    """The few without which the others' noise is bearable. It keeps halving the noisiest set, to save runs."""
+    """The few families without which the others' noise is bearable. Halving the noisiest set saves runs."""
     runs = itertools.count(1)
     sets: list[tuple[float, int, Sequence[Family]]] = []
 
@@ -61,7 +61,7 @@ def _culprits(families: Sequence[Family], bits: int, yardstick: Yardstick) -> li
 
 
 def _recurrent_tensors(graph: Graph, feedback: Sequence[tuple[int, int]]) -> set[Tensor]:
-    """Those whose errors pile up from step to step: all that a loop computes, and all on a circle through the state.
+    """The tensors whose errors pile up: all that a loop computes, and all on a circle through the state.
 
     State that only delays values, as in a streaming convolution, has no arithmetic on its circle and does not count.
     """

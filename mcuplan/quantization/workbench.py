@@ -22,7 +22,7 @@ from mcuplan.verification.running import execute
 
 
 def on_host(options: Options) -> Options:
-    """Only the options that decide what the model computes."""
+    """Keeps only the options that decide what the model computes."""
     names = "signature", "input_shape", "outputs", "feedback", "rounding", "custom", "custom_spec"
     return Options(name="net", **{name: getattr(options, name) for name in names})
 
@@ -39,19 +39,19 @@ class Workbench:
 
     @property
     def options(self) -> Options:
-        """For the new models, which are already cut and sized."""
+        """The options for the new models, which are already cut and sized."""
         pairs = [f"{source}:{target}" for source, target in self.feedback]
         return replace(self.user_options, signature=None, input_shape=(), outputs=(), feedback=pairs)
 
     def model(self, graph: Graph) -> Model:
-        """Read back from its bytes, so that all that is measured is measured on the file that the user gets."""
+        """The graph written to a file and read back, so that every figure is that of the file which the user gets."""
         signatures = [replace(self.signature, subgraph=0)] if self.signature.key else []
         content = store_limits(write_tflite([graph], signatures).content, self.user_options)
         reader = ModelReader(content, Schema("tflite"))
         return Model(self.path, "tflite", content, reader.graphs(), reader.signatures())
 
     def plan(self, graph: Graph, options: Options | None = None) -> Plan:
-        """By default for the user's target, and within the limits."""
+        """Plans the graph, by default for the user's target, and within the limits."""
         return make_plan(self.model(graph), options or self.options)
 
     def host_plan(self, graph: Graph) -> Plan:

@@ -36,7 +36,7 @@ class ChartPoint(NamedTuple):
     x: float
     y: float
     trades: list[tuple[str, Report]]
-    """With their letters."""
+    """The trades that share this marker, each with its letter."""
 
 
 class Panel(NamedTuple):
@@ -48,7 +48,7 @@ class Panel(NamedTuple):
 
 
 def lettered(report: Report) -> list[tuple[str, Report]]:
-    """From the least RAM to the most."""
+    """Gives each trade a letter, from the one with the least RAM to the one with the most."""
     trades = sorted(report["trade_offs"], key=lambda trade: (trade["ram_bytes"], trade["estimated_flash_bytes"]))
     return [(chr(ord("A") + index), trade) for index, trade in enumerate(trades)]
 

@@ -38,7 +38,7 @@ def assumptions(report: Report) -> str:
 
 
 def duration(cycles: int, report: Report) -> str:
-    """In milliseconds if the clock is known. An estimate deserves no more than three digits."""
+    """The time in milliseconds if the clock is known, or else in cycles. An estimate deserves only three digits."""
     if not report["clock_hz"]:
         return f"{float(f'{cycles:.3g}'):,.0f} cycles"
     milliseconds = float(f"{1000 * cycles / report['clock_hz']:.3g}")
@@ -46,7 +46,7 @@ def duration(cycles: int, report: Report) -> str:
 
 
 def time_against(trade: Report, report: Report) -> str:
-    """Such as "+12%", against the report's own plan."""
+    """The trade's time against that of the report's own plan, such as "+12%"."""
     change = round(100 * (trade["estimated_cycles"] / report["estimated_cycles"] - 1))
     return f"{change:+}%" if change else "same"
 
@@ -77,7 +77,7 @@ def _with_time(trade: Report, report: Report) -> str:
 
 
 def largest_layers(report: Report, key: str) -> str:
-    """Such as "#3 CONV_2D 41%, #5 CONV_2D 20%". Layers are numbered as in the report."""
+    """The layers that take most, such as "#3 CONV_2D 41%, #5 CONV_2D 20%". They are numbered as in the report."""
     ranked = sorted(enumerate(report["layers"]), key=lambda pair: -pair[1][key])[:_MOST_LAYERS]
     return ", ".join(f"#{index} {layer['kind']} {layer[key] / report[key]:.0%}" for index, layer in ranked)
 

@@ -90,7 +90,7 @@ class CrossCompiler(Compiler):
         return cross_tool(self.architecture, name).require()
 
     def compile(self, arguments: Command, object_file: Path) -> None:
-        """Also holds each instruction to the build's restrictions, such as a reserved register."""
+        """Compiles, and holds each instruction to the build's restrictions, such as a reserved register."""
         super().compile(arguments, object_file)
         for name, restriction in self._restrictions.items():
             if restriction.breach is None:

@@ -14,20 +14,20 @@ class ElfSection(NamedTuple):
     size: int
     is_writable: bool
     has_content: bool
-    """False for one that only reserves memory, such as .bss."""
+    """It is false for a section that only reserves memory, such as .bss."""
     content: bytes
 
 
 class ElfSymbol(NamedTuple):
     name: str
     address: int
-    """As the file has it. Some cores set the lowest bit of a function's address."""
+    """The address as the file has it. Some cores set the lowest bit of a function's address."""
     size: int
     is_function: bool
 
 
 def sections(program: Path) -> list[ElfSection]:
-    """Those that take memory when the program runs."""
+    """The sections that take memory when the program runs."""
     with ELFFile.load_from_path(str(program)) as elf:
         return [
             ElfSection(
@@ -44,7 +44,7 @@ def sections(program: Path) -> list[ElfSection]:
 
 
 def symbols(program: Path) -> list[ElfSymbol]:
-    """Those that the program defines, static ones and labels included."""
+    """The symbols that the program defines, static ones and labels included."""
     with ELFFile.load_from_path(str(program)) as elf:
         return [
             ElfSymbol(each.name, each["st_value"], each["st_size"], each["st_info"]["type"] == "STT_FUNC")

@@ -31,7 +31,7 @@ _LOADING_SECONDS = 600
 _LOST = "the link to the GDB server was lost"
 _LOST_IN_GDBS_WORDS = ("Remote connection closed", "Remote communication error")
 _RESETS = ("reset halt", "system_reset")
-"""Those of the probes' servers, and that of QEMU. Each server rejects the one that it does not know."""
+"""The reset commands of the probes' servers and of QEMU. Each server rejects the one that it does not know."""
 
 
 class _Operation(enum.IntEnum):

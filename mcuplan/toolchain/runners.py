@@ -18,7 +18,7 @@ _PLUGIN_INTERFACES = {6: 1, 7: 1, 8: 1, 9: 2, 10: 2}
 """For each major version of QEMU that mcuplan knows, the oldest version of the plugin interface that it takes."""
 _BOOT_BYTES = 512
 _USER_MODE_BYTES = 64 << 20
-"""Of its flash, and of its RAM."""
+"""The size of the flash, and also of the RAM, that a program gets in QEMU's user mode."""
 _USER_MODE_SECTIONS = """
 /* QEMU maps only the sections of the file, each on pages of its own and where it runs. */
 SECTIONS

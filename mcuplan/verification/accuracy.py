@@ -11,6 +11,8 @@ from mcuplan.ops.lstm import Lstm
 from mcuplan.ops.movement import Movement
 from mcuplan.plans import Plan
 
+_MOST_CLASSES = 1 << 15
+
 
 @dataclass(frozen=True)
 class Score:
@@ -80,9 +82,6 @@ class Labels:
             predictions = values.argmax(axis=1)
         classes = max(2, self._scores, int(self._values.max()) + 1, int(predictions.max()) + 1)
         return Score(self._values, predictions, classes)
-
-
-_MOST_CLASSES = 1 << 15
 
 
 def _class_indices(labels: Array, count: int, classes: int | None) -> Array:

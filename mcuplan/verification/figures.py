@@ -41,7 +41,7 @@ def with_figures(result: TargetResult, guest: Guest, plain: Recording, checked: 
 def _operators(
     plan: Plan, by_layer: dict[str, Sequence[int]], checked: Recording | None, stack_bytes: int | None
 ) -> Iterator[OperatorResult]:
-    """In the order in which they run. Those that became views or constants cost nothing, and are left out."""
+    """Each operator's figures, in the order of the run. Those that became views or constants are left out."""
     live = live_bytes(replace(plan.problem, buffers=[*plan.problem.buffers, *plan.borrowed]))
     steps = {index: position for position, step in enumerate(plan.steps) for index in step.layers}
     counted = {name: counts for name, counts in by_layer.items() if any(counts)}

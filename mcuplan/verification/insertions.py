@@ -39,7 +39,7 @@ def prevent_overflows(root: Any) -> None:
 def _bounded_floats(before: "_Inserter", operator: Any, index: int) -> int:
     """Both runtimes convert to int32 before they saturate, which is undefined for infinity, NaN and huge values."""
     scales, input = _scales(before.tensors[operator.outputs[0]]), before.tensors[index]
-    if input.type != _TYPES.FLOAT32 or not scales or len(_shape(input)) > _MOST_BROADCAST_AXES:
+    if input.type != _TYPES.FLOAT32 or not scales or len(numbers_in(input.shape)) > _MOST_BROADCAST_AXES:
         return index
     most = np.array(min(_SATURATING_STEPS * max(scales), 1e38), np.float32)
     return before.add("MINIMUM", [before.add("MAXIMUM", [index, before.constant(-most)]), before.constant(most)])
@@ -55,7 +55,10 @@ def _bounded_differences(before: "_Inserter", operator: Any, index: int) -> int:
     if input.type != _TYPES.INT16 or max(_scales(input), default=0) * beta <= 5:
         return index
     values = before.add("CAST", [index], type=_TYPES.FLOAT32, quantization=None)
-    last_axis, kept = before.constant(np.array([len(_shape(input)) - 1], np.int32)), [*_shape(input)[:-1], 1]
+    last_axis, kept = (
+        before.constant(np.array([len(numbers_in(input.shape)) - 1], np.int32)),
+        [*numbers_in(input.shape)[:-1], 1],
+    )
     largest = before.add("REDUCE_MAX", [values, last_axis], "ReducerOptions", shape=kept, shapeSignature=None)
     before.last.builtinOptions.keepDims = True
     lowest = before.add("ADD", [largest, before.constant(np.array(-2, np.float32))], "AddOptions")
@@ -111,5 +114,6 @@ def _scales(tensor: Any) -> list[float]:
     return [] if scales is None else [float(scale) for scale in scales]
 
 
-def _shape(tensor: Any) -> list[int]:
-    return [] if tensor.shape is None else [int(size) for size in tensor.shape]
+def numbers_in(vector: Any) -> list[int]:
+    """The integers in a table's vector, which may be absent."""
+    return [] if vector is None else [int(number) for number in vector]

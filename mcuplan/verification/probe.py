@@ -13,7 +13,7 @@ from mcuplan.formats.tflite.writer import write_tflite
 from mcuplan.ir.graph import Array, Graph, Origin, Tensor
 from mcuplan.passes.derived import in_file
 from mcuplan.plans import Plan
-from mcuplan.verification.insertions import multiply, prevent_overflows
+from mcuplan.verification.insertions import multiply, numbers_in, prevent_overflows
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class TfliteFile:
 
     content: bytes
     subgraphs: Sequence[int]
-    """Those that run, in this order."""
+    """The subgraphs that run, in this order."""
     place: Callable[[Tensor], Origin | None]
     operators: Collection[Origin | None]
     tensors: Sequence[Tensor]
-    """Those whose shapes the file may leave open."""
+    """The tensors whose shapes the file may leave open."""
 
     @classmethod
     def of_model(cls, plan: Plan) -> Self:
@@ -66,7 +66,7 @@ def probe(
     for tensor in file.tensors:
         if (place := file.place(tensor)) and place[0] in first_tensors:
             table = entry.tensors[index_of(tensor)]
-            table.shape = list(tensor.shape) if -1 in _numbers(table.shapeSignature) else table.shape
+            table.shape = list(tensor.shape) if -1 in numbers_in(table.shapeSignature) else table.shape
     entry.outputs = [index_of(tensor) for tensor in wanted]
     entry.operators = _needed(entry, compiled)
     written = {index for operator in entry.operators for index in operator.outputs}
@@ -81,7 +81,7 @@ def probe(
         elif index in written or not (index in read or index in entry.outputs):
             continue
         entry.inputs.append(index)
-        samples.append(values.reshape(len(values), *_numbers(entry.tensors[index].shape)))
+        samples.append(values.reshape(len(values), *numbers_in(entry.tensors[index].shape)))
     for operator in entry.operators:
         operator.inputs = [stand_ins.get(index, index) for index in operator.inputs]
     for tensor, values in (factors or {}).items():
@@ -94,7 +94,7 @@ def probe(
 
 
 def _unpacked(content: bytes) -> Any:
-    """As both runtimes accept it. Circle's tables are those of TFLite, so only its version needs to change."""
+    """The file's tables in a form that both runtimes accept. Circle's are TFLite's, but for the version."""
     root = circle.Model.ModelT.InitFromPackedBuf(content, 0)
     root.version = 3
     # A memory plan in the metadata would be wrong for the new graph.
@@ -105,7 +105,7 @@ def _unpacked(content: bytes) -> Any:
             buffer.offset = buffer.size = 0
     for tensor in (tensor for graph in root.subgraphs for tensor in graph.tensors or ()):
         # Old converters gave a bias the axis of its weights, which LiteRT rejects.
-        if tensor.quantization and len(_numbers(tensor.shape)) == 1:
+        if tensor.quantization and len(numbers_in(tensor.shape)) == 1:
             tensor.quantization.quantizedDimension = 0
         # The reader lets these through only on all-zero data, and the runtimes would turn them into garbage.
         if tensor.quantization and tensor.quantization.scale is not None:
@@ -135,7 +135,7 @@ def _joined(
                     continue
                 initializers.add(initializer)
             operator.inputs, operator.outputs, operator.intermediates = (
-                [index if index < 0 else first + index for index in _numbers(indices)]
+                [index if index < 0 else first + index for index in numbers_in(indices)]
                 for indices in (operator.inputs, operator.outputs, operator.intermediates)
             )
             operator.intermediates = operator.intermediates or None
@@ -154,7 +154,3 @@ def _needed(entry: Any, compiled: set[Any]) -> list[Any]:
             needed.update(operator.inputs)
             kept.append(operator)
     return kept[::-1]
-
-
-def _numbers(vector: Any) -> list[int]:
-    return [] if vector is None else [int(number) for number in vector]

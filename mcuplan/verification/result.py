@@ -19,7 +19,7 @@ class Difference:
     """The first element, in the order of the run, that is not what the reference computed."""
 
     operator: str | None
-    """None if only the outputs were compared, or if an output changed after it was computed."""
+    """The operator that computed it. It is None if only outputs were compared, or if an output changed afterwards."""
     tensor: str
     sample: int
     element: tuple[int, ...]
@@ -44,7 +44,7 @@ class OperatorResult:
     ram_bytes: int
     """All that is live while it runs."""
     flash_bytes: int
-    """Its constants, shared ones included."""
+    """The bytes of its constants, shared ones included."""
     stack_bytes: int | None
     instructions: int | None = None
     cycles: int | None = None
@@ -69,14 +69,14 @@ class TargetResult:
     flash_bytes: int | None = None
     stack_bytes: int | None = None
     instructions: int | None = None
-    """In one run: that of the slowest sample."""
+    """The instructions in one run of the slowest sample."""
     cycles: int | None = None
     """An estimate for the slowest run, from the instructions that it executed. For a board it is that of `plan`."""
     measured_cycles: int | None = None
-    """Those of the slowest run on a board."""
+    """The cycles of the slowest run on a board."""
     slice_instructions: int | None = None
     slice_cycles: int | None = None
-    """Those of the longest step, under `--max-slice`. On a board the cycles are measured."""
+    """The instructions and cycles of the longest slice under `--max-slice`. On a board the cycles are measured."""
     operators: tuple[OperatorResult, ...] = field(default=(), repr=False)
     layer_instructions: tuple[int, ...] = field(default=(), repr=False)
     outputs: tuple[Array, ...] = field(default=(), repr=False)

@@ -49,7 +49,7 @@ class Runtime:
         raise NotImplementedError
 
     def rounding_steps(self, plan: Plan, given: Iterable[Tensor]) -> Steps:
-        """For the tensors of the plan's graph that this runtime rounds in another way than the code does."""
+        """How far each tensor may differ that this runtime rounds in another way than the code does."""
         raise NotImplementedError
 
     def rounding_note(self, plan: Plan, steps: Steps) -> str:

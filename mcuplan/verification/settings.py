@@ -68,7 +68,7 @@ class BuildSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(BuildSettings):
-    """Those of `verify`."""
+    """The settings of `verify`."""
 
     against: Arrays | None = None
     """The name of a runtime, or stored outputs. `references.runtimes_for` gives the default."""

@@ -71,7 +71,7 @@ def _time_columns(results: Iterable[TargetResult]) -> dict[str, str]:
 
 
 def _narrow_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
-    """With less space between its many columns, so that it fits a log's 80."""
+    """A table with less space between its many columns, so that it fits a log's 80."""
     result = table(headings, rows)
     result.padding = (0, 0, 0, 1)
     return result

@@ -98,7 +98,7 @@ class Recording:
     """The estimate of QEMU's plugin."""
     slice_counted: int = 0
     slice_cycles: int = 0
-    """Those of the longest step of a sliced run."""
+    """The count and the cycles of the longest step of a sliced run."""
     stack_bytes: int = 0
     layer_counts: list[int] = field(default_factory=list)
     layer_cycles: list[int] = field(default_factory=list)

@@ -24,7 +24,7 @@ class Builder(Emitter):
     def __init__(self) -> None:
         super().__init__()
         self.last_steps: dict[Tensor, tuple[int, Tensor]] = {}
-        """For the stacked states of a loop: the position at which it stores last, and its final state."""
+        """For each stack of a loop's states, this has the position that is stored last, and the final state."""
 
     def apply(self, kind: str, *operands: Operand, **options: Any) -> Tensor:
         """An elementwise operator. Numbers and arrays take the type of the last tensor."""

@@ -33,7 +33,7 @@ class Emitter:
         self.node = Node()
         """The node that is being translated."""
         self.operators: list[Operator] = []
-        """Those of the innermost graph that is being built."""
+        """The operators of the innermost graph that is being built."""
         self.writers: dict[Tensor, Operator] = {}
         self.reserved_bytes = 0
 

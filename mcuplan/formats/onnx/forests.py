@@ -20,7 +20,8 @@ COMPARISONS = {
     "EQ": (0, False),
     "NEQ": (0, True),
 }
-"""In the order of ONNX's numbers. Each is "at most" or "equal", once the limit is moved and the children swapped."""
+"""For each comparison, in ONNX's order: how far to move its limit and whether to swap its children, so that it
+becomes "at most" or "equal"."""
 
 
 class Fork(NamedTuple):

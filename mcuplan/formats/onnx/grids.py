@@ -12,7 +12,7 @@ def has_a_grid(tensor: Tensor) -> bool:
 
 
 def grid_of_constant(tensor: Tensor) -> Grid | None:
-    """For a float constant that the file stores in 8 or 16 bits with one scale."""
+    """The grid of a float constant, if the file stores it in 8 or 16 bits with one scale."""
     if not isinstance(tensor, Dequantized) or tensor.stored.itemsize > 2 or not tensor.count:
         return None
     grid = Grid(tensor.stored.dtype.name, float(tensor.scales.flat[0]), int(tensor.zero_points.flat[0]))
@@ -31,6 +31,5 @@ def symmetric_weights(weights: Tensor, axis: int) -> Tensor | None:
         return None
     if not (np.isfinite(scales) & (scales > 0)).all():
         return None
-    own = tuple(scales.tolist() if np.ptp(scales) else scales[:1].tolist())
-    quantization = Quantization(own, (0,) * len(own), axis if len(own) > 1 else 0)
+    quantization = Quantization.symmetric(scales, axis) if np.ptp(scales) else Quantization.symmetric(scales[:1])
     return constant(weights.name, np.ascontiguousarray(centred, np.int8), quantization)

@@ -82,7 +82,7 @@ def _scaled(weights: Tensor, factors: Array, axis: int) -> Tensor | None:
 
 
 def _wide_grid(layer: _Folded, axis: int, of_input: Grid) -> Grid:
-    """For a result that the file leaves in float: 16 bits that hold the largest sum that is possible."""
+    """The grid for a result that the file leaves in float. Its 16 bits hold the largest sum that is possible."""
     refuse(not layer.weights.is_constant, "a float result of weights that are known only at run time")
     sums = np.abs(np.moveaxis(layer.weights.value, axis, 0)).reshape(len(layer.bias), -1).sum(1)
     largest = (sums * max(map(abs, of_input.span)) + np.abs(layer.bias)).max()
@@ -94,5 +94,4 @@ def _integer_bias(bias: Array, x: Tensor, weights: Tensor) -> Tensor:
     scales = np.float32(x.scale) * np.array(weights.quantization.scales, np.float32)
     steps, type = np.rint(bias / scales), "int64" if x.type == "int16" else "int32"
     refuse(not np.abs(steps).max() <= 2**31, "a bias of more than 2^31 steps")
-    quantization = Quantization(tuple(scales.tolist()), (0,) * len(scales))
-    return constant("bias", steps.clip(-(2**31), 2**31 - 1).astype(type), quantization)
+    return constant("bias", steps.clip(-(2**31), 2**31 - 1).astype(type), Quantization.symmetric(scales))

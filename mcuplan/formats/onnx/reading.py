@@ -1,4 +1,4 @@
-"""From the bytes of an ONNX file to a Model: its inputs and their open sizes, its outputs, and its names."""
+"""Turns the bytes of an ONNX file into a Model: its inputs and their open sizes, its outputs, and its names."""
 
 import functools
 import re

@@ -50,7 +50,7 @@ class Translator:
 
 
 TRANSLATORS: dict[tuple[str, str], Translator] = {}
-"""By domain and operator."""
+"""The translator of each operator, by its domain and its name."""
 
 
 def translates(

@@ -41,7 +41,7 @@ def check_opset(model: onnx.ModelProto) -> None:
 
 
 def schema_of(node: onnx.NodeProto, opset: int) -> OpSchema | None:
-    """None for an operator that is not in the standard."""
+    """The standard's definition of the node's operator, or None if the standard lacks it."""
     return _schema(text(node.op_type), opset, domain_of(node)) if 0 < opset < 2**31 else None
 
 

@@ -34,7 +34,7 @@ class GraphScope:
     values: ChainMap[str, Value]
     opsets: Mapping[str, int]
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
-    """Those of the call, inside a function."""
+    """Inside a function, these are the attributes of its call."""
     depth: int = 0
 
 

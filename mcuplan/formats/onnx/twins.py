@@ -19,7 +19,7 @@ MOVES = {
 
 
 def clamp_bounds(operator: Operator) -> tuple[float, float] | None:
-    """For an operator that clamps its last input."""
+    """The bounds to which the operator clamps its last input, or None if it does something else."""
     if operator.kind in ("MAXIMUM", "MINIMUM") and not operator.input.shape:
         bound = single_value(operator.input)
         return None if math.isnan(bound) else (bound, math.inf) if operator.kind == "MAXIMUM" else (-math.inf, bound)

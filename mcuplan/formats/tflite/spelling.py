@@ -93,5 +93,5 @@ def _as_tanh(erf: Operator) -> list[Operator]:
 def _zero_bias(operator: Conv2D | DepthwiseConv2D) -> Tensor:
     if not operator.is_quantized:
         return constant("bias", np.zeros(operator.channels, np.float32))
-    scales = tuple((operator.input.scale * operator.weight_scales).tolist())
-    return constant("bias", np.zeros(operator.channels, operator.sum_type), Quantization(scales, (0,) * len(scales)))
+    quantization = Quantization.symmetric(operator.input.scale * operator.weight_scales)
+    return constant("bias", np.zeros(operator.channels, operator.sum_type), quantization)

@@ -123,7 +123,7 @@ class Graph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
-    """In an order in which they can run."""
+    """The operators are listed in an order in which they can run."""
 
     def walk(self) -> Iterator[Operator]:
         """Every operator, those of nested graphs included."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,11 @@ class Quantization:
     zero_points: tuple[int, ...]
     axis: int = 0
 
+    @classmethod
+    def symmetric(cls, scales: Array, axis: int = 0) -> Self:
+        """These scales, rounded to float32 as a file holds them, with zero points of 0."""
+        return cls(tuple(scales.astype(np.float32).tolist()), (0,) * len(scales), axis)
+
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
@@ -41,7 +46,7 @@ class Tensor:
     data: Array | None = field(default=None, repr=False)
     """The value of a constant, or the value that `init` gives a variable."""
     variable: bool = False
-    """Lives in the state, from one run to the next."""
+    """A variable lives in the state, from one run to the next."""
     unknown_axes: tuple[int, ...] = ()
     """Axes whose size in `shape` is only a placeholder, until shapes are inferred."""
     origin: Origin | None = None

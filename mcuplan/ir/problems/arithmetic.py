@@ -81,7 +81,7 @@ class Rescaled(Arithmetic):
     terms: tuple[Term, ...]
     requantization: Requantization
     positive: Factor | None = None
-    """For "prelu": where the first term is not negative, it is scaled by this and the second is ignored."""
+    """Only "prelu" has this factor. It scales a first term that is not negative, and the second is then ignored."""
 
     @property
     def bounds(self) -> Bounds:
@@ -98,7 +98,7 @@ class Rescaled(Arithmetic):
 
 @dataclass(frozen=True, eq=False)
 class ByteTable(Arithmetic):
-    """From one byte to another."""
+    """A table that maps each byte to another."""
 
     entries: Array
     """The result for each input byte, read as unsigned."""
@@ -121,7 +121,7 @@ class Sigmoid(Arithmetic):
 
 @dataclass(frozen=True, eq=False)
 class Conversion(Arithmetic):
-    """From float32 to 8 or 16 bits, or back, with one scale. A quotient's halves round away from zero."""
+    """A conversion from float32 to 8 or 16 bits, or back, with one scale. A quotient's halves round away from zero."""
 
     scale: float
     zero_point: int

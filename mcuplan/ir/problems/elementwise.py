@@ -45,7 +45,7 @@ class Loops(NamedTuple):
         return cls(tuple("".join(extent) for extent in zip(*spans, strict=True)), sizes)
 
     def strides(self, extent: str) -> tuple[int, ...]:
-        """By how many elements each loop moves an operand."""
+        """The number of elements by which each loop moves an operand."""
         lengths = [size if letter == "n" else 1 for letter, size in zip(extent, self.sizes, strict=True)]
         return tuple(math.prod(lengths[loop + 1 :]) * (letter == "n") for loop, letter in enumerate(extent))
 

@@ -49,16 +49,16 @@ class IntegerCell:
     """For each gate, from its sum to those 12 fraction bits. The two parts are rounded and saturated separately."""
     of_hidden: tuple[Factor, ...]
     update: Factor
-    """From the product of the input gate and the cell gate to the cell state."""
+    """Scales the product of the input gate and the cell gate to the cell state."""
     power: int
     """The cell state's scale is about 2**power."""
     low: int
     high: int
-    """Of the cell state."""
+    """The cell state is clipped to `low` and `high`."""
     result: Factor
-    """From the product of the output gate and the cell state's tanh to the hidden state."""
+    """Scales the product of the output gate and the cell state's tanh to the hidden state."""
     zero_point: int
-    """Of the result."""
+    """The zero point of the hidden state that a step gives."""
     like_litert: bool
     """LiteRT has activations of its own for int8, and needs no `update`."""
 
@@ -87,7 +87,7 @@ class LstmSteps(KernelProblem):
 
     @property
     def steps(self) -> int:
-        """Over the whole batch."""
+        """The number of time steps in the whole batch."""
         return self.output.count // self.units
 
     def __str__(self) -> str:
@@ -122,7 +122,7 @@ class SvdfStep(KernelProblem):
     input: Tensor
     output: Tensor
     state: Tensor
-    """[batch, filter, memory], oldest first."""
+    """The remembered features, as [batch, filter, memory] with the oldest first."""
     features: Contraction
     """One channel for each filter, as RawSums."""
     time_weights: Tensor

@@ -39,12 +39,12 @@ class Requantization:
 
     @property
     def factor(self) -> Factor:
-        """That of the first channel, for operators that have only one."""
+        """The factor of the first channel, for operators that have only one."""
         return Factor(int(self.multipliers[0]), int(self.shifts[0]))
 
     @property
     def right_shifts(self) -> Array:
-        """As int64. With a multiplier of 0 any shift gives 0, so such a channel gets 1, which every kernel can do."""
+        """The shifts as int64. Any shift suits a multiplier of 0, so such a channel gets 1, which all kernels take."""
         return np.where(self.multipliers == 0, 1, -self.shifts.astype(np.int64))
 
     def of_channels(self, channels: slice | Array) -> Self:

@@ -45,7 +45,7 @@ class DoubleRequantization:
 
 @dataclass(frozen=True, eq=False)
 class Dequantization:
-    """For a hybrid layer: output = int32 sum * (weight scale * input scale) + float bias, and then clamped.
+    """A hybrid layer's output stage. It clamps int32 sum * (weight scale * input scale) + float bias.
 
     The int8 input was quantised at run time, each image to its own range, so its tensor has no quantisation.
     """

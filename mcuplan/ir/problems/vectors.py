@@ -22,7 +22,7 @@ class Reduction(KernelProblem):
     total_bytes: int = 0
     """The size of a running total, if that is all that must be remembered from one row of the input to the next."""
     requantization: Requantization | None = None
-    """For a quantised SUM or MEAN: what turns the sum of each (input - its zero point) into the result."""
+    """In a quantised SUM or MEAN, this turns the sum of each (input - its zero point) into the result."""
 
     @cached_property
     def loops(self) -> tuple[str, tuple[int, ...]]:
@@ -55,9 +55,9 @@ class VectorMap(KernelProblem):
     input: Tensor
     output: Tensor
     exponentials: Array | None = None
-    """For an 8-bit softmax: 2**31 * exp(-real distance) for each stored distance from the largest input that counts."""
+    """An 8-bit softmax has 2**31 * exp(-real distance) here, for each stored distance from the maximum that counts."""
     beta: float | None = None
-    """For a float softmax: what the inputs are multiplied by."""
+    """A float softmax multiplies its inputs by this."""
 
     @property
     def depth(self) -> int:

@@ -31,11 +31,6 @@ def leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.01) -> Tensor:
     return b.apply("LEAKY_RELU", x, alpha=alpha)
 
 
-@translates("PRelu")
-def parametric_relu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
-    return b.apply("PRELU", x, slope)
-
-
 @translates("Elu")
 def elu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
     y = b.apply("ELU", x)
@@ -56,11 +51,6 @@ def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
 @translates("HardSigmoid")
 def hard_sigmoid(b: Builder, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return b.apply("RELU_0_TO_1", b.apply("ADD", b.apply("MUL", x, alpha), beta))
-
-
-@translates("HardSwish")
-def hard_swish(b: Builder, x: Tensor) -> Tensor:
-    return b.apply("HARD_SWISH", x)
 
 
 @translates("Swish")

@@ -14,11 +14,12 @@ from mcuplan.ir.graph import Tensor
 
 _UNARY = {
     **{name: name.upper() for name in "Abs Ceil Cos Erf Exp Floor Log Neg Round Sin Sqrt Tanh".split()},
+    "HardSwish": "HARD_SWISH",
     "Not": "LOGICAL_NOT",
     "Sigmoid": "LOGISTIC",
 }
 _BINARY = {
-    **{name: name.upper() for name in "Add Sub Mul Div Greater Less".split()},
+    **{name: name.upper() for name in "Add Sub Mul Div Greater Less PRelu".split()},
     "And": "LOGICAL_AND",
     "Or": "LOGICAL_OR",
     "Xor": "NOT_EQUAL",

@@ -56,7 +56,7 @@ def _pooled(
 
 
 def _rounded_up(slide: Slide) -> Slide:
-    """With the padding for one more window, if the last one leaves something over and that would start in the input."""
+    """Pads for one more window, if the last one leaves something over and the new one would start in the input."""
     before, after = slide.pads
     missing = -(slide.size + before + after - slide.extent) % slide.stride
     return slide.padded(before, after + missing) if slide.output * slide.stride < slide.size + before else slide

@@ -113,7 +113,7 @@ def matrix_product(b: Builder, *operands: Tensor) -> Tensor:
 
 @translates("QGemm", domain=ONNXRUNTIME, keeps_scales=True)
 def general_product(b: Builder, *operands: Tensor, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Tensor:
-    """Without a scale for its output, that is float."""
+    """The output is float, unless the node gives a scale for it."""
     refuse(alpha != 1, "an alpha other than 1")
     bias = _real_bias(b, operands[6] if len(operands) > 6 else None, operands[1], operands[4])
     x, weights = _real(b, operands), _real(b, operands[3:], axis=0 if transB else 1)

@@ -47,7 +47,7 @@ def transform(
 
 
 def _transformed(b: Builder, x: Tensor, length: int, is_inverse: bool, is_one_sided: bool) -> Tensor:
-    """Along the last axis but one. A one-sided inverse takes half a spectrum, and gives a real signal."""
+    """Transforms the last axis but one. A one-sided inverse takes half a spectrum, and gives a real signal."""
     half, to_real = length // 2 + 1, is_inverse and is_one_sided
     refuse(x.shape[-1] not in (1, 2), f"a last axis of {x.shape[-1]}")
     given, wanted = (half if to_real else length), (half if is_one_sided and not is_inverse else length)
