@@ -24,6 +24,8 @@ class Windowed(Operator):
     dilation_w_factor: int = 1
     extra_padding: tuple[Pair, Pair] = ((0, 0), (0, 0))
     """((top, bottom), (left, right)) of `neutral_value` around the input, before `padding` applies. Set by passes."""
+    is_excerpt: bool = False
+    """As in `Geometry`. Set by `--hop`."""
 
     @property
     def taps(self) -> Shape:
@@ -71,7 +73,7 @@ class Windowed(Operator):
         )
 
     def geometry(self) -> Geometry:
-        return Geometry(self.input.shape[0], *self.axes(), self.input.shape[3], self.channels)
+        return Geometry(self.input.shape[0], *self.axes(), self.input.shape[3], self.channels, self.is_excerpt)
 
     def output_shapes(self) -> list[Shape]:
         y, x = self.axes()
