@@ -27,6 +27,8 @@ _UNPACKED_STEPS = 14.6
 _LONGEST_BLOCK = 2048
 """The error of the form "block" grows with the length. Here it is a few millionths of the largest sample."""
 _LEAST_PRODUCTS_PER_SAMPLE = 5.5
+_PRODUCTS_AROUND_A_FRAME = 10
+"""Entering and leaving the loops of one transform takes as long as so many products."""
 _SHARES_OF_WORK = {"block": 0.63, "float32": 0.8, "vectors": 0.55}
 """The work of each form, as a measured share of the plain loop's. For "block" that is the loop on int32."""
 
@@ -132,12 +134,13 @@ class SignalTransform(Operator):
         rows = self.output.rows if frames > 1 else 1
         operands: dict[str, Argument] = {"input": Read(self.input, "rows"), "output": Write(self.output, "rows")}
         multiplies = frames * real_multiplies(self.fft_length)
+        cost = transform_cost(self.variant, multiplies + frames * _PRODUCTS_AROUND_A_FRAME, context)
         return Candidate(
             transform_code(macro, self.variant, self.fft_length // 2, context),
             {**operands, "frames": RowCount(frames // rows), **arguments},
             rows=rows,
             multiplies=multiplies,
-            cost=transform_cost(self.variant, multiplies, context),
+            cost=cost,
         )
 
 
@@ -222,6 +225,7 @@ class Rfft2d(Operator):
         overhead = min(height, input_height) * max(
             0, round(_LEAST_PRODUCTS_PER_SAMPLE * width) - real_multiplies(width)
         )
+        overhead += min(height, input_height) * _PRODUCTS_AROUND_A_FRAME
         cost = transform_cost(type, images * (per_image + overhead), context)
         yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 

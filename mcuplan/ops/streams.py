@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mcuplan import limits
@@ -9,6 +10,7 @@ from mcuplan.ir.arguments import Code, Read, Write
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Quantization, Shape, Tensor
+from mcuplan.ops.movement import calling_work
 from mcuplan.ops.registry import gives, register, valid_only_if
 from mcuplan.ops.signal import OnVector, has_types
 
@@ -19,6 +21,14 @@ def _variable(name: str, type: str, count: int, quantization: Quantization | Non
     variable = Tensor(name, type, (max(1, count),), quantization, variable=True)
     limits.require("the size in bytes of its state", variable.bytes, limits.TENSOR_BYTES)
     return variable
+
+
+def _spans(count: int, length: int, kept: int, start: int) -> Counter[str]:
+    """The work of so many calls of `copy_span`, each for `length` int16 from `start` on, with `kept` of history."""
+    old, is_aligned = min(max(kept - start, 0), length), kept % 2 == start % 2 == 0
+    moving = calling_work("memmove", 2 * count * old, 2 * old, is_aligned)
+    copying = calling_work("memcpy", 2 * count * (length - old), 2 * (length - old), is_aligned)
+    return Counter(instruction=30 * count) + moving + copying
 
 
 class Stateful(Operator):
@@ -62,6 +72,8 @@ class Delay(OnStreams):
         return self.delay_length >= 0
 
     def lower(self, context: Context) -> Iterator[Candidate]:
+        streams, length, kept = self.streams, self.length, self.delay_length
+        work = _spans(streams, length, kept, 0) + _spans(streams, kept, kept, length)
         yield Candidate(
             Code("signal/streams.delay"),
             {
@@ -72,7 +84,7 @@ class Delay(OnStreams):
                 "length": self.length,
                 "kept": self.delay_length,
             },
-            cost=Cost(work={"instruction": 3 * self.streams * (self.length + self.delay_length)}, code_bytes=180),
+            cost=Cost(work=work, code_bytes=180),
         )
 
 
@@ -109,6 +121,9 @@ class Framer(OnStreams):
         return [(*self.input.shape[:-1], self.length // self.frame_step, self.frame_size), ()]
 
     def lower(self, context: Context) -> Iterator[Candidate]:
+        streams, kept = self.streams, self.kept
+        frames = (_spans(streams, self.frame_size, kept, start) for start in range(0, self.length, self.frame_step))
+        work = sum(frames, _spans(streams, kept, kept, self.length))
         yield Candidate(
             Code("signal/streams.cut_frames"),
             {
@@ -124,7 +139,7 @@ class Framer(OnStreams):
                 "kept": self.kept,
                 "incomplete_frames": self.incomplete_frames,
             },
-            cost=Cost(work={"instruction": 3 * (self.output.count + self.streams * self.kept)}, code_bytes=280),
+            cost=Cost(work=work, code_bytes=280),
         )
 
 
@@ -148,7 +163,8 @@ class OverlapAdd(Stateful):
 
     def lower(self, context: Context) -> Iterator[Candidate]:
         *outer, frames, size = self.input.shape
-        streams = math.prod(outer)
+        streams, count = math.prod(outer), self.input.count
+        work = {"instruction": 16 * count, "float_operation": count * (self.variant == "float32")}
         yield Candidate(
             Code("signal/streams.overlap_add", type=self.variant),
             {
@@ -160,7 +176,7 @@ class OverlapAdd(Stateful):
                 "size": size,
                 "step": self.frame_step,
             },
-            cost=Cost(work={"instruction": 16 * self.input.count}, code_bytes=150),
+            cost=Cost(work=work, code_bytes=150),
         )
 
 
@@ -196,6 +212,10 @@ class Stacker(OnVector, Stateful):
 
     def lower(self, context: Context) -> Iterator[Candidate]:
         history = self.state("history", "int16", (self.depth + self.stacker_step - 1) * self.num_channels)
+        # The first run fills every slot by a call of its own, and the others move the history.
+        channels, slots = self.num_channels, self.depth + self.stacker_step - 1
+        fills = _spans(slots, channels, 0, 0), _spans(1, history.count, history.count, channels)
+        work = max(fills, key=lambda each: context.chip.prices.of(**each)) + _spans(1, self.output.count, 0, channels)
         yield Candidate(
             Code("signal/streams.stack_frames"),
             {
@@ -209,5 +229,5 @@ class Stacker(OnVector, Stateful):
                 "step": self.stacker_step,
                 "first_stack": self.stacker_right_context + 1,
             },
-            cost=Cost(work={"instruction": 3 * (history.count + self.output.count)}, code_bytes=260),
+            cost=Cost(work=work, code_bytes=260),
         )

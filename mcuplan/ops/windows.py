@@ -25,7 +25,7 @@ class Windowed(Operator):
     extra_padding: tuple[Pair, Pair] = ((0, 0), (0, 0))
     """((top, bottom), (left, right)) of `neutral_value` around the input, before `padding` applies. Set by passes."""
     is_excerpt: bool = False
-    """As in `Geometry`. Set by `--hop`."""
+    """It means the same as in `Geometry`, and `--hop` sets it."""
 
     @property
     def taps(self) -> Shape:
