@@ -46,7 +46,6 @@ class Operator:
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False, kw_only=True)(cls)
-        del cls.__setattr__, cls.__delattr__  # Some subclasses still have a decorator, which sets these again.
 
     @property
     def input(self) -> Tensor:
