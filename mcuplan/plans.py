@@ -107,7 +107,9 @@ class FrontEnd:
     """Those with which it compiles on its own to the same arithmetic."""
     graph: Graph
     cadence: Cadence
-    """The runs in which it has new rows."""
+    """The runs in which it has new rows, counted from the first with a whole frame."""
+    filling_runs: int = 0
+    """Under `--step`, the runs before that."""
 
     @property
     def row(self) -> Tensor:

@@ -136,15 +136,15 @@ static void read_sample(void)
 
 /* Under --hop and --front-end, some runs give no outputs. A signature with a shorter window starts later, so that all
  * have their first answer together. */
-static void fill_windows(int32_t runs)
+static void fill_windows(int starts_stream)
 {
 #ifdef WITH_TRACE
     trace_is_off = 1;
 #endif
-    for (int32_t run = 0; run < runs; run++) {
+    for (int32_t run = 0; run < (starts_stream ? glue_longest_wait : glue_longest_period - 1); run++) {
         read_sample();
         for (int32_t signature = 0; signature < glue_signatures; signature++) {
-            if (run >= glue_longest_wait - glue_waiting_runs[signature]) {
+            if (starts_stream ? run >= glue_longest_wait - glue_waiting_runs[signature] : glue_periods[signature] > 1) {
                 harness_place_inputs(signature);
                 require(glue_invoke(signature) == glue_waiting, "a run did not wait for ", "its window to fill");
                 scramble_regions(run + 1, 0);
@@ -169,7 +169,7 @@ int main(void)
         if (glue_starts_fresh || (starts_stream && sample > 0)) {
             require_ok("init returned ", glue_reset());
         }
-        fill_windows(starts_stream ? glue_longest_wait : glue_period - 1);
+        fill_windows(starts_stream);
         read_sample();
         for (int32_t signature = 0; signature < glue_signatures; signature++) {
             const struct figures figures = measured_run(signature);

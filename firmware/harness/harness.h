@@ -43,7 +43,7 @@ extern const struct region glue_regions[];
 extern const struct input glue_inputs[];
 extern const int32_t glue_samples, glue_signatures;
 extern const int32_t glue_waiting_runs[], glue_longest_wait; /* by signature, the runs before a window is full */
-extern const int32_t glue_period; /* from then on, one run in so many gives outputs */
+extern const int32_t glue_periods[], glue_longest_period; /* from then on, one run in so many gives outputs */
 extern const int glue_waiting; /* what the runs without outputs give */
 extern const int32_t glue_stream_starts[]; /* the first sample of each stream, and then -1 */
 extern const int glue_starts_fresh; /* whether the state is reset before each sample */

@@ -43,7 +43,7 @@ def make_plan(model: Model, options: Options, pools: Sequence[Pool] | None = Non
         graphs = [simplify(with_time_first(each, front, options) if front else each, options) for each in checked]
         lay_out = functools.partial(_lay_out, _signatures(model, options), pools)
         if front:
-            layout = layout_behind(front, graphs[0], options, lay_out)
+            layout = layout_behind(front, graphs, options, lay_out)
         elif options.hop:
             layout = layout_for_hops(graphs, options.hop, options, lay_out)
         else:

@@ -34,7 +34,5 @@ def refuse_conflicts(options: Options, pools: Sequence[Pool]) -> None:
     if options.has_window and options.stream_input:
         flag = "--front-end" if options.front_end else "--hop"
         raise UsageError(f"{flag} and --stream-input both say how the rows of input 0 arrive: choose one")
-    if options.front_end and len(options.signature_keys) > 1:
-        raise UsageError("--front-end feeds the input of one signature, so it takes only one --signature")
     if options.memory_manager in ("simple", "buddy") and any(pool.kind == "workspace" for pool in pools):
         raise UsageError(f"the {options.memory_manager} memory manager has one heap, so it takes no workspace pools")

@@ -5,10 +5,10 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from mcuplan.errors import DoesNotFitError, ModelWarning, UsageError
-from mcuplan.integers import ceil_div
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.program import Cadence, MovingWindow
 from mcuplan.ops.concatenation import Concatenation
@@ -26,7 +26,7 @@ from mcuplan.plans import Layout
 
 LayOut = Callable[[Sequence[Graph], Mapping[Tensor, MovingWindow], Options], Layout]
 """Plans the graphs under the options. The mapping has the whole window of each input that takes hops."""
-_FARTHEST_ADVICE = 64
+_CHANNELS_ADVICE = ": if those are its channels, add --channels-last"
 _RECOMPUTED_SHARES = 0.25, 0.5, 0.75, 1
 _MOST_RECOMPUTING_DEPTHS = 8
 
@@ -52,29 +52,35 @@ class _Rewriting:
         return lay_out(self.graphs, self.windows, options)
 
 
-def layout_for_hops(graphs: Sequence[Graph], hop: int, options: Options, lay_out: LayOut, unit: int = 1) -> Layout:
+def layout_for_hops(
+    graphs: Sequence[Graph], hop: int, options: Options, lay_out: LayOut, row_sizes: Mapping[Graph, int] | None = None
+) -> Layout:
     """Keeping more rows saves time, and mostly costs RAM. This takes the least work that fits, or the least RAM.
 
-    One row of the user's `--hop` is `unit` rows of the graph.
+    A front end tells which graphs take hops, and their `row_sizes`.
     """
-    if hop > (longest := max(map(_window_rows, graphs))):
-        raise UsageError(f"--hop {hop} is more than the window, since input 0 has {longest} rows")
-    moving = [graph for graph in graphs if hop < _window_rows(graph)]
-    for graph in moving:
-        _warn_of_better_hops(graph, hop, unit)
-        if not options.front_end:
-            _warn_of_channels_as_rows(graph)
-    deepest = max((trace_motions(graph, hop).depth for graph in moving), default=0)
+    sizes = row_sizes or {graph: window_row_size(graph) for graph in graphs if graph.inputs and graph.inputs[0].count}
+    if hop > (longest := max((graph.inputs[0].count // size for graph, size in sizes.items()), default=0)):
+        advice = _CHANNELS_ADVICE * any(map(_is_transposed_first, sizes))
+        raise UsageError(f"--hop {hop} is more than the window, since input 0 has {longest} rows{advice}")
+    shifts = {graph: hop * size for graph, size in sizes.items() if hop * size < graph.inputs[0].count}
+    for graph in shifts:
+        _warn_of_better_hops(graph, hop, sizes[graph])
+        if not row_sizes and _is_transposed_first(graph):
+            rows = f"the {graph.inputs[0].rows} rows of {list(graph.inputs[0].shape)}"
+            message = f"--hop moves along {rows}, which the model transposes first{_CHANNELS_ADVICE}"
+            warnings.warn(message, ModelWarning, stacklevel=1)
+    deepest = max((trace_motions(graph, shift).depth for graph, shift in shifts.items()), default=0)
 
     def form_of(depth: int, recomputed: float) -> _Rewriting:
-        def rewrite(graph: Graph) -> Graph:
-            return for_hops(trace_motions(graph, hop, depth), recomputed, reads_rings=not options.max_slice)
+        def rewrite(shift: int, graph: Graph) -> Graph:
+            # Only a layer whose input lies in order can be cut finer than its rows, as short slices need.
+            return for_hops(trace_motions(graph, shift, depth), recomputed, reads_rings=not options.max_slice)
 
-        hopping = {graph: sparing_pinned(graph, options, rewrite, nested=False) for graph in moving}
-        windows = {
-            new.inputs[0]: MovingWindow(graph.inputs[0], Cadence((_window_rows(graph) - 1) // hop))
-            for graph, new in hopping.items()
-        }
+        hopping, windows = {}, {}
+        for graph, shift in shifts.items():
+            hopping[graph] = new = sparing_pinned(graph, options, partial(rewrite, shift), nested=False)
+            windows[new.inputs[0]] = MovingWindow(graph.inputs[0], Cadence((graph.inputs[0].count - 1) // shift))
         return _Rewriting([hopping.get(graph, graph) for graph in graphs], windows)
 
     def all_forms() -> list[_Rewriting]:
@@ -124,30 +130,19 @@ def _work_of(operator: Operator) -> int:
     return 0 if isinstance(operator, TakeView | Concatenation) else sum(tensor.count for tensor in operator.outputs)
 
 
-def _window_rows(graph: Graph) -> int:
-    return graph.inputs[0].count // window_row_size(graph) if graph.inputs and graph.inputs[0].count else 0
-
-
-def _warn_of_better_hops(graph: Graph, hop: int, unit: int) -> None:
+def _warn_of_better_hops(graph: Graph, hop: int, row_size: int) -> None:
     """Names the nearest hops on either side with which more of the model moves with the window."""
-    own = trace_motions(graph, hop)
-    if not own.is_out_of_step:
-        return
-    sides = (
-        side[:_FARTHEST_ADVICE] for side in (range(hop - unit, 0, -unit), range(hop + unit, _window_rows(graph), unit))
-    )
-    nearest = (next((n for n in side if len(trace_motions(graph, n).of) > len(own.of)), None) for side in sides)
-    if better := [f"--hop {n // unit}" for n in nearest if n]:
-        message = f"the model's strides do not divide --hop {hop // unit}, so {' or '.join(better)} would save more"
+    own = trace_motions(graph, hop * row_size)
+    period = math.lcm(own.period, row_size) // row_size
+    sides = (hop - hop % period, round_up(hop, period)) if hop % period else ()
+    nearest = (n for n in sides if 0 < n * row_size < graph.inputs[0].count)
+    if better := [f"--hop {n}" for n in nearest if len(trace_motions(graph, n * row_size).of) > len(own.of)]:
+        message = f"the model's strides do not divide --hop {hop}, so {' or '.join(better)} would save more"
         warnings.warn(message, ModelWarning, stacklevel=1)
 
 
-def _warn_of_channels_as_rows(graph: Graph) -> None:
+def _is_transposed_first(graph: Graph) -> bool:
+    """Whether input 0 may have its channels first."""
     window, writers = graph.inputs[0], graph.writers()
     sources = (before_reshapes(each.input, writers) for each in graph.operators if isinstance(each, Transpose))
-    if window in sources and window.shape[1:2] == (window.rows,):
-        message = (
-            f"--hop moves along the {window.rows} rows of {list(window.shape)}, which the model transposes first: "
-            "if those are its channels, add --channels-last"
-        )
-        warnings.warn(message, ModelWarning, stacklevel=1)
+    return window in sources and window.shape[1:2] == (window.rows,)

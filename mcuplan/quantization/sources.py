@@ -33,7 +33,7 @@ class SampleSource:
     """The user's."""
 
     def open(self, source: Arrays) -> OpenedSamples:
-        signal = {name: getattr(self.options, name) for name in ("front_end", "hop", "rate", "pixel_range")}
+        signal = {name: getattr(self.options, name) for name in ("front_end", "step", "hop", "rate", "pixel_range")}
         options = replace(self.float_plan.options, **signal)
         plan = (
             make_plan(self.float_plan.model, options)
@@ -50,11 +50,12 @@ def _windows(plan: Plan, blocks: Samples) -> Samples:
     if len(fed_inputs(plan)) > 1:
         raise UsageError("with --front-end, the samples can feed only input 0, but the model has more inputs")
     count, window = sum(answers_by_stream(plan, blocks)), plan.whole_inputs[0]
-    rows = converted_rows(plan, execute(plan_alone(plan), blocks)[0])
-    streams = np.split(rows, list(itertools.accumulate(blocks.streams[:-1])))
+    alone = plan_alone(plan)
+    outputs = np.split(execute(alone, blocks)[0], list(itertools.accumulate(answers_by_stream(alone, blocks)[:-1])))
+    streams = [converted_rows(plan, window, rows, len(rows) + alone.answers.first) for rows in outputs]
 
     def read(size: int) -> Iterator[list[Array]]:
-        windows = (each for stream in streams for each in windows_of(plan, window, stream))
+        windows = (each for stream in streams for each in windows_of(plan, window, stream, plan.answers.first))
         while batch := list(itertools.islice(windows, size)):
             yield [to_file_form(window, np.stack(batch))]
 

@@ -27,13 +27,8 @@ class Case:
     labels: Labels | None
     timeout: float
     notes: list[str]
-    rows: Array | None = None
-    """What a front end makes of the first of `inputs` on one target, in the type of the main model's input."""
-
-    @property
-    def judged_inputs(self) -> list[Array]:
-        """What the main model gets in each run."""
-        return self.inputs if self.rows is None else [self.rows, *self.inputs[1:]]
+    features: list[Array] | None = None
+    """Behind a front end, what the main model gets in each run on one target, in the place of `inputs`."""
 
     @classmethod
     def of(cls, plan: Plan, settings: Settings) -> Self:

@@ -9,7 +9,7 @@ from mcuplan.errors import UsageError
 from mcuplan.formats.samples import Samples
 from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Array, Tensor
-from mcuplan.ir.program import Cadence, Port
+from mcuplan.ir.program import Port
 from mcuplan.plans import Plan
 from mcuplan.verification.samples import SAMPLES, random_samples
 
@@ -28,7 +28,7 @@ def answers_by_stream(plan: Plan, samples: Samples) -> list[int]:
 
 def random_inputs(plan: Plan, answers: int, seed: int) -> list[Array]:
     """Enough samples for so many answers. A stream of rows is cut from random windows of several patterns."""
-    ports, count = _fed_ports(plan), plan.answers.runs_for(answers)
+    ports, count = fed_ports(plan), plan.answers.runs_for(answers)
     inputs = random_samples([port.tensor for port in ports], count, seed, plan.graph)
     for position, port in enumerate(ports):
         if port.window and not plan.front_end:
@@ -42,24 +42,24 @@ def random_inputs(plan: Plan, answers: int, seed: int) -> list[Array]:
 def whole_inputs(plan: Plan, inputs: Sequence[Array]) -> dict[Tensor, Array]:
     """What the model in the file is given for each answer: whole windows, and the other inputs as they are.
 
-    Behind a front end, the first of `inputs` must be its converted output in each run.
+    Behind a front end, a window's `inputs` must be its converted output in each run.
     """
     first, period = plan.answers
     return {
         (port.window or port).tensor: np.array(
-            windows_of(plan, port.window.tensor, values) if port.window else values[first::period]
+            windows_of(plan, port.window.tensor, values, first) if port.window else values[first::period]
         )
-        for port, values in zip(_fed_ports(plan), inputs, strict=True)
+        for port, values in zip(fed_ports(plan), inputs, strict=True)
     }
 
 
-def windows_of(plan: Plan, window: Tensor, rows: Array) -> Array:
-    """A view of the window at each answer, given the rows of each run."""
-    fresh, size = plan.front_end.cadence if plan.front_end else Cadence(), rows[0].size
-    first = fresh.among(plan.answers.first + 1) * size - window.count
-    windows = sliding_window_view(rows[fresh.first :: fresh.period].ravel(), window.count)
-    return np.asarray(windows[first :: plan.answers.period // fresh.period * size].reshape(-1, *window.shape))
+def windows_of(plan: Plan, window: Tensor, rows: Array, first: int) -> Array:
+    """A view of the window at each answer, given the rows of each run and the run of the first answer."""
+    size, period = rows[0].size, plan.front_end.cadence.period if plan.front_end else 1
+    windows = sliding_window_view(rows[first % period :: period].ravel(), window.count)
+    start = (first // period + 1) * size - window.count
+    return np.asarray(windows[start :: plan.answers.period // period * size].reshape(-1, *window.shape))
 
 
-def _fed_ports(plan: Plan) -> list[Port]:
+def fed_ports(plan: Plan) -> list[Port]:
     return [port for entry in plan.entries for port in entry.inputs if port.storage != "state"]

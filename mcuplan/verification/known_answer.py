@@ -64,12 +64,14 @@ def known_answer(plan: Plan) -> KnownAnswer:
         count = tensor.count * (2 if tensor.dtype.kind == "c" else 1)
         noise = np.stack([_noise(count, position, sample, *pattern) for sample, pattern in enumerate(patterns)])
         given[tensor] = _stored(noise, tensor, limits[position])
-    other_windows: list[Array] = []
-    if plan.front_end:
-        limits[0], block, runs = None, plan.inputs[0], plan.answers.first + 1
-        sound = _stored(_noise(runs * block.count, 0, 0, *patterns[0]), block, None).reshape(runs, -1)
-        rows = reference_rows(plan, sound, _TOLERANCE)
-        given[inputs[0]], *other_windows = (windows_of(plan, inputs[0], each) for each in rows)
+    other_windows: list[dict[Tensor, Array]] = []
+    for position, port in enumerate(port for entry in plan.entries for port in entry.inputs):
+        if plan.front_end and port.window:
+            limits[position], window, first = None, port.window.tensor, port.window.answers.first
+            sound = _stored(_noise((first + 1) * port.tensor.count, position, 0, *patterns[0]), port.tensor, None)
+            rows = reference_rows(plan, window, sound.reshape(first + 1, -1), _TOLERANCE)
+            given[window], *bounds = (windows_of(plan, window, each, first) for each in rows)
+            other_windows += ({window: each} for each in bounds)
     runtime = runtimes_for(plan, None, timeout=600)[0]
     expected = runtime.expect(plan, given, plan.outputs)
     if runtime.rounding_steps(plan, ()):
@@ -77,7 +79,7 @@ def known_answer(plan: Plan) -> KnownAnswer:
     # The user's build may have another math library, or fuse multiplications with additions, and so round otherwise.
     spreads = runtime.spreads(plan, given, expected, _TOLERANCE)
     # The same holds for a front end's features, which may then fall on the other side of a step.
-    others = [runtime.expect(plan, given | {inputs[0]: window}, plan.outputs) for window in other_windows]
+    others = [runtime.expect(plan, given | each, plan.outputs) for each in other_windows]
     for tensor in plan.outputs if others else ():
         moved = Spread.of(rows_of(tensor, expected[tensor]), (rows_of(tensor, each[tensor]) for each in others))
         own = spreads.get(tensor, moved)

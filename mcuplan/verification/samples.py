@@ -37,7 +37,8 @@ def intake_of(plan: Plan) -> Intake:
         return Intake()
     operators = (plan.front_end or plan).graph.operators
     windows_input = any(isinstance(each, SignalWindow) and each.inputs[1].count == fed[0].count for each in operators)
-    takes_frames = windows_input and not any(isinstance(each, Framer) for each in operators)
+    is_cut = plan.options.step if plan.front_end else plan.options.hop
+    takes_frames = windows_input and not is_cut and not any(isinstance(each, Framer) for each in operators)
     return Intake(plan.rate, plan.answers, plan.options.pixel_range or _pixel_range(plan.graph, fed[0]), takes_frames)
 
 

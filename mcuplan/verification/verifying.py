@@ -20,6 +20,7 @@ from mcuplan.verification.cycles import CycleCounter
 from mcuplan.verification.figures import with_figures
 from mcuplan.verification.front_end import converted_rows, plan_alone, reference_for
 from mcuplan.verification.guest import Guest, build_folder
+from mcuplan.verification.hops import fed_ports
 from mcuplan.verification.image_guest import ImageGuest, image_toolchain
 from mcuplan.verification.judging import Judge
 from mcuplan.verification.known_answer import sources
@@ -75,7 +76,7 @@ def _verify_target(
     shipped = guest = Guest(plan, sources(plan), samples, toolchain, folder, settings.link, counter=counter)
     if image:
         shipped = ImageGuest(plan, {}, samples, image_toolchain(image, plan.options, settings), folder, image=image)
-    judges = [Judge(plan, case.judged_inputs, reference, settings.tolerance) for reference in case.references]
+    judges = [Judge(plan, case.features or case.inputs, reference, settings.tolerance) for reference in case.references]
     result = TargetResult(target=plan.options.target, plan=plan, samples=guest.answers, ram_bytes=plan.ram_bytes)
     checked = difference = None
     try:
@@ -114,14 +115,20 @@ def _verify_both_models(
     progress: Callable[[str], None],
 ) -> TargetResult:
     """The front end alone, and then the joined code. `verification.front_end` says why."""
-    alone = plan_alone(plan)
-    own = replace(settings, inputs=case.inputs[:1], against=reference_for(alone), cycles=False, max_cycles=None)
-    front = _verify_target(alone, Case.of(alone, own), toolchain, own, None, folder / "front_end", progress)
-    if front.failures:
-        failures = tuple(f"in the front end, {failure}" for failure in front.failures)
-        return replace(front, plan=plan, ram_bytes=plan.ram_bytes, failures=failures)
-    notes = [*case.notes, *(f"in the front end, {note}" for note in front.notes if note not in toolchain.notes)]
-    joined = replace(case, rows=converted_rows(plan, front.outputs[0]), notes=notes)
+    alone, features, notes = plan_alone(plan), list(case.inputs), dict.fromkeys(case.notes)
+    own = replace(settings, against=reference_for(alone), cycles=False, max_cycles=None)
+    for position, (port, blocks) in enumerate(zip(fed_ports(plan), case.inputs, strict=True)):
+        if not port.window:
+            continue
+        # The harness starts a shorter window later, so that all signatures answer together.
+        own = replace(own, inputs=[blocks[plan.answers.first - port.window.answers.first :]])
+        front = _verify_target(alone, Case.of(alone, own), toolchain, own, None, folder / "front_end", progress)
+        if front.failures:
+            failures = tuple(f"in the front end, {failure}" for failure in front.failures)
+            return replace(front, plan=plan, ram_bytes=plan.ram_bytes, failures=failures)
+        notes |= dict.fromkeys(f"in the front end, {note}" for note in front.notes if note not in toolchain.notes)
+        features[position] = converted_rows(plan, port.window.tensor, front.outputs[0], len(blocks))
+    joined = replace(case, features=features, notes=list(notes))
     return _verify_target(plan, joined, toolchain, settings, image, folder, progress)
 
 

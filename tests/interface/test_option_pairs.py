@@ -48,7 +48,7 @@ OPTIONS = [
     ("memory_manager", "test"),
 ]
 PAIRS = [dict(pair) for pair in itertools.combinations(OPTIONS, 2) if pair[0][0] != pair[1][0]]
-CONTRADICTIONS = [{"hop", "stream_input"}, {"front_end", "stream_input"}, {"front_end", "signature"}]
+CONTRADICTIONS = [{"hop", "stream_input"}, {"front_end", "stream_input"}]
 
 
 def has_no_meaning(options):
@@ -93,12 +93,12 @@ def test_every_pair_that_has_a_meaning_builds(folder, monkeypatch):
     model = mcuplan.load("net.tflite")
     for number, options in enumerate(PAIRS):
         if has_no_meaning(options):
-            with pytest.raises(mcuplan.UsageError, match=r"has one heap|choose one|only one --signature"):
+            with pytest.raises(mcuplan.UsageError, match=r"has one heap|choose one"):
                 mcuplan.plan(model, **options)
         else:
             mcuplan.compile(model, "gen", name=f"pair{number}_{title(options)}", **options)
     sources = list((folder / "gen").glob("*.c"))
-    assert len(sources) == len(PAIRS) - 5
+    assert len(sources) == len(PAIRS) - 4
     subprocess.run(["gcc", "-std=c99", *WARNINGS, "-fsyntax-only", *sources], check=True)
 
 

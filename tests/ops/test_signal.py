@@ -246,3 +246,9 @@ def test_micro_speech_hears_the_clips(shared):
     scores = mcuplan.run(network, [np.array(features)]).outputs[0].reshape(4, 4)
     heard = [["silence", "unknown", "yes", "no"][best] for best in scores.argmax(axis=1)]
     assert heard == ["yes", "no", "silence", "silence"]
+
+
+def test_micro_speech_hears_sound_files_through_its_own_front_end(shared):
+    front_end, network = (shared / "models" / f"{name}_int8.tflite" for name in ("audio_preproc", "micro_speech"))
+    (scores,) = mcuplan.run(network, shared / "audio", front_end=front_end, step=320, hop=2)
+    assert scores.reshape(4, 4).argmax(axis=1).tolist() == [3, 0, 0, 2]  # The clips are no, noise, silence and yes.

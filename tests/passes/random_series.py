@@ -96,7 +96,7 @@ class RandomSeries(SeriesBlocks):
         self.output(self.pick([self.dense, self.mean, self.last_row, self.covering, lambda x: x])(x))
 
 
-class RandomFloatSeries(RandomSeries):
+class FloatSeriesBlocks(SeriesBlocks):
     def tensor(self, shape, type="float32", scale=None, zero_point=0, **settings):
         return super().tensor(shape, "float32" if type == "int8" else type, **settings)
 

@@ -174,6 +174,8 @@ def test_an_input_whose_rows_may_be_channels_is_pointed_out():
     net.convolution(net.add("TRANSPOSE", [x, [0, 2, 3, 1]], net.like(x, shape=(1, 20, 1, 3))), 4, (3, 1))
     with pytest.warns(ModelWarning, match=r"the 3 rows of \[1, 3, 20, 1\].* add --channels-last"):
         mcuplan.plan(load(net), hop=1)
+    with pytest.raises(mcuplan.UsageError, match=r"has 3 rows: if those .* add --channels-last"):
+        mcuplan.plan(load(net), hop=4)
     assert mcuplan.plan(load(net), hop=1, channels_last=True).inputs[0].shape == (1, 1, 1, 3)
 
 

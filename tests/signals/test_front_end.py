@@ -9,6 +9,8 @@ import pytest
 import mcuplan
 from mcuplan.report.data import describe
 from mcuplan.report.load import load_in_words
+from mcuplan.verification import verifying
+from mcuplan.verification.front_end import converted_rows
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.kernels.layers import Layers
@@ -52,7 +54,7 @@ def test_tflms_own_front_end_joins_a_streaming_model():
 
 
 def test_verify_notices_rows_that_are_wrong(front, monkeypatch):
-    monkeypatch.setattr("mcuplan.verification.verifying.converted_rows", lambda plan, rows: np.roll(rows, 1, axis=0))
+    monkeypatch.setattr(verifying, "converted_rows", lambda *given: np.roll(converted_rows(*given), 1, axis=0))
     assert not mcuplan.verify(showing((1, 4, 6)), front_end=front, samples=3, checked=False)
 
 
@@ -76,6 +78,39 @@ def test_a_front_end_with_a_stride_is_waited_for_and_its_integers_are_converted(
     (given,) = mcuplan.run(model, samples.reshape(12, 2), front_end=front, hop=2)
     np.testing.assert_array_equal(given, [10 + np.arange(12), 18 + np.arange(12)])
     assert_matches_reference(model, front_end=front, hop=2, samples=4, against="litert")
+
+
+def test_each_signature_that_suits_the_rows_has_its_own_stream(front, tmp_path):
+    """Two signatures add up windows of different lengths, and the third takes no features."""
+    net, keys = Builder(), ["long", "short", "other"]
+    for key, graph, shape in zip(keys, [net, net.subgraph(), net.subgraph()], [(7, 6), (3, 6), (5, 1)], strict=True):
+        window = graph.input(shape)
+        graph.output(total := graph.add("SUM", [window, [0]], graph.tensor(shape[1:])))
+        graph.signature(key, {"window": window}, {"total": total})
+    options = {"front_end": front, "signature": keys, "hop": 2, "self_test": True}
+    plan = assert_matches_reference(net, against="litert", samples=3, **options)
+    assert [entry.inputs[0].tensor.count for entry in plan.entries] == [60, 60, 5]
+    assert [entry.answers for entry in plan.entries] == [(7, 2), (3, 2), (0, 1)]
+
+
+@pytest.fixture(scope="module")
+def framed(tmp_path_factory):
+    """A front end that takes frames of 8 samples, and gives them back through a flat window."""
+    net = Builder()
+    frame = net.input((8,), "int16")
+    net.output(net.add("SignalWindow", [frame, np.full(8, 4096, np.int16)], net.like(frame), shift=12))
+    net.save(path := tmp_path_factory.mktemp("framed") / "framed.tflite")
+    return path
+
+
+def test_a_step_keeps_the_overlap_of_whole_frames(framed):
+    samples, model = np.arange(21, dtype=np.int16), showing((1, 2, 8))
+    (given,) = mcuplan.run(model, samples.reshape(7, 3), front_end=framed, step=3)
+    frames = [samples[end - 8 : end] for end in range(9, 22, 3)]
+    np.testing.assert_array_equal(given, np.hstack([frames[:-1], frames[1:]]))
+    assert_matches_reference(model, front_end=framed, step=3, samples=4, self_test=True)
+    with pytest.raises(mcuplan.UsageError, match="--step must be at most the 8 samples"):
+        mcuplan.plan(model, front_end=framed, step=9)
 
 
 def test_the_header_and_the_report_describe_the_signal(front, tmp_path):
@@ -122,6 +157,7 @@ def test_a_run_waits_whenever_it_has_no_new_answer(front, tmp_path):
         (((1, 5, 6),), {"hop": 6}, "at most the window's 5"),
         (((1, 5, 6), "int32"), {}, "float32 cannot become the int32"),
         (((1, 5, 6),), {"rate": 16000}, "made for 8,000 samples a second"),
+        (((1, 5, 6),), {"step": 30}, "cuts its own frames from blocks of 60 samples"),
         (((1, 5, 6),), {"stream_input": True}, "choose one"),
         (((1, 5, 6),), {"feedback": ["0:0"]}, "differ in type|cannot both"),
     ],

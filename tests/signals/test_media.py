@@ -9,7 +9,7 @@ import mcuplan
 from mcuplan.formats.samples import SampleFile
 from mcuplan.verification.samples import intake_of, pick
 from tests.builder import Builder
-from tests.signals.test_front_end import FRAMES, showing
+from tests.signals.test_front_end import FRAMES, framed, showing  # noqa: F401
 from tests.support import load
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 5, 3), np.uint8)
@@ -111,9 +111,9 @@ def test_quantize_calibrates_on_the_front_ends_features(tones, tmp_path):
     assert mcuplan.verify(tmp_path / "int8.tflite", inputs=clips, checked=False, **options)
 
 
-def test_sound_is_not_cut_for_a_front_end_that_leaves_the_overlap_to_its_caller(tmp_path):
-    net = Builder()
-    frame = net.input((8,), "int16")
-    net.output(net.add("SignalWindow", [frame, np.full(8, 4096, np.int16)], net.like(frame), shift=12))
-    with pytest.raises(mcuplan.UsageError, match="takes whole frames"):
-        picked(load(net), saved(tmp_path / "a.wav", np.zeros(32)))
+def test_sound_for_a_front_end_that_takes_whole_frames_needs_their_step(framed, tmp_path):  # noqa: F811
+    clip, model = saved(tmp_path / "a.wav", np.arange(32, dtype=np.int16)), showing((1, 2, 8))
+    with pytest.raises(mcuplan.UsageError, match=r"takes whole frames.*--step"):
+        picked(model, clip, front_end=framed)
+    assert picked(model, clip, front_end=framed, step=4)[0].shape == (8, 4)
+    assert picked(mcuplan.load(framed), clip, hop=8)[0].shape == (4, 8)

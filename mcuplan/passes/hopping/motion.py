@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import NamedTuple
 
 from mcuplan.integers import ceil_div
@@ -33,8 +34,9 @@ class Motions(NamedTuple):
     """For the operators that slide along the rows of such tensors, whether or not their own output moves."""
     depth: int
     """How many of the operators that move read a row more than once, and so need some to be kept."""
-    is_out_of_step: bool
-    """Whether an operator is left out only because its stride does not divide the hop."""
+    period: int
+    """The strides of the operators that move, or that only their stride holds back, divide any multiple of so many
+    new elements."""
 
 
 def window_row_size(graph: Graph) -> int:
@@ -47,11 +49,11 @@ def window_row_size(graph: Graph) -> int:
     return row_size(tensor)
 
 
-def trace_motions(graph: Graph, hop: int, deepest: float = math.inf) -> Motions:
-    """Follows the window through the graph, but to no greater `depth` than `deepest`."""
-    graph, new = with_single_outputs(graph), hop * window_row_size(graph)
+def trace_motions(graph: Graph, new: int, deepest: float = math.inf) -> Motions:
+    """Follows a window that gets so many `new` elements through the graph, but to no greater depth than `deepest`."""
+    graph = with_single_outputs(graph)
     motions, slides = {graph.inputs[0]: Motion(new, 0, new)}, {}
-    depth, is_out_of_step = 0, False
+    depth, period = 0, 1
     for operator in graph.operators:
         varying = varying_inputs(operator)
         if not all(tensor in motions for tensor in varying):
@@ -66,12 +68,14 @@ def trace_motions(graph: Graph, hop: int, deepest: float = math.inf) -> Motions:
         is_deeper = slide.extent > slide.stride
         if len(set(shifts)) > 1 or head + tail >= slide.output or depth + is_deeper > deepest:
             continue
-        if any(motions[tensor].shift % (slide.stride * row_size(tensor)) for tensor in varying):
-            is_out_of_step = True
-        else:
+        # For each new element of the window, the operator goes on by these fractions of its stride.
+        strides = (Fraction(motions[tensor].shift, new * slide.stride * row_size(tensor)) for tensor in varying)
+        own_period = math.lcm(*(each.denominator for each in strides))
+        period = math.lcm(period, own_period)
+        if new % own_period == 0:
             motions[operator.output] = Motion(*(rows * row_size(operator.output) for rows in (shift, head, tail)))
             depth += is_deeper
-    return Motions(graph, motions, slides, depth, is_out_of_step)
+    return Motions(graph, motions, slides, depth, period)
 
 
 def _through(slide: Axis, shift: int, head: int, tail: int) -> tuple[int, int, int]:
