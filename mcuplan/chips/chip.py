@@ -12,6 +12,8 @@ from mcuplan.targets import Target
 
 SLICE_FILL = 0.75
 """Slices are filled only this far, since a piece can take a fifth more than its estimate."""
+MARGIN_OF_C = 1.3
+"""C counts for so many times its estimate in a slice, since its cycles also depend on the user's compiler."""
 SLICED_CALL_CYCLES = 55
 """About what a sliced run spends on one call: on its arguments, and on deciding whether to pause."""
 MANAGER_CYCLES = {"static": 0, "test": 50, "simple": 50, "buddy": 200}

@@ -12,6 +12,7 @@ from mcuplan.ir.candidate import Candidate, Copy, KernelProblem, Lowered
 from mcuplan.ir.graph import Tensor
 from mcuplan.ir.problems import Contraction, Dequantization, RawSums
 from mcuplan.ir.program import Choice, Offer
+from mcuplan.kernels.margins import margin_of
 from mcuplan.kernels.offers import offered
 from mcuplan.kernels.segments import segmenter
 
@@ -126,7 +127,8 @@ def _row_cycles(choice: Choice) -> float:
 def _first_row_cycles(layer: Candidate) -> float:
     """The cycles of its shortest first call, which has one row of one image, or the rows of one tile."""
     rows = min(layer.grain, layer.rows) if layer.multiplies else 1
-    return layer.cost.once + (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
+    cycles = layer.cost.once + (layer.cost.per_call + rows * layer.cost.per_row) / max(1, layer.batch)
+    return cycles * margin_of(layer.kernel)
 
 
 def _fitting_ones(choice: Choice, longest_call: float) -> Choice:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcuplan.chips.chip import Chip
+from mcuplan.chips.chip import MARGIN_OF_C, Chip
 from mcuplan.ir.arguments import Argument, Code, Read, RowCount, Write
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.cost import Cost
@@ -17,7 +17,7 @@ def quantizing_layers(source: Tensor, problem: Contraction, chip: Chip) -> Itera
     images, rows = problem.geometry.batch, problem.geometry.y.input
     arguments: dict[str, Argument]
     size, searched = source.count // images, source
-    most = int(chip.longest_call / chip.prices.of(**_converting(1))) if chip.longest_call else size
+    most = int(chip.longest_call / MARGIN_OF_C / chip.prices.of(**_converting(1))) if chip.longest_call else size
     if most < size and (part := next((count for count in range(most, 2, -1) if size % count == 0), None)):
         # An image would overrun a time slice. Its range is also that of the least and the largest value of each part.
         rows = size // part

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from mcuplan.chips.chip import MANAGER_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES
 from mcuplan.integers import ceil_div, round_up
-from mcuplan.ir.program import Layer
+from mcuplan.ir.program import KernelCall, Layer
+from mcuplan.kernels.margins import margin_of
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
 from mcuplan.schedule.steps import Schedule
@@ -24,7 +25,7 @@ class Slicing(NamedTuple):
     images: int
     """The most images in a piece. It is 1 wherever rows are cut."""
     cycles: float
-    """The estimate for the longest piece, without `once`."""
+    """The estimate for the longest piece, with its margin and without `once`."""
     once: float
     """The cycles that the layer's very first piece takes on top."""
     bands: int
@@ -50,12 +51,12 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     return [_slicing(*each, budget) for each in facts]
 
 
-def piece_cycles(layer: Layer, rows: int, images: int, stall: float = 0) -> float:
+def piece_cycles(layer: Layer, rows: int, images: int, stall: float = 0, margin: float = 1) -> float:
     """`stall` is the whole layer's wait for slow RAM. Like its costs, that covers all its images together."""
     # A tile that is not full takes as long as a full one.
     rows = min(round_up(rows, layer.grain), layer.rows) if layer.multiplies else rows
     per_row = layer.cost.per_row + stall / max(1, layer.rows)
-    return SLICED_CALL_CYCLES + images * (layer.cost.per_call + rows * per_row) / max(1, layer.batch)
+    return SLICED_CALL_CYCLES + margin * images * (layer.cost.per_call + rows * per_row) / max(1, layer.batch)
 
 
 def _slicing(layer: Layer, call_rows: Sequence[int], stall: float, managing: float, budget: float) -> Slicing:
@@ -63,14 +64,16 @@ def _slicing(layer: Layer, call_rows: Sequence[int], stall: float, managing: flo
 
     The memory manager's cycles come before the first piece and after the last, so each piece leaves room for them.
     """
-    longest, room = max(call_rows), budget - layer.cost.once - managing
-    images = _most(layer.batch, 1, lambda count: piece_cycles(layer, longest, count, stall) <= room)
-    rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1, stall) <= room)
+    margin = margin_of(layer.kernel) if isinstance(layer, KernelCall) and math.isfinite(budget) else 1
+    longest, once = max(call_rows), margin * layer.cost.once
+    room = budget - once - managing
+    images = _most(layer.batch, 1, lambda count: piece_cycles(layer, longest, count, stall, margin) <= room)
+    rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1, stall, margin) <= room)
     # Nothing is known of the user's own function, so it gets a slice to itself.
     is_unknown = isinstance(layer.operator, Custom) and math.isfinite(budget)
-    cycles = room if is_unknown else piece_cycles(layer, rows, images, stall)
+    cycles = room if is_unknown else piece_cycles(layer, rows, images, stall, margin)
     bands = sum(max(1, ceil_div(count, rows)) for count in call_rows)
-    return Slicing(rows, images, cycles + managing, layer.cost.once, bands, bands * ceil_div(layer.batch, images))
+    return Slicing(rows, images, cycles + managing, once, bands, bands * ceil_div(layer.batch, images))
 
 
 def _most(whole: int, grain: int, fits: Callable[[int], bool]) -> int:

@@ -7,9 +7,11 @@ import pytest
 
 import mcuplan
 from mcuplan.estimates import figures_of
+from tests.builder import Builder
 from tests.kernels.layers import Layers
 from tests.ops.detection_models import OPTIONS, Detections
 from tests.ops.test_convolution import add_transposed
+from tests.ops.test_convolution_3d import add_conv_3d
 from tests.ops.test_dense import add_fully_connected
 from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
@@ -127,6 +129,35 @@ def test_operators_that_rank_resume_anywhere():
     net.suppression()
     net.top_k((2, 3, 170), "int8", 5)
     net.check(against="litert", max_slice=shortest_slice(net))
+
+
+def resized_and_joined(channels):
+    net = Net("int8")
+    x = net.activations((1, 6, 6, channels))
+    large = net.add("RESIZE_NEAREST_NEIGHBOR", [x, [9, 12]], net.like(x, shape=(1, 9, 12, channels)))
+    net.add("CONCATENATION", [large, large], net.like(x, shape=(1, 9, 12, 2 * channels)), axis=3)
+    return net
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        (8, {"target": "cortex-m33", "aligned_access": True, "flash_wait_states": 5}),
+        (19, {"target": "rv32imc"}),
+        (40, {"target": "cortex-m0", "import_inputs": [0], "import_outputs": [0]}),
+        (40, {"target": "rv32imc", "stream_input": True, "memory_manager": "test"}),
+    ],
+)
+def test_copies_that_go_byte_by_byte_keep_the_shortest_slice(channels, options):
+    net = resized_and_joined(channels)
+    assert_matches_reference(net, max_slice=shortest_slice(net, **options), samples=1, cycles=True, **options)
+
+
+def test_a_convolution_in_three_dimensions_with_one_channel_keeps_the_shortest_slice():
+    net = Builder()
+    add_conv_3d(net, net.input((1, 5, 2, 3, 1)), channels=2)
+    limit = shortest_slice(net, target="cortex-m7")
+    assert_matches_reference(net, against="litert", target="cortex-m7", max_slice=limit, samples=1, cycles=True)
 
 
 @pytest.mark.parametrize("variant", ["int8", "int16", "float32"])

@@ -86,13 +86,15 @@ class PlainContraction(Kernel[Contraction]):
         if self.chip.longest_call and partial != "float32":
             # For some shapes gcc keeps the channels' pointers on the stack, and a slice must keep its limit even then.
             step += TILE_CHANNELS * prices.of(load=1, step=1)
-        spanning = 40 + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
+        slowness = max(1, prices.step)  # The bare numbers are cycles of a Cortex-M4.
+        spanning = 40 * slowness + (3 if problem.is_transposed else 0.5 * geometry.x.is_padded) * prices.division
         passes = ceil_div(channels, TILE_CHANNELS)
-        around = passes * (spanning + 25 * tap_rows + 18 * runs) + channels * self._output_cycles
+        around = passes * (spanning + (25 * tap_rows + 18 * runs) * slowness) + channels * self._output_cycles
         around += self.chip.refetch_waits(_FILTER_BYTES_WITH_LIBRARY, around)  # Only the innermost loop stays cached.
         total = geometry.pixels * (around + passes * taps * problem.depth * step)
         total += passes * self.chip.flash_waits(problem.weights.nbytes / passes, geometry.pixels)
-        return Cost(per_call=geometry.batch * (40 + 50 * passes), per_row=total / geometry.y.output, code_bytes=1000)
+        per_call = geometry.batch * (40 + 50 * passes) * slowness
+        return Cost(per_call=per_call, per_row=total / geometry.y.output, code_bytes=1000)
 
     def _matrix_products(self, matrices: Matrices) -> Candidate:
         problem, geometry, prices = self.problem, self.problem.geometry, self.chip.prices
