@@ -31,7 +31,7 @@ class Feature(Enum):
     DIVIDE = "a division instruction"
     DSP = "the DSP extension"
     FPU = "a floating-point unit"
-    """For single precision. A target without it has soft float."""
+    """It computes in single precision. A target without it has soft float."""
     HELIUM = "Helium"
     UNALIGNED = "unaligned access"
 
@@ -56,7 +56,7 @@ class Architecture:
 
     name: str
     prefix: str
-    """Of gcc and the binutils, such as "arm-none-eabi-"."""
+    """The prefix of gcc and the binutils, such as "arm-none-eabi-"."""
     gcc_remedy: str
     gcc_flags: str
     clang_flags: str
@@ -72,7 +72,7 @@ class Architecture:
     startup: str
     """The startup code, in firmware/."""
     restrictions: Mapping[str, Restriction]
-    """By the name of the option, such as "reserve_r9"."""
+    """The restrictions that options can put on a build, by the option's name, such as "reserve_r9"."""
     is_for_stand_in: bool = False
     """Whether its gcc builds only for the emulated core, so that there is no clang, image or board."""
     hard_float_abi: str = "0"
@@ -114,7 +114,7 @@ class Target:
     timings: str
     """The core whose timings apply, by its name in the back end's tables."""
     board: Board | None = None
-    """None if the code runs on the host."""
+    """The board that runs the code, or None if the host does."""
 
     def __post_init__(self) -> None:
         if not any(kind.instruction_set == self.instruction_set for kind in BACKENDS):
@@ -164,9 +164,9 @@ class Backend:
     packs_complex_int16: ClassVar[bool] = False
     """Whether it has a template `complex`, which computes on two int16 in one word."""
     package_formats: ClassVar[tuple[str, ...]] = ("arduino", "zephyr", "esp-idf", "cmsis-pack")
-    """Those that have chips with such a core."""
+    """The package formats whose platforms have chips with such a core."""
     system_headers: ClassVar[tuple[str, ...]] = ()
-    """Those of its compilers, without ".h". A generated header of such a name would hide them."""
+    """The headers of its compilers, without ".h". A generated header of such a name would hide them."""
     needs_fpu_enabled: ClassVar[bool] = False
     """Whether even integer kernels use the FPU's registers, so that an RTOS must enable and save them."""
 
@@ -179,7 +179,7 @@ class Backend:
 
     @classmethod
     def folders(cls) -> list[str]:
-        """Its own folder in backends/, and then those of its parents."""
+        """The back end's own folder in backends/, and then those of its parents."""
         return [kind.__module__.split(".")[-2] for kind in cls.__mro__ if Backend in kind.__mro__[1:]]
 
     @property

@@ -98,7 +98,7 @@ def _operands(operator: Operator, count_in_file: int) -> tuple[Tensor, ...]:
 
 
 def _post_order(roots: Sequence[_OnertNode]) -> list[_OnertNode]:
-    """Depth first: the last root first, and operands from first to last."""
+    """The nodes in a depth-first walk that takes the last root first, and operands from first to last."""
     order = []
     seen = set()
     pending = [(root, False) for root in roots]

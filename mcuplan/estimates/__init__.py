@@ -21,9 +21,9 @@ class Figures(NamedTuple):
     """What decides whether a plan suits a chip."""
 
     cycles: int | None
-    """None for a target without a timing model."""
+    """The cycles of one run, or None for a target without a timing model."""
     seconds: float | None
-    """None without a clock, too."""
+    """The same as a time, which also needs a clock."""
     ram_bytes: int
     flash_bytes: int
     flash_at_most: int

@@ -12,7 +12,7 @@ from tree_sitter import Node
 from mcuplan.codegen.syntax import text_of
 
 Operations = Counter[str]
-"""By names such as "loop", "long multiply", "int to float" and "floorf". "bytes" are those that are known exactly."""
+"""Counts of operations such as "loop", "int to float" and "floorf". "bytes" counts code whose size is known exactly."""
 
 _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "%": "divide", "<<": "shift", ">>": "shift"}
 _COMPARISONS: Mapping[str, Callable[[int, int], int]] = {

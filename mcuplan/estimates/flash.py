@@ -21,18 +21,18 @@ _FRAME_BYTES = 512
 
 
 class FlashEstimate(NamedTuple):
-    """In bytes. What several layers share is put down to the first of them."""
+    """All figures are in bytes. What several layers share is put down to the first of them."""
 
     constants: int
     kernels: int
     run: int
     """The run function, its tables and the rest of the interface."""
     libraries: int
-    """From libc, libm and libgcc."""
+    """The code that comes from libc, libm and libgcc."""
     margin: int
     """How much more the compiler's code may come to."""
     by_layer: Sequence[int]
-    """Constants, kernels and calls. Libraries and the interface belong to no layer."""
+    """Each layer's constants, kernels and calls. Libraries and the interface belong to no layer."""
     stack: int
     """The most stack that a run is expected to take. It comes from the same counts."""
 
@@ -71,7 +71,7 @@ def estimate_flash(layout: Layout, options: Options) -> FlashEstimate:
 
 
 def _constants(layers: Sequence[Layer]) -> Iterator[int]:
-    """By layer, the bytes of the arrays that no earlier layer has."""
+    """For each layer, the bytes of the arrays that no earlier layer has."""
     stored: set[tuple[str, bytes]] = set()
     for layer in layers:
         arrays = [each.data for each in layer.values if isinstance(each, Constant)]

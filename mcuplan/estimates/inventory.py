@@ -18,9 +18,9 @@ from mcuplan.targets import TARGETS
 
 class Inventory(NamedTuple):
     kernels: Sequence[Operations]
-    """By layer, the functions and structs that it is the first to need."""
+    """The functions and structs that each layer is the first to need."""
     calls: Sequence[Operations]
-    """By layer, its share of the run function."""
+    """Each layer's share of the run function."""
     interface: Operations
 
 

@@ -25,13 +25,13 @@ _CHANGED = Query(
 
 class Counted(NamedTuple):
     operations: Operations
-    """Empty for an inline function, which counts wherever it is called. "stack" is the bytes of its local arrays."""
+    """An inline function has none, since it counts wherever it is called. "stack" is the bytes of local arrays."""
     mentioned: Set[str]
     """The names in the code that can run."""
 
 
 class OperationCounter:
-    """Is given the definitions of one file in their order, and remembers their types and their inline functions."""
+    """It is given the definitions of one file in their order, and remembers their types and their inline functions."""
 
     def __init__(self, prefix: str) -> None:
         self._scope = Scope(prefix)

@@ -23,7 +23,7 @@ class Sizes:
         self._routines = set[str]().union(*(users for users, _ in self._library))
 
     def code_bytes(self, operations: Operations) -> float:
-        """Without the bytes that are known exactly."""
+        """The bytes that these operations compile to, apart from those that are known exactly."""
         return sum(self._each.get(kind, 0) * count for kind, count in self.by_kind(operations).items())
 
     def library_bytes(self, operations: Operations) -> int:

@@ -12,7 +12,7 @@ _PRODUCTS_PER_READ = 4
 
 
 def stalls_of(layout: Layout, options: Options) -> Iterator[float]:
-    """For one round of each layer.
+    """The cycles that one round of each layer waits for RAM.
 
     A layer touches each operand once. One that multiplies reads its inputs again and again, directly or from scratch,
     and without a cache each of those reads waits too.
@@ -23,7 +23,7 @@ def stalls_of(layout: Layout, options: Options) -> Iterator[float]:
     cache = chip.datasheet.ram.data_cache_bytes if chip.datasheet else 0
 
     def per_byte(buffer: Buffer | None) -> tuple[float, float]:
-        """Reading and writing. Buffers that all fit the cache stay in it."""
+        """The wait for reading a byte, and for writing one. Buffers that all fit the cache stay in it."""
         if buffer is None or layout.ram_bytes <= cache:
             return 0, 0
         pool = layout.addresses[buffer].region.pool

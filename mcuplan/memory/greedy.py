@@ -4,17 +4,17 @@ from mcuplan.memory.placement import Placement, Placer, on_top, smallest_gap
 
 
 def wic(placer: Placer) -> Placement:
-    """onert: the largest first, then the earliest, each in the lowest gap."""
+    """onert places the largest first, then the earliest, each in the lowest gap."""
     return placer.place(sorted(placer.by_start, key=lambda index: -placer.sizes[index]))
 
 
 def tflm(placer: Placer) -> Placement:
-    """TensorFlow Lite Micro: the largest first, then the last listed, each in the lowest gap."""
+    """TensorFlow Lite Micro places the largest first, then the last listed, each in the lowest gap."""
     return placer.place(sorted(placer.indices, key=lambda index: (-placer.sizes[index], -index)))
 
 
 def circle(placer: Placer) -> Placement:
-    """circle-execution-plan: what lives throughout, then the largest, each in the smallest gap."""
+    """circle-execution-plan places what lives throughout, then the largest, each in the smallest gap."""
     start = min((buffer.lower for buffer in placer.buffers), default=0)
     end = max((buffer.upper for buffer in placer.buffers), default=0)
 
@@ -26,12 +26,12 @@ def circle(placer: Placer) -> Placement:
 
 
 def by_size(placer: Placer) -> Placement:
-    """TVM: the largest first, each above all that it conflicts with."""
+    """TVM's greedy_by_size places the largest first, each above all that it conflicts with."""
     return placer.place(size_order(placer), on_top)
 
 
 def by_conflicts(placer: Placer) -> Placement:
-    """TVM: the one with most conflicts first, each above all of them."""
+    """TVM's greedy_by_conflicts places the one with most conflicts first, each above all of them."""
     return placer.place(sorted(size_order(placer), key=lambda index: -len(placer.conflicts[index])), on_top)
 
 

@@ -24,7 +24,7 @@ OPERATORS: dict[str, Registration] = {}
 
 
 def register(*kinds: str, types: Iterable[str], custom: bool = False) -> Callable[[Class], Class]:
-    """Make a class compile these kinds. May be stacked, for kinds whose types differ.
+    """Makes a class compile these kinds. It may be stacked, for kinds whose types differ.
 
     With `custom`, the kinds are the names of custom operators, such as "SignalRfft".
     """

@@ -8,6 +8,7 @@ from dataclasses import replace
 from mcuplan import limits
 from mcuplan.errors import InvalidModelError, UnsupportedModelError, UsageError, naming
 from mcuplan.ir.graph import Graph, Model, Shape, Signature, Tensor
+from mcuplan.passes.interface import positions_by_name
 
 _SIZES = re.compile(r"[\[(]?\s*([0-9]{1,10}(?:\s*[,x]\s*[0-9]{1,10})*)[\s,]*[\])]?")
 
@@ -69,8 +70,7 @@ def _named_inputs(model: Model, signatures: Sequence[Signature], name: str) -> l
         inputs = model.graphs[signature.subgraph].inputs
         known += [f"{i} ({tensor.name!r}, {_pattern(tensor)})" for i, tensor in enumerate(inputs)]
         if name:
-            positions = {t.name: i for i, t in enumerate(inputs)} | dict(signature.inputs)
-            positions |= {str(i): i for i in range(len(inputs))}
+            positions = positions_by_name(inputs, signature.inputs)
             found += [inputs[positions[name]]] if name in positions else []
             continue
         # Without a name, it is for the input with an open length, or else for the one with an open batch.

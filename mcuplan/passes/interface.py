@@ -3,7 +3,7 @@
 import difflib
 import warnings
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from mcuplan.errors import InvalidModelError, ModelWarning, UsageError
@@ -58,6 +58,11 @@ def cut_at(graph: Graph, names: Sequence[str], signature: Signature) -> Graph:
 def tensors_called(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     """A tensor goes by its name, or by its index in the file as in "#12", which tells apart those of one name."""
     return [t for t in dict.fromkeys(tensors) if t.name == name or (t.origin and name == f"#{t.origin[1]}")]
+
+
+def positions_by_name(tensors: Sequence[Tensor], labels: Mapping[str, int]) -> dict[str, int]:
+    """An input or an output goes by its tensor's name, by its label in the signature, or by its position."""
+    return {t.name: i for i, t in enumerate(tensors)} | dict(labels) | {str(i): i for i in range(len(tensors))}
 
 
 def find_tensor(name: str, tensors: Sequence[Tensor]) -> Tensor:

@@ -13,7 +13,7 @@ from mcuplan.memory.problem import Pool
 from mcuplan.names import Namespace, identifier
 from mcuplan.options import Options
 from mcuplan.passes.derived import in_file
-from mcuplan.passes.interface import find_tensor, tensors_called
+from mcuplan.passes.interface import find_tensor, positions_by_name, tensors_called
 from mcuplan.planning.conflicts import only_storage
 
 _Feedback = dict[int, int]
@@ -113,11 +113,8 @@ def _feedback(pairs: Sequence[str], graphs: Sequence[Graph], signatures: Sequenc
 
 def feedback_ends(pair: str, graph: Graph, signature: Signature) -> tuple[int, int] | None:
     """The positions that "OUT:IN" names, if it does. Tensor names may hold colons, so every cut is tried."""
-
-    def positions(tensors: Sequence[Tensor], labels: Mapping[str, int]) -> dict[str, int]:
-        return {t.name: i for i, t in enumerate(tensors)} | dict(labels) | {str(i): i for i in range(len(tensors))}
-
-    sources, targets = positions(graph.outputs, signature.outputs), positions(graph.inputs, signature.inputs)
+    sources = positions_by_name(graph.outputs, signature.outputs)
+    targets = positions_by_name(graph.inputs, signature.inputs)
     cuts = [(pair[:at], pair[at + 1 :]) for at, letter in enumerate(pair) if letter == ":"]
     found = [(sources[source], targets[to]) for source, to in cuts if source in sources and to in targets]
     return found[0] if len(found) == 1 else None

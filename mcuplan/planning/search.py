@@ -129,12 +129,12 @@ class Search:
         )
 
     def _laid_out(self, cuts: Cuts, candidates: Iterable[Cut]) -> Iterator[Layout]:
-        """Those that fit the pools."""
+        """The layouts of those candidates that fit the pools."""
         for cut in candidates:
             with contextlib.suppress(DoesNotFitError):
                 yield self._layout(cuts, cut)
 
 
 def _outline(cuts: Cuts, cut: Cut) -> object:
-    """Equal for two cuts that give the planner the same buffers."""
+    """A value that is equal for two cuts that give the planner the same buffers."""
     return cuts, tuple(cut.segments), cut.peak

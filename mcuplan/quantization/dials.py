@@ -22,7 +22,7 @@ Setting = tuple[int, ...]
 RESOURCES = "flash", "time", "ram"
 
 _FEWEST_WEIGHTS = 256
-"""Packing fewer saves less flash than unpacking them takes."""
+"""Packing fewer weights than this saves less flash than unpacking them takes."""
 _PROBED_BITS = 3
 _LOSS_PER_BIT = 3.6
 """Each bit fewer multiplies the loss by this. It would be 4, if the scales did not adapt."""

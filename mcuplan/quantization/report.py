@@ -14,6 +14,7 @@ from mcuplan.quantization.rules import FLOAT
 from mcuplan.report.fit import Report, main_figures
 from mcuplan.report.page import render
 from mcuplan.report.text import table
+from mcuplan.report.words import three_digits
 
 _WORST_LAYERS = 3
 _ENOUGH_SAMPLES = 150
@@ -115,8 +116,8 @@ def findings(report: Report) -> Iterator[str]:
 def cost(figures: Report) -> str:
     flash = f"{figures['estimated_flash_bytes']:,} bytes of flash"
     if seconds := figures["estimated_seconds"]:
-        return f"{flash} and {float(f'{1000 * seconds:.3g}'):,g} ms"
-    return f"{flash} and {float(f'{cycles:.3g}'):,.0f} cycles" if (cycles := figures["estimated_cycles"]) else flash
+        return f"{flash} and {three_digits(1000 * seconds)} ms"
+    return f"{flash} and {three_digits(cycles)} cycles" if (cycles := figures["estimated_cycles"]) else flash
 
 
 def quantization_summary(report: Report) -> Iterator[RenderableType]:

@@ -37,12 +37,16 @@ def assumptions(report: Report) -> str:
     return f"These figures of {report['chip']['name']} are assumed: {', '.join(assumed)}." if assumed else ""
 
 
+def three_digits(estimate: float) -> str:
+    """An estimate deserves no more digits than that."""
+    return f"{float(f'{estimate:.3g}'):,.15g}"
+
+
 def duration(cycles: int, report: Report) -> str:
-    """The time in milliseconds if the clock is known, or else in cycles. An estimate deserves only three digits."""
+    """The time in milliseconds if the clock is known, or else in cycles."""
     if not report["clock_hz"]:
-        return f"{float(f'{cycles:.3g}'):,.0f} cycles"
-    milliseconds = float(f"{1000 * cycles / report['clock_hz']:.3g}")
-    return f"{milliseconds:,.10g} ms"
+        return f"{three_digits(cycles)} cycles"
+    return f"{three_digits(1000 * cycles / report['clock_hz'])} ms"
 
 
 def time_against(trade: Report, report: Report) -> str:

@@ -11,7 +11,7 @@ from mcuplan.schedule.order import order_for_lowest_peak, orders_for_chains
 
 
 def arrangements(graph: Graph, options: Options, *, shares_state: bool) -> list[Graph]:
-    """Up to four forms. Variables may grow to save copies, or not; and the order is the file's, or the leanest.
+    """Up to four forms of the graph: variables grow to save copies or not, in the file's order or the leanest.
 
     A variable cannot grow if the graph `shares_state` with another entry point, which expects its old size.
     """

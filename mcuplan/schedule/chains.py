@@ -131,7 +131,10 @@ class _Chain:
         return True
 
     def _possible_rows(self, layer: Layer, cursors: Sequence[OperandCursor], rounds: int) -> Array | None:
-        """None if it has to wait for all of a tensor that the chain is still working on."""
+        """The rows that the layer can have computed by each round.
+
+        It is None if the layer has to wait for all of a tensor that the chain is still working on.
+        """
         limits = []
         for cursor in cursors:
             for earlier in self._open.get(cursor.storage, []):

@@ -113,6 +113,6 @@ def _smallest(variants: Sequence[Cuts]) -> Cuts:
 
 
 def _alike_layers(one: Program, other: Program) -> int:
-    """For how many layers from the start two programs run the same operators."""
+    """The number of layers from the start for which two programs run the same operators."""
     pairs = zip(one.layers, other.layers, strict=False)
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0].operator is pair[1].operator, pairs))

@@ -24,7 +24,7 @@ class Operator:
     kind: str
     """The schema's name, such as "CONV_2D", or that of a custom operator that is built in, such as "SignalRfft"."""
     inputs: tuple[Tensor, ...]
-    """Padded with OMITTED up to `required_inputs + optional_inputs`."""
+    """The inputs are padded with OMITTED up to `required_inputs + optional_inputs`."""
     outputs: tuple[Tensor, ...]
     intermediates: tuple[Tensor, ...] = ()
     subgraphs: tuple[Graph, ...] = ()

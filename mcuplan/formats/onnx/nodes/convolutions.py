@@ -80,7 +80,7 @@ def transposed_convolution(
 
 
 def _spread(b: Builder, image: Tensor, weights: Tensor, bias: Tensor | None, slides: Sequence[Slide]) -> Tensor:
-    """TRANSPOSE_CONV. Padding that is not SAME is computed too, and then cut off."""
+    """Emits a TRANSPOSE_CONV. Padding that is not SAME is computed too, and then cut off."""
     is_same = all(each.is_same for each in slides)
     cuts = [range(each.size) if is_same else range(each.pads[0], each.pads[0] + each.size) for each in slides]
     sizes = [cut.stop + (0 if is_same else max(each.pads[1], 0)) for cut, each in zip(cuts, slides, strict=True)]
