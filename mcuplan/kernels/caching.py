@@ -21,10 +21,10 @@ Offers = Callable[[Contraction, Chip], Sequence[Candidate]]
 """Gives the kernels' own candidates for a problem, the fastest first."""
 
 _SLOW_BYTE = 1
-"""In cycles of waiting. A chip's own flash is quicker than this, and a serial one far slower."""
+"""The wait for a slow byte, in cycles. A chip's own flash is quicker than this, and a serial one far slower."""
 _MOST_BLOCKS = 64
 _SMALLEST_BLOCK = 256
-"""In weights. A smaller block would save little RAM, and cost a call."""
+"""The fewest weights in a block. A smaller block would save little RAM, and cost a call."""
 
 
 class Loader(NamedTuple):
@@ -40,7 +40,7 @@ class Forwarded(NamedTuple):
 
     name: str
     type: str | Code | None
-    """Of a number, or of what a pointer points to: an element type, a struct's typedef, or None for void."""
+    """The type of a number, or of what a pointer points to: an element type, a struct's typedef, or None for void."""
     is_pointer: bool = True
     is_const: bool = True
     step: int = 0

@@ -29,7 +29,7 @@ from mcuplan.kernels.caching import Loader, Offers, blocked_candidates, loading_
 GROUP = 8
 """The unpacking loop makes this many words at a time, from as many words as a weight has bits."""
 LEAST_SAVING = 128
-"""In bytes. Less would not repay the code around the kernel."""
+"""The fewest bytes that packing must save. Less would not repay the code around the kernel."""
 _MOST_CLUSTERS, _MOST_CLUSTERS_FOR_FLASH = 16, 64
 """Ordinary int8 weights often use under 128 values. A table for those would save one bit, and triple the time."""
 _MOST_WHOLE, _MOST_RECORDS, _MOST_NARROW = 0xFF, 0xFF, 0xFFF8

@@ -28,9 +28,9 @@ class Routine:
 
     code: Code
     parameters: tuple[str, ...]
-    """C declarations, such as "const int32_t *weights"."""
+    """Each is a C declaration, such as "const int32_t *weights"."""
     cycles: float = field(compare=False)
-    """Of one call, without waiting for data in flash."""
+    """The cycles of one call, without waiting for data in flash."""
     bytes: float = field(compare=False)
     passes: float = field(default=1, compare=False)
     """How often one call reads the layer's constants."""
@@ -54,7 +54,7 @@ class Routine:
 
     @cached_property
     def declarations(self) -> dict[str, str]:
-        """By the parameters' names."""
+        """The C declarations, by the parameters' names."""
         return {re.split(r"\W", declaration)[-1]: declaration for declaration in self.parameters}
 
     def arguments(self, variables: Mapping[str, str | int] = {}) -> dict[str, str | int]:

@@ -108,7 +108,7 @@ def _step(
 
 
 def _calls(program: Program, segment: Segment, buffers: Mapping[Storage, Buffer]) -> Iterator[Call]:
-    """Round by round, each layer's band. A band is cut in two where it would run over the end of a ring."""
+    """Yields each layer's band, round by round. A band is cut in two where it would run over the end of a ring."""
     periods = [_ring_rows(layer, program, buffers) for layer in program.layers[segment.start : segment.stop]]
     progress = [done.tolist() for done in segment.progress]
     for round in range(1, max(map(len, progress))):

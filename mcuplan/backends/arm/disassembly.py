@@ -18,6 +18,6 @@ def calls_pointer(instruction: str) -> bool:
 
 
 def _bytes_of(registers: str) -> int:
-    """Of one register, or of a range such as "d8-d11"."""
+    """The size of one register, or of a range such as "d8-d11"."""
     span = re.fullmatch(r"[a-z](\d+)-[a-z](\d+)", registers)
     return _REGISTER_BYTES.get(registers[0], 4) * (int(span[2]) - int(span[1]) + 1 if span else 1)

@@ -37,7 +37,7 @@ class BlockedProduct:
         self._layers = [offer[call] for offer in offers]
         self.kernel_name = self._layers[0].kernel_name
         self.cycles = self._layers[0].cost.cycles(1)
-        """Of one block."""
+        """The cycles of one block."""
         self.code_bytes = self._layers[0].cost.code_bytes
 
     def call(self, prefix: str, vector: str, sums: str) -> tuple[InnerCall, dict[str, Argument]]:

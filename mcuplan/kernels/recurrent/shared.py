@@ -19,7 +19,7 @@ from mcuplan.kernels.recurrent.blocks import BlockedProduct, in_blocks
 from mcuplan.kernels.requantization.records import Outputs
 
 BLOCK_SIZES = (48, 60, 36, 64, 56, 52, 44, 40, 32, 28)
-"""In channels. The first are whole tiles for the most kernels."""
+"""The numbers of channels that a block may have. The first are whole tiles for the most kernels."""
 
 
 @register

@@ -15,7 +15,7 @@ from mcuplan.kernels.plain.work import output_cycles
 from mcuplan.kernels.recurrent.blocks import BlockedProduct, block_size, in_blocks
 
 MOST_FILTERS = 32
-"""In a block."""
+"""The most filters in a block."""
 
 
 @dataclass(frozen=True)

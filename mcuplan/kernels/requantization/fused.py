@@ -25,9 +25,9 @@ class FusedFactors:
     stage: OutputFormat
     headroom: int
     bias: Array
-    """For sums over the stored inputs, padded with their zero point."""
+    """The bias for sums over the stored inputs, padded with their zero point."""
     factors: Array
-    """[channel, (multiplier, offset, shift)]"""
+    """Each channel has a row of its multiplier, its offset and its shift."""
 
     @property
     def is_per_tensor(self) -> bool:
@@ -35,7 +35,7 @@ class FusedFactors:
 
 
 def fuse(problem: Contraction, headroom: int) -> FusedFactors | None:
-    """None if some channel cannot be exact with its sum shifted left by `headroom` bits."""
+    """The result is None if some channel cannot be exact with its sum shifted left by `headroom` bits."""
     stage, bias = OutputFormat.of(problem.requantization), problem.folded_bias
     factors, is_exact = rearranged(problem.requantization, problem.largest_sums, headroom)
     if not is_exact.all():
@@ -68,7 +68,7 @@ def rearranged(requantization: Requantization, bounds: Array, headroom: int) -> 
 
 class _Line(NamedTuple):
     bias: int
-    """To be added to the channel's own."""
+    """It is added to the channel's own bias."""
     multiplier: int
     offset: int
     shift: int

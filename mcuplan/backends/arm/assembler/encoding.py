@@ -7,9 +7,9 @@ from mcuplan.backends.arm.assembler.instruction import CONDITION
 from mcuplan.backends.arm.assembler.operands import LR, PC, SP, Address, Moving, Operand, Register
 
 LONGEST_OFFSET = 4095
-"""Of a load or a store of one core register in Thumb-2."""
+"""The longest offset of a load or a store of one core register in Thumb-2."""
 LONGEST_STEP = 255
-"""Of one that also moves its pointer, or whose offset is negative."""
+"""The longest offset of a load or a store that also moves its pointer, or whose offset is negative."""
 
 LOADS = {"int8": "ldrsb", "uint8": "ldrb", "int16": "ldrsh", "int32": "ldr", "float32": "ldr"}
 """The instruction that loads one element of each type into a core register."""

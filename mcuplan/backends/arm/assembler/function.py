@@ -15,7 +15,7 @@ class Printed(NamedTuple):
 class Function:
     summary: str
     parameters: tuple[str, ...]
-    """C declarations, such as "const int8_t *input"."""
+    """Each is a C declaration, such as "const int8_t *input"."""
     registers: tuple[tuple[str, str], ...]
     """Registers and what they hold, in the order in which they were taken."""
     lines: tuple[Printed | str, ...]

@@ -12,7 +12,7 @@ from mcuplan.chips.pipeline import Effects, Kind
 
 class Instruction(NamedTuple):
     mnemonic: str
-    """With its condition and its type, as in "addlt" or "vldrb.s16"."""
+    """It includes the condition and the type, as in "addlt" or "vldrb.s16"."""
     operands: tuple[Operand, ...] = ()
 
 

@@ -118,7 +118,7 @@ def text(operand: Operand) -> str:
 
 
 def ranges(registers: Iterable[Register]) -> str:
-    """Such as "r2-r5, r8, lr"."""
+    """The registers as a list of ranges, such as "r2-r5, r8, lr"."""
     words: list[str] = []
     for _, pairs in groupby(enumerate(sorted(registers)), lambda pair: (pair[1].bank, pair[1].number - pair[0])):
         run = [register for _, register in pairs]

@@ -18,7 +18,7 @@ class RegisterFile:
         self.notes: dict[tuple[str, str], None] = {}
 
     def free(self, bank: Bank = "r", where: Callable[[Register], bool] | None = None) -> list[Register]:
-        """In rising order."""
+        """The free registers, in rising order."""
         return [each for each in _BANKS[bank] if self._is_free(each) and (where is None or where(each))]
 
     def claim(self, registers: Iterable[Register], holds: str) -> None:

@@ -14,7 +14,7 @@ from mcuplan.integers import ceil_div
 
 VECTOR_BYTES = 16
 LANES = 4
-"""In a vector of words or floats."""
+"""The number of lanes in a vector of words or floats."""
 HALFWORD_LANES = 8
 
 
@@ -49,7 +49,7 @@ def is_odd(register: Register) -> bool:
 
 @dataclass(frozen=True)
 class ElementsAt(Address):
-    """For a gather whose vector of offsets counts elements of 2 or 4 bytes."""
+    """The address for a gather whose vector of offsets counts elements of 2 or 4 bytes."""
 
     element_bytes: int = 2
 

@@ -38,7 +38,7 @@ class CortexM23(CortexM0Plus):
 
 
 class CortexM3(Pipeline):
-    """Three stages. No result is forwarded to the computation of an address, so that waits for the register bank."""
+    """It has three stages. No result is forwarded to an address's computation, which waits for the register bank."""
 
     usual_refill, address_lead = 2, 1
     fetches_words = splits_unaligned_access = True
