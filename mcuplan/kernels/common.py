@@ -62,18 +62,21 @@ def shape_name(geometry: Geometry) -> str:
 
 
 def call_outline(layer: Candidate) -> object:
-    """All that a call depends on but the values in its constants. Layers that agree in this can share one loop."""
+    """All that a call depends on but the values in its constants. Layers that agree in this can share one loop.
 
-    def outline(argument: object) -> object:
+    Constants other than the weights may also differ in length, since `joined_blocks` pads them to the longest.
+    """
+
+    def outline(argument: object, name: str = "") -> object:
         match argument:
             case Mapping():
-                return tuple((name, outline(each)) for name, each in argument.items())
+                return tuple((name, outline(each, name)) for name, each in argument.items())
             case Struct():
                 return argument.type, outline(argument.fields)
             case list() | tuple():
                 return tuple(map(outline, argument))
             case Constant():
-                return argument.bytes
+                return argument.bytes if name == "weights" else None
             case Read() | Write() | RingRows():
                 return argument.tensor
         return argument

@@ -38,5 +38,5 @@ class TileSizes:
     loads_signed_bytes: bool = True
     """Whether a load with a constant offset can extend a byte's sign."""
     loads_ahead: bool = False
-    """Whether there are registers to load a dense tile's weights before they are needed, which avoids a stall."""
+    """Whether there are registers to load a tile's operands before they are needed, which avoids a stall."""
     bytes: Measures

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from mcuplan.backends.arm import lanes
 from mcuplan.backends.portable.convolution import ScalarConvolution
-from mcuplan.backends.portable.lanes import LaneTile
-from mcuplan.backends.portable.outputs import Requantizer
+from mcuplan.backends.portable.products import Scheme
 from mcuplan.ir.arguments import Code
 from mcuplan.kernels.routine import Routine
 
@@ -18,14 +17,14 @@ class ThumbConvolution(ScalarConvolution):
         """Six pixels need every register."""
         return [width for width in super().widths() if width < 6 or not self.chip.reserves_r9]
 
-    def multiply(self, tile: LaneTile, requantizer: Requantizer) -> Routine:
-        count, slices = self.geometry.output_channels, self.gathering.slices
-        if slices == 1 and requantizer.is_fused:
-            return Routine.of(lanes.multiply(tile, count, self.pitch, requantizer.stage, self.chip))
+    def multiply(self, scheme: Scheme) -> Routine:
+        tile, count, slices = scheme.tile, scheme.filters, scheme.gathering.slices
+        if slices == 1 and scheme.requantizer.is_fused:
+            return Routine.of(lanes.multiply(tile, count, self.pitch, scheme.requantizer.stage, self.chip))
         function = lanes.accumulate(tile, STACK_CHANNELS, self.chip)
         code, cycles = function.code, slices * function.cycles * count / STACK_CHANNELS
         if slices == 1:
-            parts = {"products": tile, "accumulate": code, "finish": self.finish(tile.pixels, requantizer)}
+            parts = {"products": tile, "accumulate": code, "finish": scheme.finish}
             macro = "portable/products.multiply_in_groups"
             code = Code(macro, name=tile.name(count), count=count, group=STACK_CHANNELS, **parts)
-        return self.with_outputs(code, cycles, function.bytes + 100, tile, requantizer)
+        return scheme.with_outputs(code, cycles, function.bytes + 100, 1, self.chip)

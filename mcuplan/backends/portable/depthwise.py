@@ -10,6 +10,7 @@ from mcuplan.backends.portable.measures import ENTRY_STEPS, bytes_of, cycles_of
 from mcuplan.backends.portable.outputs import channel_records
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Argument, Constant, c_type
+from mcuplan.ir.problems import Axis
 from mcuplan.kernels.common import largest_divisor
 from mcuplan.kernels.depthwise import DepthwiseKernel
 from mcuplan.kernels.kernel import only_if, table_of
@@ -18,11 +19,12 @@ from mcuplan.kernels.requantization.records import Outputs
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import Measures
 from mcuplan.kernels.strips import Columns, Strip, Strips
+from mcuplan.kernels.windows import MOST_POINTERS
 
 WIDEST_WINDOW = 32
 
-Load = tuple[int | None, list[tuple[int, int]]]
-"""An input column, or None for padding, with the (pixel, tap) pairs that use it."""
+Uses = list[tuple[int, int]]
+"""The (pixel, tap) pairs that read one input."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class DepthwiseStrip:
     """What templates/backends/portable/depthwise.c.j2 needs to know of a strip."""
 
     columns: Columns
+    runs_down: bool
+    """Whether its pixels are the rows of a time series. Its columns then are places in `lines`."""
     height: int
     is_unrolled: bool
     input: str
@@ -40,6 +44,7 @@ class DepthwiseStrip:
     """The channels that are summed together."""
     fill: int | str
     pads_rows: bool
+    loads_ahead: bool
 
     @property
     def pixels(self) -> int:
@@ -53,17 +58,21 @@ class DepthwiseStrip:
     def reads_image(self) -> bool:
         return any(column is not None for window in self.columns for column in window)
 
-    def loads(self, is_inside: bool) -> Iterator[tuple[list[int], list[Load]]]:
-        """For a row inside or outside the image: each few taps whose weights are loaded together, with their inputs."""
+    def loads(self, is_inside: bool) -> Iterator[tuple[list[int], Uses, list[tuple[int, Uses]]]]:
+        """For a row inside or outside the image: each few taps whose weights are loaded together, with the uses of
+        padding and those of each input column."""
         size = 4 if self.taps % 3 else 3
         for first in range(0, self.taps, size):
-            uses: dict[int | None, list[tuple[int, int]]] = {}
+            padded: Uses = []
+            uses: dict[int, Uses] = {}
             for pixel, window in enumerate(self.columns):
                 for tap, column in enumerate(window[first : first + size], first):
-                    if self.fill or (is_inside and column is not None):
-                        uses.setdefault(column if is_inside else None, []).append((pixel, tap))
-            if taps := sorted({tap for pairs in uses.values() for _, tap in pairs}):
-                yield taps, sorted(uses.items(), key=lambda load: -1 if load[0] is None else load[0])
+                    if is_inside and column is not None:
+                        uses.setdefault(column, []).append((pixel, tap))
+                    elif self.fill:
+                        padded.append((pixel, tap))
+            if taps := sorted({tap for pairs in (padded, *uses.values()) for _, tap in pairs}):
+                yield taps, padded, sorted(uses.items())
 
 
 class ScalarDepthwise(DepthwiseKernel):
@@ -80,52 +89,84 @@ class ScalarDepthwise(DepthwiseKernel):
         return Outputs(self.problem)
 
     def ways(self) -> Iterator[Strips]:
-        problem, geometry, chip, outputs = self.problem, self.geometry, self.chip, self.outputs
-        sizes, count, height, taps = table_of(chip).sizes, geometry.output_channels, geometry.y.taps, geometry.x.taps
+        geometry, y, x, sum_type = self.geometry, self.geometry.y, self.geometry.x, self.outputs.sum_type
+        sizes = table_of(self.chip).sizes
         # A long sum takes two registers, and a float in software makes every product a call.
-        is_cramped = outputs.sum_type == "int64" or (
-            outputs.sum_type == "float32" and chip.target.backend.has_soft_floats
-        )
-        pixels = ceil_div(geometry.x.output, ceil_div(geometry.x.output, 2 if is_cramped else sizes.depthwise_pixels))
+        is_cramped = sum_type == "int64" or (sum_type == "float32" and self.chip.target.backend.has_soft_floats)
+        pixels = ceil_div(x.output, ceil_div(x.output, 2 if is_cramped else sizes.depthwise_pixels))
         # A strip of one pixel takes several channels instead.
         most_channels = 2 if is_cramped else sizes.dense_channels // 2
-        width = largest_divisor(count, most_channels) if pixels == self.multiplier == 1 else 1
+        width = largest_divisor(geometry.output_channels, most_channels) if pixels == self.multiplier == 1 else 1
+        yield self._strips(pixels, 1, width)
+        # Or it runs down a time series, which takes a register for each of its input rows.
+        rows = largest_divisor(y.output, sizes.depthwise_pixels)
+        rows = rows if rows > 2 else min(4, y.output)
+        is_series = (
+            x.input == x.taps == x.output == 1 and not x.is_padded and y.stride < y.taps <= MOST_POINTERS // rows
+        )
+        if is_series and rows > 1 and self.problem.is_int8 and sizes.loads_ahead:
+            yield self._strips(1, rows, 1)
+
+    def _strips(self, pixels: int, rows: int, width: int) -> Strips:
+        problem, geometry, chip, outputs = self.problem, self.geometry, self.chip, self.outputs
+        sizes, count, height, taps = table_of(chip).sizes, geometry.output_channels, geometry.y.taps, geometry.x.taps
         # The other types have longer output stages, so that writing out the rows would gain them less.
         is_unrolled = height == 1 or (problem.is_int8 and max(height, taps) <= 3 and sizes.unroll > height * taps)
         weights = outputs.weights.astype(np.int16) + outputs.weight_offset if outputs.weight_offset else outputs.weights
         packed = weights.reshape(-1, width, height, taps).swapaxes(1, 2).ravel()
-        operands, declarations, stage = self._stage()
+        operands, declarations, stage, cycles = self._stage()
         parameters = [f"const {c_type(problem.input.type)} *const *lines", "int32_t offset"]
         parameters += [f"{c_type(problem.output.type)} *restrict output", f"const {c_type(packed.dtype.name)} *weights"]
-        cycles = cycles_of(chip, outputs.sum_type)
-        cycles = cycles if problem.is_int8 else cycles._replace(output=outputs.cycles(chip))
+        if problem.input.type == "int8" and not (sizes.loads_signed_bytes or chip.target.backend.has_few_registers):
+            cycles = cycles._replace(
+                load=cycles.load + cycles.step
+            )  # Where registers are few, a load's price has this.
+        types = problem.input.type, outputs.sum_type
+        pads_rows, loads_ahead = geometry.y.is_padded and rows == 1, sizes.loads_ahead and outputs.sum_type == "int32"
 
         def routines(strip: Strip) -> list[Routine]:
-            shape = strip.columns, height, is_unrolled, problem.input.type, outputs.sum_type, geometry.input_channels
-            facts = DepthwiseStrip(*shape, self.multiplier, width, self.fill, geometry.y.is_padded)
-            loads = sum(len(weights) + len(inputs) for weights, inputs in facts.loads(is_inside=True))
+            along = strip.columns, False, height, is_unrolled
+            shape = (_rows_read(geometry.y, rows), True, 1, True) if strip.rows > 1 else along
+            channels = geometry.input_channels, self.multiplier, width
+            facts = DepthwiseStrip(*shape, *types, *channels, self.fill, pads_rows, loads_ahead)
+            # Down a time series, each input also takes a pointer of its own.
+            loads = sum(len(held) + len(inputs) * (1 + 2 * facts.runs_down) for held, _, inputs in facts.loads(True))
 
-            def measure(each: Measures, rows: float) -> float:
-                row = width * (loads * each.load + strip.pixels * taps * each.multiply_add) + each.load + 2 * each.step
-                return rows * row + width * (3 * each.load + strip.pixels * (each.step + each.output)) + 4 * each.step
+            def measure(each: Measures, lines: float) -> float:
+                products = facts.pixels * facts.taps * each.multiply_add
+                line = width * (loads * each.load + products) + each.load + 2 * each.step
+                return lines * line + width * (3 * each.load + facts.pixels * (each.step + each.output)) + 4 * each.step
 
-            looping = chip.prices.loop * (1 if is_unrolled else 1 + height)
-            total = ENTRY_STEPS * cycles.step + count / width * (measure(cycles, height) + looping)
-            copies = (height if is_unrolled else 1) * (1.5 if geometry.y.is_padded and self.fill else 1)
-            name = f"depthwise_{height}x{taps}_of_{strip.pixels}x{count}{strip.edges}"
+            looping = chip.prices.loop * (1 if facts.is_unrolled else 1 + height)
+            total = ENTRY_STEPS * cycles.step + count / width * (measure(cycles, facts.height) + looping)
+            copies = (facts.height if facts.is_unrolled else 1) * (1.5 if pads_rows and self.fill else 1)
+            name = f"depthwise_{height}x{taps}_of_{facts.pixels}x{count}{strip.edges}"
             size, macro = 40 + measure(bytes_of(chip), copies), "portable/depthwise.depthwise_strip"
             return [Routine.in_c(macro, name, parameters + declarations, total, size, strip=facts, **stage)]
 
         operands = {"weights": Constant("weights", packed), **operands}
-        yield Strips(pixels=pixels, routines=routines, operands=operands, has_padding_rows=False)
+        return Strips(pixels=pixels, rows=rows, routines=routines, operands=operands, has_padding_rows=rows > 1)
 
-    def _stage(self) -> tuple[dict[str, Argument], list[str], dict[str, object]]:
-        """The operands of the output stage, their declarations, and what the template needs to know of it."""
+    def _stage(self) -> tuple[dict[str, Argument], list[str], dict[str, object], Measures]:
+        """The operands of the output stage, their declarations, what the template needs to know of it, and cycles."""
         if self.problem.is_int8:
             requantizer, records = channel_records(self.problem, self.chip)
             facts: dict[str, object] = {"requantizer": requantizer, "finish": None, "tables": (("channels", 3),)}
-            return {"channels": Constant("channels", records)}, ["const int32_t *channels"], facts
+            return (
+                {"channels": Constant("channels", records)},
+                ["const int32_t *channels"],
+                facts,
+                requantizer.cycles(self.chip),
+            )
         outputs, finish = self.outputs, self.outputs.finish
         starts: dict[str, Argument] = {"starts": Constant("starts", outputs.bias)} if outputs.has_starts else {}
         tables = (("starts", 1),) * outputs.has_starts + (("records", finish.record_size),) * bool(finish.record_size)
-        return starts | outputs.arguments, outputs.parameters, {"requantizer": None, "finish": finish, "tables": tables}
+        cycles = cycles_of(self.chip, outputs.sum_type)._replace(output=outputs.cycles(self.chip))
+        facts = {"requantizer": None, "finish": finish, "tables": tables}
+        return starts | outputs.arguments, outputs.parameters, facts, cycles
+
+
+def _rows_read(y: Axis, rows: int) -> Columns:
+    """[output row][tap]: the first place in `lines` that has the input row."""
+    inputs = [row * y.stride + tap * y.dilation for row in range(rows) for tap in range(y.taps)]
+    return tuple(tuple(map(inputs.index, inputs[row * y.taps : (row + 1) * y.taps])) for row in range(rows))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mcuplan.backends.portable.measures import bytes_of, cycles_of
-from mcuplan.backends.portable.outputs import requantizer_for
+from mcuplan.backends.portable.measures import bytes_of
+from mcuplan.backends.portable.outputs import Requantizer, requantizer_for
 from mcuplan.ir.arguments import Code, Constant
 from mcuplan.ir.problems import Product, Sum
 from mcuplan.ir.problems.arithmetic import ByteTable
@@ -17,12 +17,16 @@ SMALLEST_TABULATED = 256
 class _ScalarBinary(MapKernel[A]):
     takes_single_values = False
 
-    def _run(self, macro: str, multiple: int, tables: dict[str, Constant], **parameters: object) -> MapRoutine:
+    def _run(
+        self, macro: str, multiple: int, tables: dict[str, Constant], requantizer: Requantizer, **facts: object
+    ) -> MapRoutine:
         unroll = largest_divisor(multiple, table_of(self.chip).sizes.dense_channels // 2)
-        code = Code(f"portable/elementwise.{macro}", name=f"{macro}_int8", unroll=unroll, **parameters)
+        code = Code(
+            f"portable/elementwise.{macro}", name=f"{macro}_int8", unroll=unroll, requantizer=requantizer, **facts
+        )
         cycles, size = (
             (2 + len(tables)) * each.load + each.multiply_add + each.output
-            for each in (cycles_of(self.chip), bytes_of(self.chip))
+            for each in (requantizer.cycles(self.chip), bytes_of(self.chip))
         )
         return MapRoutine(
             code, 30, cycles + self.chip.prices.of(step=2, loop=1) / unroll, int(50 + unroll * size), tables
@@ -53,7 +57,7 @@ class ScalarAdd(_ScalarBinary[Sum]):
                 tables[f"{side}_terms"] = Constant("terms", (np.roll(term + offset, 128) * gain).astype(np.int32))
                 offset = 0
         line = {"slopes": tuple(map(slopes.get, terms)), "offset": offset * gain}
-        return self._run("add", multiple, tables, requantizer=requantizer, factors=tuple(factors[0].tolist()), **line)
+        return self._run("add", multiple, tables, requantizer, factors=tuple(factors[0].tolist()), **line)
 
 
 class ScalarMultiply(_ScalarBinary[Product]):
@@ -63,8 +67,9 @@ class ScalarMultiply(_ScalarBinary[Product]):
     def run(self, multiple: int) -> MapRoutine:
         requantizer, factors = requantizer_for(self.arithmetic.requantization, np.array([255 * 255]), self.chip)
         zero_points = tuple(tensor.zero_point for tensor in self.arithmetic.inputs)
-        scaling = {"requantizer": requantizer, "factors": tuple(factors[0].tolist())}
-        return self._run("multiply", multiple, {}, zero_points=zero_points, **scaling)
+        return self._run(
+            "multiply", multiple, {}, requantizer, zero_points=zero_points, factors=tuple(factors[0].tolist())
+        )
 
 
 class ScalarLookUp(MapKernel[ByteTable]):

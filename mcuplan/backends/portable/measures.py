@@ -12,7 +12,9 @@ def cycles_of(chip: Chip, sum_type: str = "int32") -> Measures:
     prices = chip.prices
     products = 1 if chip.target.backend.has_long_multiply else 2
     output = prices.of(step=7, store=1, multiply_add=products)
-    return Measures(prices.load, prices.product(sum_type), prices.step, output)
+    # The price of a load includes waiting for its result. One that comes early enough takes as long as a store.
+    load = prices.store if table_of(chip).sizes.loads_ahead and sum_type == "int32" else prices.load
+    return Measures(load, prices.product(sum_type), prices.step, output)
 
 
 def bytes_of(chip: Chip) -> Measures:

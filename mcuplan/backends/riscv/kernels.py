@@ -8,8 +8,9 @@ TABLE = replace(
     portable.TABLE,
     sizes=replace(
         portable.TABLE.sizes,
-        convolution_pixels=(4, 6, 5, 3),
+        convolution_pixels=(6, 4, 5, 3),
         convolution_sums=12,
+        longest_round=16,
         depthwise_pixels=6,
         dense_channels=8,
         unroll=64,
