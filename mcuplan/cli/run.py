@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import click
 import mcuplan
 from mcuplan.cli.options import INPUT, OUTPUT, chip_option, pixel_range_option, shared_options, target_option
 from mcuplan.cli.verify import build_options
+from mcuplan.errors import UsageError
 from mcuplan.files import refuse_overwriting, write_files
 from mcuplan.names import printable
 
@@ -40,8 +42,6 @@ def fraction(context: click.Context, parameter: click.Parameter, text: str | Non
 @shared_options
 def run_command(model: Path, inputs: Path, output: Path | None, as_json: bool, **options: Any) -> None:
     """Run the generated C on your samples, and score it."""
-    import numpy as np
-
     from mcuplan.report.text import show
     from mcuplan.verification.progress import sample_progress
     from mcuplan.verification.summary import run_report, run_summary
@@ -54,10 +54,7 @@ def run_command(model: Path, inputs: Path, output: Path | None, as_json: bool, *
     for note in result.notes:
         click.echo(f"note: {printable(note)}", err=True)
     if output:
-        arrays: dict[str, Any] = {f"output_{position}": values for position, values in enumerate(result)}
-        content = io.BytesIO()
-        np.savez(content, **arrays)
-        write_files({output: content.getvalue()})
+        write_files({output: _stored(result.outputs, output)})
     if as_json:
         click.echo(json.dumps(run_report(model, result), indent=2))
     else:
@@ -65,3 +62,16 @@ def run_command(model: Path, inputs: Path, output: Path | None, as_json: bool, *
     if not result.passed:
         click.echo(f"mcuplan: {result.score} is below --min-accuracy {result.min_accuracy:g}", err=True)
         sys.exit(1)
+
+
+def _stored(outputs: Sequence[Any], path: Path) -> bytes:
+    import numpy as np
+
+    content = io.BytesIO()
+    if path.suffix.lower() != ".npy":
+        np.savez(content, **{f"output_{position}": values for position, values in enumerate(outputs)})
+    elif len(outputs) == 1:
+        np.save(content, outputs[0])
+    else:
+        raise UsageError(f"{path}: a .npy file holds one array, but there are {len(outputs)} outputs: name a .npz file")
+    return content.getvalue()

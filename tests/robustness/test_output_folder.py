@@ -161,6 +161,13 @@ def test_no_other_input_is_replaced(project):
     assert_survives("y.npz", "verify", "net.onnx", "--ram-limit", 1, "--against", "y.npz", "--junit", "y.npz")
 
 
+def test_outputs_are_stored_in_the_form_that_the_name_says(project):
+    for name in "y.npy", "y.npz":
+        commands(["run", "net.onnx", "--inputs", "pictures", "-o", name], standalone_mode=False)
+    with np.load("y.npz") as arrays:
+        assert np.array_equal(np.load("y.npy"), arrays["output_0"])
+
+
 def test_a_verb_protects_a_model_that_was_loaded_before(project):
     with pytest.raises(mcuplan.UsageError, match="would overwrite"):
         mcuplan.quantize(mcuplan.load("net.onnx"), "pictures", "weights")
