@@ -16,7 +16,7 @@ MARGIN_OF_C = 1.3
 """C counts for so many times its estimate in a slice, since its cycles also depend on the user's compiler."""
 SLICED_CALL_CYCLES = 55
 """About what a sliced run spends on one call: on its arguments, and on deciding whether to pause."""
-MANAGER_CYCLES = {"static": 0, "test": 50, "simple": 50, "buddy": 200}
+MANAGER_CYCLES = {"static": 0, "test": 50, "simple": 50, "buddy": 300}
 """About what each memory manager spends on taking and releasing one buffer, without the caller's own allocator."""
 _LONGEST_LOOP = 1024
 """Unrolling beyond this many bytes saves too few cycles to be worth the flash, however large the cache is."""

@@ -4,13 +4,14 @@ A piece touches only bytes that its call would have touched, so the cuts change 
 """
 
 import bisect
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mcuplan.chips.chip import MANAGER_CYCLES, SLICE_FILL, SLICED_CALL_CYCLES
 from mcuplan.integers import ceil_div, round_up
-from mcuplan.ir.program import KernelCall, Layer
+from mcuplan.ir.program import Delimiter, KernelCall, Layer
 from mcuplan.kernels.margins import margin_of
 from mcuplan.ops.custom import Custom
 from mcuplan.options import Options
@@ -45,10 +46,18 @@ def slicings(schedule: Schedule, options: Options) -> list[Slicing]:
     for call in (call for step in schedule.steps for call in step.calls):
         lengths[call.layer].append(call.rows)
     stalls = schedule.stalls or [0] * len(layers)
-    per_buffer = MANAGER_CYCLES[options.memory_manager]
-    managing = [per_buffer * max(2, len(layer.operands) + len(layer.scratches)) for layer in layers]
-    facts = zip(layers, (own or [0] for own in lengths), stalls, managing, strict=True)
+    facts = zip(layers, (own or [0] for own in lengths), stalls, _managing(schedule, options), strict=True)
     return [_slicing(*each, budget) for each in facts]
+
+
+def _managing(schedule: Schedule, options: Options) -> Iterator[float]:
+    """By layer, the cycles of the memory manager. When a run ends, one with a heap also visits every buffer."""
+    layers, per_buffer = schedule.program.layers, MANAGER_CYCLES[options.memory_manager]
+    has_heap = options.memory_manager in ("simple", "buddy")
+    ending = options.processor.prices.of(load=2, loop=1) * len(schedule.buffers) * has_heap
+    for layer, following in itertools.zip_longest(layers, layers[1:]):
+        is_last = following is None or isinstance(following, Delimiter)
+        yield per_buffer * max(2, len(layer.operands) + len(layer.scratches)) + ending * is_last
 
 
 def piece_cycles(layer: Layer, rows: int, images: int, stall: float = 0, margin: float = 1) -> float:
