@@ -110,6 +110,8 @@ class Candidate(Operands):
     """Whether its weights take only 4 bits each in flash."""
     is_expanded: bool = False
     """Whether its weights take several times their usual flash, to save multiplications."""
+    is_bulky: bool = False
+    """Whether it buys its speed with scratch and long calls, so that the best of the others must stay on offer."""
     kernel_name: str = ""
     """The kernel that offered it, or "X on Y" if that calls another. Empty where the operator has only its own C."""
     operator: Operator | None = None

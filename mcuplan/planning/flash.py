@@ -68,8 +68,8 @@ class FlashTrades:
             """Only packing may trade time for flash. A slower kernel must not win because its code is smaller."""
             if candidates[0].operator not in packable:
                 return usual(candidates)
-            quickest = _unpacked(candidates)[0].kernel_name
-            return [each for each in candidates if each.is_packed or each.kernel_name == quickest or goal.is_short]
+            quickest = {_unpacked(own)[0].kernel_name for own in (candidates, _lean(candidates))}
+            return [each for each in candidates if each.is_packed or each.kernel_name in quickest or goal.is_short]
 
         # Gaps between buffers can spoil a choice that fits on paper. Then the most crowded layer stays unpacked.
         for _ in range(_PACKING_TRIES):
@@ -94,11 +94,11 @@ class FlashTrades:
 
         def kept(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
             """Unless the user is short of RAM, the search may not give up flash for a little of it."""
-            cheapest = min(_unexpanded(candidates), key=lambda each: price(each, 1))
+            cheapest = min(_lean(candidates), key=lambda each: price(each, 1))
             most_bytes = _LITTLE_LARGER * _data_bytes(cheapest)
 
             def is_kept(each: Candidate) -> bool:
-                if each.is_expanded:
+                if each.is_bulky:
                     return price(each, 1) < price(cheapest, 1)
                 return goal.is_short or (each.kernel_name == cheapest.kernel_name and _data_bytes(each) <= most_bytes)
 
@@ -137,7 +137,7 @@ def _with_constant_pools(lower: Lower, pools: Sequence[Pool], options: Options) 
     chip = options.processor
     if not any(pool.kind == "constant" for pool in pools):
         return chip
-    size = sum(_data_bytes(_unexpanded(choice.candidates)[0]) for choice in _choices(lower(options, chip)))
+    size = sum(_data_bytes(_lean(choice.candidates)[0]) for choice in _choices(lower(options, chip)))
     return replace(chip, weights=constant_memory(pools, size, chip, options.hertz))
 
 
@@ -151,8 +151,8 @@ def _unpacked(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
     return [each for each in candidates if not each.is_packed] or candidates
 
 
-def _unexpanded(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
-    return [each for each in candidates if not each.is_expanded] or candidates
+def _lean(candidates: Sequence[Candidate]) -> Sequence[Candidate]:
+    return [each for each in candidates if not each.is_bulky] or candidates
 
 
 def _as_in_the_file(candidates: Sequence[Candidate]) -> Sequence[Candidate]:

@@ -33,12 +33,11 @@ class Contenders:
     def __init__(self, choice: Choice, price: Price) -> None:
         candidates = choice.calls
         self._price = price
-        best = min(candidates, key=lambda each: self._price(each, 1))
-        # The fastest kernel always stays, so that a limit on RAM is never harder to meet than it would be otherwise.
-        usual = [each for each in candidates if not each.is_expanded] or candidates
-        cheapest = min(usual, key=lambda each: self._price(each, 1))
-        kernels = {_outer_kernel(each) for each in (best, cheapest, usual[0])}
-        highest = DEAREST_RIVAL * self._price(cheapest, 1)
+        lean = [each for each in candidates if not each.is_bulky] or candidates
+        best, cheapest = (min(some, key=lambda each: price(each, 1)) for some in (candidates, lean))
+        # The fastest lean kernel always stays, so that a limit on RAM is never harder to meet for a faster one.
+        kernels = {_outer_kernel(each) for each in (best, cheapest, lean[0])}
+        highest = DEAREST_RIVAL * price(cheapest, 1)
         self._scratch = {
             each: lay_out_scratch([each])
             for each in candidates

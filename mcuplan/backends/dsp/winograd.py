@@ -12,7 +12,7 @@ from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import TileShape
 from mcuplan.kernels.winograd.driver import Lanes, ProductBlock, WinogradKernel
 
-_PARAMETERS = "const void *input", "const int32_t *weights", "uint32_t *sums", "int32_t blocks"
+_PARAMETERS = "const void *input", "const int16_t *weights", "uint32_t *sums", "int32_t blocks"
 _BESIDE_LOOP_BYTES = 120
 """The instructions that store a block's sums and move on to the next."""
 

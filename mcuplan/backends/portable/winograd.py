@@ -33,7 +33,7 @@ class ScalarWinograd(WinogradKernel):
         return Routine.in_c(
             "portable/winograd.multiply",
             block.name,
-            ["const void *input", "const int32_t *weights", "uint32_t *sums", "int32_t blocks"],
+            ["const void *input", "const int16_t *weights", "uint32_t *sums", "int32_t blocks"],
             prices.of(step=10, load=10, store=10) + block.parts * part,
             120 + 6 * sums + unrolled * (loads * sizes.bytes.load + sums * sizes.bytes.multiply_add),
             block=block,

@@ -27,7 +27,9 @@ from mcuplan.kernels.winograd.transform import AxisTransform, transformed_weight
 _BLOCKS = (1, 2, 4)
 """How many blocks a group may have. A larger group takes more scratch, and reads the weights less often."""
 _MOST_PARTS = 128
+"""More slices would cost more in storing and adding their sums than they save in waiting for flash."""
 _PLACE_WORDS = 3
+"""The size of the template's struct that says where a tile's outputs go."""
 
 
 class Lanes(NamedTuple):
@@ -191,11 +193,11 @@ class WinogradTiles(Way):
             **outputs.arguments,
             "scratch": Scratch(self.blocks * (2 * block.inputs + 4 * block.sums) + 4 * _PLACE_WORDS * self.group),
         }
-        parameters = ["const void *padding", "const int32_t *weights", *outputs.parameters]
         multiply = kernel.multiply(block, self.blocks)
-        outline, arguments = kernel.through_ring(
-            replace(self, operands=operands), [replace(multiply, parameters=tuple(parameters))]
-        )
+        # The template calls its own transforms too, so one routine stands for all that the layer's function passes on.
+        parameters = "const void *padding", *multiply.parameters, *outputs.parameters
+        way, everything = replace(self, operands=operands), replace(multiply, parameters=parameters)
+        outline, arguments = kernel.through_ring(way, [everything])
         code = Code(
             "winograd.by_tiles",
             name=f"{kernel.code_name}_winograd",
@@ -208,7 +210,8 @@ class WinogradTiles(Way):
             multiply=multiply.code,
             finish=outputs.finish,
         )
-        return Candidate(code, arguments, geometry.y.output, self.grain, cost=self._cost(kernel), is_expanded=True)
+        cost = self._cost(kernel)
+        return Candidate(code, arguments, geometry.y.output, self.grain, cost=cost, is_expanded=True, is_bulky=True)
 
     def _packed(self, kernel: WinogradKernel) -> Array:
         block, lanes, problem = self.block, kernel.lanes, kernel.problem
@@ -216,7 +219,7 @@ class WinogradTiles(Way):
         by_load = padded(weights, block.channels).reshape(
             -1, block.channels, block.weights // block.channels // lanes.loaded_channels, lanes.width, len(lanes.widen)
         )
-        return by_load.transpose(0, 2, 4, 1, 3).astype("<i2", order="C").ravel().view("<i4")
+        return by_load.transpose(0, 2, 4, 1, 3).astype("<i2", order="C").ravel()
 
     def _cost(self, kernel: WinogradKernel) -> Cost:
         """A call's last group may not be full. What that wastes is charged for a call of `grain` rows."""
