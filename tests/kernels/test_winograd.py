@@ -35,9 +35,10 @@ def expanded(plan):
     [
         {"target": "cortex-m4"},
         {"target": "cortex-m4", "flash_wait_states": 5, "reserve_r9": True, "aligned_access": True},
+        {"target": "cortex-m3"},
         {"target": "rv32imc", "flash_wait_states": 5, "against": "litert"},
     ],
-    ids=["DSP", "DSP in slices of the depth", "C"],
+    ids=["DSP", "DSP in slices of the depth", "Thumb-2", "C"],
 )
 def test_sizes_around_the_tiles(options, winograd):
     plan = assert_matches_reference(built(shapes), **FORCED, **options)
@@ -58,7 +59,7 @@ def test_it_computes_any_range_of_rows_from_a_ring(winograd, monkeypatch):
 def test_uint8(winograd):
     net = MixedNet("uint8")
     net.convolve(net.activations((1, 5, 6, 8)), (3, 3), 5, per_channel=False)
-    plan = assert_matches_reference(net, target=["cortex-m4", "cortex-m3"], against="litert", **FORCED)
+    plan = assert_matches_reference(net, target=["cortex-m4", "rv32imc"], against="litert", **FORCED)
     assert kernels_of(plan) == {"Winograd"}
 
 
@@ -89,7 +90,7 @@ def test_only_a_budget_of_flash_is_spent(target):
     model = load(paying())
     assert not any(expanded(mcuplan.plan(model, target=target, ram_limit="1M")))
     assert not any(expanded(mcuplan.plan(model, target=target, optimize="size", **AMPLE)))
-    assert expanded(mcuplan.plan(model, target=target, **AMPLE))[0]
+    assert all(expanded(mcuplan.plan(model, target=target, **AMPLE)))
 
 
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55"])

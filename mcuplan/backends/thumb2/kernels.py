@@ -2,17 +2,16 @@
 
 from mcuplan.backends.arm.convolution import ThumbConvolution
 from mcuplan.backends.arm.copying import copy_words
+from mcuplan.backends.arm.winograd import ThumbWinograd
 from mcuplan.backends.portable import kernels as portable
-from mcuplan.backends.portable.winograd import ScalarWinograd
 from mcuplan.kernels.sizes import Measures, TileSizes
 
 TABLE = portable.TABLE.extended(
     ThumbConvolution,
-    ScalarWinograd,
+    ThumbWinograd,
     sizes=TileSizes(
         convolution_pixels=(4, 5, 6, 3),
         sum_tiles={"int32": ((2, 2), (1, 4)), "int64": ((1, 2),)},
-        winograd_blocks=((2, 2),),
         depthwise_pixels=6,
         dense_channels=8,
         unroll=64,
