@@ -56,7 +56,9 @@ def _routine(
     return replace(Routine.in_c(f"gathering.{macro}", name, parameters, cycles, bytes, **facts), passes=0)
 
 
-def pointers(kernel: WindowedKernel[Any], pixels: int, per_row: int, *, has_padding_rows: bool) -> Gatherer:
+def pointers(
+    kernel: WindowedKernel[Any], pixels: int, per_row: int, *, has_padding_rows: bool, by_columns: bool = False
+) -> Gatherer:
     """Copies nothing. The buffer is a table [pixel][run], with so many runs for each row of the window."""
     geometry, pointer = kernel.geometry, f"const {c_type(kernel.problem.input.type)} *"
     runs, tests_rows = geometry.y.taps * per_row, geometry.y.is_padded and not has_padding_rows
@@ -64,7 +66,8 @@ def pointers(kernel: WindowedKernel[Any], pixels: int, per_row: int, *, has_padd
     cycles = kernel.chip.prices.of(
         load=geometry.y.taps, store=runs, step=runs * (1 + tests_rows + geometry.x.is_padded)
     )
-    routine = _routine(kernel, "find_runs", parameters, cycles, 10 * min(runs, 16), runs=per_row, tests_rows=tests_rows)
+    facts = {"runs": per_row, "tests_rows": tests_rows, "by_columns": by_columns}
+    routine = _routine(kernel, "find_runs", parameters, cycles, 10 * min(runs, 16), **facts)
     # The table counts as empty, since it always lies on the stack.
     return Gatherer(
         type=pointer, element_bytes=0, tile_length=pixels * runs, slot_step=runs, may_use_stack=True, anywhere=routine

@@ -75,7 +75,7 @@ class HeliumProduct(ProductKernel):
         raise NotImplementedError
 
     def taps(self) -> tuple[Taps, Packing]:
-        """For the way without scratch. Its weights run over y, x and then the input channel."""
+        """For the way without scratch. It takes the taps in the same order, so that floats add up alike."""
         raise NotImplementedError
 
     def readable(self) -> int:
@@ -174,6 +174,6 @@ class HeliumProduct(ProductKernel):
         return Tiles(
             pixels=1,
             routines=lambda _: self.finished(routine.given(taps="input"), 1),
-            gatherer=gathering.pointers(self, 1, self.geometry.x.taps, has_padding_rows=True),
+            gatherer=gathering.pointers(self, 1, self.geometry.x.taps, has_padding_rows=True, by_columns=True),
             operands=self.operands(Constant("weights", packing)),
         )

@@ -44,9 +44,8 @@ class FloatConvolution(RoundsOtherwise, HeliumProduct):
     def taps(self) -> tuple[Taps, Packing]:
         problem, count = self.problem, self.depth // self.problem.depth
         taps = Taps(count, problem.depth, len(problem.bias), "float32", "float32", bounds_of(problem))
-        words = [
-            each.astype(np.float32).view(np.int32) for each in (problem.bias, problem.weights.reshape(-1, self.depth))
-        ]
+        weights = problem.weights.swapaxes(1, 2).reshape(-1, self.depth)
+        words = [each.astype(np.float32).view(np.int32) for each in (problem.bias, weights)]
         return taps, Packing(taps.packed_bytes, lambda: taps.packed(*words).view(np.float32))
 
     def _packed(self) -> Array:

@@ -11,14 +11,14 @@ from mcuplan.backends.helium.floats import Bounds, clamp_floats, with_plain_c
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.depthwise import PoolKernel
-from mcuplan.kernels.kernel import only_if
+from mcuplan.kernels.kernel import RoundsOtherwise, only_if
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.strips import Strip, Strips
 
 LOWEST = float(np.finfo(np.float32).min)
 
 
-class FloatPool(PoolKernel):
+class FloatPool(RoundsOtherwise, PoolKernel):
     name = "Helium float pool"
     variants = ("float32 maximum", "float32 mean")
 

@@ -71,7 +71,8 @@ class IntegerConvolution(HeliumProduct, IntegerSums):
             zero_point=problem.requantization.zero_point if tables else 0,
             weight_zero_point=problem.weight_zero_point,
         )
-        weights, words = problem.weights.view(np.int8).reshape(-1, self.depth), tables.words if tables else None
+        weights = problem.weights.view(np.int8).swapaxes(1, 2).reshape(-1, self.depth)
+        words = tables.words if tables else None
         return taps, Packing(taps.packed_bytes, lambda: taps.packed(problem.folded_bias, weights, words))
 
     def _packed(self, matrix: Matrix) -> Array:
