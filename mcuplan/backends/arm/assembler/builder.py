@@ -62,7 +62,7 @@ class Assembler:
     def parameter(self, declaration: str) -> Register:
         """The next parameter of the C function, a pointer or an integer. Declare all before taking other registers."""
         register = self.take_one(declaration.replace("*", " ").split()[-1])
-        assert register.number == len(self._parameters) and not self._lines
+        assert (register.number == len(self._parameters) or len(self._parameters) >= 4) and not self._lines
         self._parameters[declaration] = register
         return register
 
