@@ -23,7 +23,7 @@ _FEWEST_WEIGHTS = 256
 def halved_candidates(problem: Contraction, chip: Chip, offers: Offers) -> Iterator[Candidate]:
     """`offers` gives the kernels' own candidates for a block of channels."""
     weights = problem.weights
-    if not (chip.saves_flash and weights.dtype == np.float32 and weights.size >= _FEWEST_WEIGHTS and _fits(weights)):
+    if not (weights.dtype == np.float32 and weights.size >= _FEWEST_WEIGHTS and _fits(weights)):
         return
     for blocks in blocked_candidates(problem, chip, offers):
         streams = [padded(weight_words(layer).view("<f4"), 2) for layer in blocks]
