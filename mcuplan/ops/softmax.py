@@ -79,15 +79,14 @@ class Softmax(AlongLastAxis):
 
     def lower(self, context: Context) -> Iterator[VectorMap]:
         if self.input.type == "float32":
-            yield replace(self.problem("softmax.softmax_float", {"beta": self.beta}), beta=self.beta)
+            problem = self.problem("softmax.softmax_float", {"beta": self.beta}, keeps_last_bit=self.keeps_last_bit)
+            yield replace(problem, beta=self.beta)
         elif self.input.type == "int16":
             yield self._int16(context.rounding)
         else:
-            table, types = (
-                _exponentials(self.beta * self.input.scale),
-                {"input": self.input.type, "output": self.output.type},
-            )
-            yield replace(self.problem("softmax.softmax", _table_arguments(table), **types), exponentials=table)
+            table, is_long = _exponentials(self.beta * self.input.scale), self.input.shape[-1] >= 2**SUM_BITS
+            facts = {"input": self.input.type, "output": self.output.type, "is_long": is_long}
+            yield replace(self.problem("softmax.softmax", _table_arguments(table), **facts), exponentials=table)
 
     def _int16(self, rounding: Rounding) -> VectorMap:
         """Interpolates exp(x) from -10 to 0, and 1 / (1 + x) from 0 to 1."""

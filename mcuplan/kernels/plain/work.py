@@ -17,11 +17,13 @@ def _scaling(times: float, step: float = 0, **more: float) -> dict[str, float]:
     return _work(step=step + 18 * times, load=2 * times, long_multiply_add=times) | more
 
 
-FLOAT_ACTIVATION = _work(library_call=1, float_operation=22)
-"""A logistic or a tanh."""
+FLOAT_ACTIVATION = _work(step=34, load=2, float_operation=20, float_division=1)
+"""A logistic or a tanh of a recurrent layer."""
 _EXPONENTIAL = _work(step=45, load=10, float_operation=24, float_division=1)
 _SINE = _work(step=110, load=20, long_multiply_add=3, float_operation=20)
 _SQUARE_ROOT = _work(step=10, float_operation=1, float_division=1)
+
+_COMPARISONS = ("max", "min", "maximum", "minimum")
 
 _BY_FUNCTION = {
     **dict.fromkeys(["exp", "log", "elu"], _EXPONENTIAL),
@@ -38,6 +40,7 @@ _BY_FUNCTION = {
     "hard_swish": _work(step=6, float_operation=4, float_division=1),
     "pow": _work(step=150, load=30, float_operation=80, float_division=2),
     "div": _work(float_division=1),
+    **dict.fromkeys(_COMPARISONS, _work(step=4, float_operation=1)),
     **dict.fromkeys(["floor_div", "floor_mod"], _work(step=100, float_division=1)),
 }
 """For formulas on floats, by their `function` or `operation`."""
@@ -59,7 +62,7 @@ _BY_MACRO = {
     "conversion.quantize": _work(step=18, float_operation=2, float_division=1),
     "conversion.quantize_by_product": _work(step=14, float_operation=2),
     "arithmetic.byte_ratio": _work(step=35, load=3, long_multiply_add=2),
-    "conversion.dequantize": _work(step=1, float_operation=2),
+    "conversion.dequantize": _work(step=3, load=1, float_operation=2),
     "conversion.requantize": _scaling(1, 6),
     "conversion.truncate": _work(step=6, float_operation=3),
     "functions.interpolated": _work(step=8, load=2),
@@ -73,11 +76,11 @@ _BY_MACRO = {
     "normalization.layer_normalize": _work(load=4, float_operation=8, loop=2),
     "reduction.scaled_product": _scaling(1, 20),
     "reduction.scaled_sum": _work(step=1),
-    "softmax.softmax": _work(step=26, load=4, long_multiply_add=1, loop=2),
+    "softmax.softmax": _work(step=22, load=4, long_multiply_add=1, loop=2),
     "softmax.softmax_int16": _scaling(1, 26, load=6, loop=2),
-    "softmax.softmax_float": _work(step=74, load=13, float_operation=12, float_division=2, loop=2),
+    "softmax.softmax_float": _work(step=31, load=3, float_operation=21, loop=2),
     "softmax.log_softmax": _scaling(1, 36, load=5, loop=2),
-    "softmax.log_softmax_float": _work(step=74, load=13, float_operation=13, float_division=1, loop=2),
+    "softmax.log_softmax_float": _work(step=31, load=3, float_operation=22, loop=2),
 }
 
 _FOR_EACH_RESULT = {
@@ -91,6 +94,7 @@ _FOR_EACH_RESULT = {
     "softmax.softmax": _work(step=70, long_multiply_add=7, loop=6),
     "softmax.softmax_int16": _work(step=60, loop=5),
     "softmax.log_softmax": _work(step=200, long_multiply_add=18),
+    "softmax.softmax_float": _work(step=10, float_division=1),
     "softmax.log_softmax_float": _EXPONENTIAL,
 }
 
@@ -99,7 +103,10 @@ def element_cycles(formula: Formula, types: tuple[str, ...], chip: Chip, accesse
     """One pass of the innermost loop, which loads or stores so many elements."""
     prices, has_floats = chip.prices, "float32" in types
     function = formula.parameters.get("function", formula.parameters.get("operation"))
-    simple = _BY_FUNCTION.get(str(function), _work(float_operation=1)) if has_floats else _work(step=1)
+    simple = _work(step=1, loop=0.5) if function in _COMPARISONS else _work(step=1)  # Some cores branch to choose.
+    simple = _BY_FUNCTION.get(str(function), _work(float_operation=1)) if has_floats else simple
+    if formula.macro == "reduction.position":
+        simple = simple | _work(step=simple["step"] + 3)
     clamp = prices.of(step=6, float_operation=2 * has_floats) if formula.macro == "arithmetic.bounded" else 0
     return prices.of(**_BY_MACRO.get(formula.macro or "", simple)) + clamp + prices.of(load=accesses, loop=1)
 

@@ -97,7 +97,11 @@ class Outputs:
 
     def cycles(self, chip: Chip) -> float:
         """From one sum to its output."""
-        return output_cycles(self._problem.stage, chip.prices)
+        cycles, prices = output_cycles(self._problem.stage, chip.prices), chip.prices
+        is_by_halves = self.finish.method in ("line", "signed_line") and self.sum_type == "int32"
+        if is_by_halves and not chip.target.backend.has_long_multiply:
+            return cycles - prices.long_multiply_add + prices.of(step=16, multiply_add=4)
+        return cycles
 
     @cached_property
     def _records(self) -> tuple[Method, Array]:
