@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import mcuplan
-from benchmarks.sweep.cases import CASES, TYPES, Case, model_of
+from benchmarks.sweep.cases import CASES, TYPES, Case, layers_of, model_of
 from benchmarks.sweep.floors import CORES
 from mcuplan.estimates.cycles import estimate_cycles
 from tests.support import load
@@ -27,9 +27,8 @@ CASES_IN_A_MODEL = 24
 class Result(NamedTuple):
     ratio: float
     target: str
-    type: str
     family: str
-    shape: str
+    title: str
     cycles: int
     estimate: float
     """That of `plan`."""
@@ -44,22 +43,16 @@ def measure(cases: Sequence[Case], type: str, targets: Sequence[str]) -> Iterato
         estimates = estimate_cycles(result.plan, result.plan.options).by_layer
         for index, (case, work) in enumerate(zip(cases, works, strict=True)):
             cycles = sum(each.cycles for each in result.operators if each.index == index)
-            layers = {
-                position: layer.kernel_name
-                for position, layer in enumerate(result.plan.layers)
-                if layer.operator and layer.operator.origin[1] == index
-            }
+            layers = layers_of(result.plan, index)
             ratio = cycles / CORES[result.target].floor(work, np.dtype(type).itemsize)
             estimate, kernel = sum(estimates[each] for each in layers), ", ".join(dict.fromkeys(layers.values()))
-            yield Result(ratio, result.target, type, case.family, case.shape, cycles, estimate, kernel)
+            yield Result(ratio, result.target, case.family, case.title(type), cycles, estimate, kernel)
 
 
 def sweep(pattern: str, targets: Sequence[str]) -> Iterator[Result]:
     for type in TYPES:
-        able = [each for each in targets if type != "float32" or CORES[each].float_multiply_add]
-        cases = [
-            each for each in CASES if type in each.types and re.search(pattern, f"{type} {each.family} {each.shape}")
-        ]
+        able = [each for each in targets if CORES[each].takes(type)]
+        cases = [each for each in CASES if type in each.types and re.search(pattern, each.title(type))]
         for first in range(0, len(cases) if able else 0, CASES_IN_A_MODEL):
             yield from measure(cases[first : first + CASES_IN_A_MODEL], type, able)
 
@@ -68,7 +61,7 @@ def print_ranking(results: Sequence[Result]) -> None:
     print("over floor    cycles  plan's error")
     for each in sorted(results, reverse=True):
         figures = f"{each.ratio:10.2f} {each.cycles:9,} {each.estimate / each.cycles - 1:+5.0%}"
-        print(f"{figures}  {each.target:10} {each.type} {each.family} {each.shape}: {each.kernel}")
+        print(f"{figures}  {each.target:10} {each.title}: {each.kernel}")
 
 
 def print_summary(results: Sequence[Result], targets: Sequence[str]) -> None:

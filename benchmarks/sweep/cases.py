@@ -2,13 +2,14 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.sweep.floors import SERIES_STEPS, Work
+from mcuplan.plans import Plan
 from tests.builder import Tensor
 from tests.ops.weighted_models import Net
 
@@ -22,7 +23,10 @@ class Case(NamedTuple):
     shape: str
     add: Callable[[Net], Work]
     """Adds one operator with inputs of its own."""
-    types: tuple[str, ...] = TYPES
+    types: Sequence[str] = TYPES
+
+    def title(self, type: str) -> str:
+        return f"{type} {self.family} {self.shape}"
 
 
 def model_of(cases: Iterable[Case], type: str) -> tuple[Net, list[Work]]:
@@ -32,6 +36,12 @@ def model_of(cases: Iterable[Case], type: str) -> tuple[Net, list[Work]]:
         net.random = np.random.default_rng(zlib.crc32(case.shape.encode()))
         works.append(case.add(net))
     return net, works
+
+
+def layers_of(plan: Plan, case: int) -> dict[int, str]:
+    """The layers of the case with this index in its model, by their positions, each with its kernel."""
+    own = (pair for pair in enumerate(plan.layers) if pair[1].operator and pair[1].operator.origin[1] == case)
+    return {position: layer.kernel_name or "its own C" for position, layer in own}
 
 
 def _count(*tensors: Tensor) -> int:
@@ -80,8 +90,10 @@ def product(batch: int, rows: int, depth: int, columns: int, adjoints: str, net:
 
 def pool(kind: str, image: Shape, taps: Shape, strides: Shape, padding: str, net: Net) -> Work:
     output = net.pool(kind, input := net.activations((1, *image)), taps, strides, padding)
-    outputs, is_mean = _count(output), kind == "AVERAGE_POOL_2D"
-    return Work(steps=outputs * (math.prod(taps) - 1), stages=outputs * is_mean, accesses=_count(input, output))
+    joins, accesses = _count(output) * (math.prod(taps) - 1), _count(input, output)
+    if kind == "MAX_POOL_2D":
+        return Work(maxima=joins, accesses=accesses)
+    return Work(steps=joins, stages=_count(output), accesses=accesses)
 
 
 def binary(kind: str, left: Shape, right: Shape, net: Net) -> Work:
@@ -90,7 +102,9 @@ def binary(kind: str, left: Shape, right: Shape, net: Net) -> Work:
         inputs[1] = net.input(right, net.type, inputs[0].scale, inputs[0].zero_point)
     output = net.add(kind, inputs, net.like(inputs[0]) if kind == "MAXIMUM" else net.result(left))
     count, accesses = _count(output), _count(*inputs, output)
-    if net.type == "float32" or kind == "MAXIMUM":
+    if kind == "MAXIMUM":
+        return Work(maxima=count, accesses=accesses)
+    if net.type == "float32":
         return Work(steps=count * (1 + (kind in ("SQUARED_DIFFERENCE", "PRELU"))), accesses=accesses)
     # Each input is scaled or loses its zero point. A square, or the choice of a side, takes one more operation.
     return Work(products=count * (2 + (kind in ("SQUARED_DIFFERENCE", "PRELU"))), stages=count, accesses=accesses)
@@ -137,8 +151,8 @@ def softmax(rows: int, depth: int, net: Net) -> Work:
     net.add("SOFTMAX", [input], net.like(input, **_probabilities(net.type)), beta=1.0)
     exponential = {"int8": (0, 1, 1), "int16": (4, 2, 2), "float32": (SERIES_STEPS, 0, 1)}
     steps, look_ups, stages = exponential[net.type]
-    steps = count * (3 + steps) + rows * SERIES_STEPS
-    return Work(steps=steps, look_ups=count * look_ups, stages=count * stages, accesses=4 * count)  # in three passes
+    work = Work(steps=count * (2 + steps) + rows * SERIES_STEPS, maxima=count, stages=count * stages)
+    return work._replace(look_ups=count * look_ups, accesses=4 * count)  # It takes three passes.
 
 
 def reduction(kind: str, shape: Shape, axes: Shape, net: Net) -> Work:
@@ -147,8 +161,9 @@ def reduction(kind: str, shape: Shape, axes: Shape, net: Net) -> Work:
         output = net.add(kind, [input, axes[0]], net.tensor(kept, "int32"), output_type="int32")
     else:
         output = net.add(kind, [input, list(axes)], net.like(input, shape=kept))
-    stages = _count(output) * (kind in ("MEAN", "SUM"))
-    return Work(steps=_count(input) * (1 + (kind == "ARG_MAX")), stages=stages, accesses=_count(input, output))
+    if kind == "MEAN":
+        return Work(steps=_count(input), stages=_count(output), accesses=_count(input, output))
+    return Work(maxima=_count(input), steps=_count(input) * (kind == "ARG_MAX"), accesses=_count(input, output))
 
 
 def _moved(output: Tensor, run: int) -> Work:
@@ -191,11 +206,14 @@ def resize(kind: str, image: Shape, net: Net) -> Work:
     return Work(products=4 * _count(output), steps=2 * _count(output), accesses=5 * _count(output))
 
 
-def _case(family: str, add: Callable[..., Work], *sizes: object, types: Shape = TYPES, **options: object) -> Case:
+def _case(
+    family: str, add: Callable[..., Work], *sizes: object, types: Sequence[str] = TYPES, **options: object
+) -> Case:
     def text(value: object) -> str:
         return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
-    words = [*map(text, sizes), *(f"{name}={text(value)}" for name, value in options.items())]
+    words = [add.__name__ if add in (transpose, concatenation, channel_slice) else "", *map(text, sizes)]
+    words += [f"{name}={text(value)}" for name, value in options.items()]
     return Case(family, " ".join(filter(None, words)), partial(add, *sizes, **options), types)
 
 
@@ -213,6 +231,8 @@ def _filters() -> Iterator[Case]:
         ((10, 10, 16), (3, 3), 8, dilated),
         ((16, 16, 16), (3, 3), 1, {}),
         ((1, 64, 12), (1, 5), 16, {}),
+        ((1, 100, 3), (1, 7), 16, {}),
+        ((1, 400, 1), (1, 9), 8, {"strides": (1, 2)}),
     ]:
         yield _case("convolution", convolution, image, taps, channels, **options)
     for image, taps, channels, groups, options in [

@@ -18,7 +18,9 @@ class Work(NamedTuple):
     products: int = 0
     """All other multiplications, each with its addition."""
     steps: int = 0
-    """Additions, comparisons, shifts and conversions."""
+    """Additions, shifts and conversions."""
+    maxima: int = 0
+    """Choices of the larger of two values. A vector unit has an instruction for that, and other cores take two."""
     stages: int = 0
     """Outputs that are requantised, or in float get a bias."""
     accesses: int = 0
@@ -42,12 +44,17 @@ class Core(NamedTuple):
     """The products that one instruction adds up, of 8-bit and of 16-bit inputs."""
     reads_unaligned: bool = True
 
+    def takes(self, type: str) -> bool:
+        """Floats are left out where there is no FPU, since the compiler's library then takes all the time."""
+        return type != "float32" or self.float_multiply_add is not None
+
     def floor(self, work: Work, element_bytes: int) -> float:
         is_float, vector_bytes = element_bytes == 4, 4 * self.lanes
         multiply_add = (is_float and self.float_multiply_add) or self.multiply_add
         stage = self.step if is_float else self.long_multiply + STAGE_STEPS * self.step
         cycles = work.dot_products * multiply_add / (self.lanes if is_float else self.dot_lanes[element_bytes - 1])
         cycles += (work.products * multiply_add + work.steps * self.step + work.stages * stage) / self.lanes
+        cycles += work.maxima * self.step * (1 / self.lanes if self.lanes > 1 else 2)
         cycles += work.accesses * self.access / (vector_bytes // element_bytes if self.lanes > 1 else 1)
         cycles += work.look_ups * self.access / min(self.lanes, 2)  # A gather fetches one element in each cycle.
         for runs, length in work.copies:
@@ -64,4 +71,4 @@ CORES = {
     "cortex-m55": Core(2, 2, long_multiply=2, step=2, access=2, lanes=4, dot_lanes=(16, 8)),
     "rv32imc": Core(2, None, long_multiply=5, step=1, access=1, reads_unaligned=False),
 }
-"""By target. Floats are left out where there is no FPU, since the compiler's library then takes all the time."""
+"""By target."""

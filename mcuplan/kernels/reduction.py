@@ -49,7 +49,7 @@ class ScaledSumKernel(Kernel[Reduction]):
 
 
 def carried_totals(
-    input: Tensor, output: Tensor, rows: int, add: Callable[[int], Routine], finish: Routine
+    input: Tensor, output: Tensor, rows: int, add: Callable[[int], Routine], finish: Routine, start: int = 0
 ) -> Candidate:
     """Adds the rows of one image to a total for each channel as they arrive, so that they need not all exist at once.
 
@@ -64,6 +64,7 @@ def carried_totals(
         shape=(rows, pixels, channels),
         add=adding,
         finish=finish,
+        start=start,
     )
     arguments: dict[str, Argument] = {"input": Read(input, "rows"), "output": Write(output)}
     arguments |= {"totals": Scratch(4 * channels, carried=True), "first_row": FirstRow(), "rows": RowCount()}

@@ -5,6 +5,7 @@ A tile's windows are first gathered into a buffer. Only a pointwise layer may al
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import gcd
 from typing import Any
 
 from mcuplan.integers import ceil_div
@@ -137,7 +138,7 @@ class Tiles(Way):
         if self.group > 1 and (rest := band * width % count // self.pixels * self.pixels):
             per_call += max(0, cycles(rest) - entry - per_group * rest / count)
         excess = max(0, cycles(tiling.narrow_pixels) - per_group * tiling.narrow_pixels / count) if tiling.narrow else 0
-        narrow_tiles = (self.pixels - 1) / 2 * excess
+        narrow_tiles = (self.pixels // gcd(self.pixels, tiling.narrow_pixels) - 1) / 2 * excess
         # A time series is cut at multiples of the tile, so only its last call has narrow ones.
         once, per_call = (narrow_tiles, per_call) if width == 1 else (0, per_call + narrow_tiles)
         return Cost(

@@ -79,6 +79,8 @@ def tflm_kernels():
     net.pool("AVERAGE_POOL_2D", deep, (4, 4))
     net.depthwise(net.activations((1, 9, 1, 16)), (5, 1))
     net.convolve(net.activations((1, 3, 3, 8)), (1, 3), 4, groups=2)
+    net.depthwise(net.activations((1, 30, 1, 3)), (5, 1))
+    net.add("BATCH_MATMUL", [net.activations((2, 12, 17)), net.activations((2, 17, 6))], net.result((2, 12, 6)))
     add_transposed(net, (3, 3), (6, 5), (2, 3), (2, 2), "SAME")
     add_product(net, (2,), (2,), False, False, lambda shape, depth: net.activations(shape))
     net.add("ADD", [net.activations((50,)), net.activations((50,))], net.tensor((50,), "int8", 0.0001))

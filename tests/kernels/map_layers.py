@@ -128,6 +128,18 @@ def sums(net):
     return net
 
 
+def largest_and_smallest(net):
+    """With totals that are carried, that are stored at once, and that lie along the last axis."""
+    shapes = [((1, 4, 3, 19), (1, 2)), ((2, 3, 21), (1,)), ((17, 21), (1,))]
+    kinds = [("REDUCE_MAX", "int8"), ("REDUCE_MIN", "int8"), ("REDUCE_MAX", "int16")]
+    for (shape, axes), (kind, type) in itertools.product(shapes, kinds):
+        values = net.extremes(shape, type)
+        values[..., -1] = np.iinfo(type).min if kind == "REDUCE_MAX" else np.iinfo(type).max
+        input = net.given(values, scale=0.03, zero_point=-7 * (type == "int8"))
+        net.add(kind, [input, axes], net.like(input, shape=[n for axis, n in enumerate(shape) if axis not in axes]))
+    return net
+
+
 def softmaxes(net):
     for length, scale in zip((*LENGTHS, 300), itertools.cycle([0.004, 0.11, 0.9])):
         values = net.extremes((3, length), "int8")

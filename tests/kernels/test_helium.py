@@ -16,7 +16,7 @@ from tests.support import assert_matches_reference, load
 DOT_PRODUCTS, FLOAT_PRODUCTS, DEPTHWISE = "Helium dot products", "Helium float products", "Helium depthwise"
 FLOAT_DEPTHWISE, HYBRID = "Helium float depthwise", "Helium hybrid dot products"
 UNPACKED = "Helium float dot products"
-POOLS = {"Helium pool", "Helium global average"}
+POOLS = {"Helium pool", "Helium global pool"}
 ELEMENTWISE = {"Helium arithmetic", "Helium linear add"}
 INTEGERS_ONLY = "-mcpu=cortex-m55+nomve.fp"
 

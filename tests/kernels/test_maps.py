@@ -51,6 +51,10 @@ def test_helium_sums_softmax_and_copies(check, options):
     )
 
 
+def test_helium_finds_the_largest_and_the_smallest(check):
+    check(layers.largest_and_smallest(Maps()), ["Helium sum"], "cortex-m55", against="litert")
+
+
 @pytest.mark.parametrize("options", [RESTRICTED | {"optimize": "ram"}, {"cflags": ["-mcpu=cortex-m55+nomve.fp"]}])
 def test_helium_floats(check, options):
     net = layers.float_vectors(layers.float_sigmoids(layers.float_arithmetic(layers.conversions(Maps()))))

@@ -6,13 +6,16 @@ import pytest
 import mcuplan
 from mcuplan.codegen import render
 from tests.interface.review import findings
-from tests.kernels.choosing import take_turns
+from tests.kernels.choosing import kernels_of, take_turns
 from tests.kernels.wide_layers import (
     attention,
     filters,
     grouped,
+    multipliers,
+    pools,
     recurrent,
     rewritten,
+    series,
     worst_cases,
     worst_hybrid,
     worst_products,
@@ -187,6 +190,44 @@ def test_groups_and_depth_multipliers_never_fall_to_plain_c(variant, target, opt
     assert sum(layer.kernel.macro == "rewritten.by_groups" for layer in plan.layers) >= 3
 
 
+@pytest.mark.parametrize(
+    ("variant", "target", "options"),
+    [
+        ("int8", "cortex-m4", {}),
+        ("int8", "cortex-m55", {"max_slice": 9000}),
+        ("int16", "portable", {}),
+        ("uint8", "cortex-m0", {"cflags": ["-O1"]}),
+        ("float32", "cortex-m55", {}),
+    ],
+)
+def test_a_narrow_series_runs_in_blocks_of_steps(variant, target, options, monkeypatch):
+    take_turns(monkeypatch, lambda layer: layer.kernel_name.endswith("blocks of steps"))
+    assert all(name.endswith("on blocks of steps") for name in check(series(variant), target, **options))
+
+
+@pytest.mark.parametrize(
+    ("variant", "options"),
+    [("int8", RESTRICTED), ("int16", {}), ("float32", {}), ("float32", {"cflags": ["-mcpu=cortex-m55+nomve.fp"]})],
+)
+def test_depth_multipliers_on_helium(variant, options):
+    on_groups = {"Helium depthwise", "groups on Helium dot products"}
+    expected = {"Helium float depthwise"} if variant == "float32" else on_groups
+    assert check(multipliers(variant), "cortex-m55", optimize="speed", **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("type", "target", "expected"),
+    [
+        *((type, "cortex-m55", {"Helium pool", "Helium global pool"}) for type in ("uint8", "int16")),
+        *((type, "portable", {"scalar pooling", "plain C"}) for type in ("uint8", "int16", "float32")),
+    ],
+)
+def test_pools_of_the_other_types(type, target, expected):
+    net, inputs = pools(type)
+    plan = assert_matches_reference(net, against="litert", target=target, inputs=inputs)
+    assert kernels_of(plan) == expected
+
+
 def test_a_transposed_convolution_streams():
     net = Net("int8")
     wide = net.convolve(net.activations((1, 24, 4, 1)), (1, 1), 16)
@@ -220,6 +261,6 @@ def test_layers_with_other_scales_share_their_weights(target, against):
 
 @pytest.mark.parametrize("target", ["cortex-m4", "rv32imc"])
 def test_their_c_passes_review(target):
-    for net in filters("hybrid"), recurrent("int8"), rewritten("float32"), attention("int8"):
+    for net in filters("hybrid"), recurrent("int8"), rewritten("float32"), attention("int8"), series("int8"):
         for text in render(mcuplan.plan(load(net), target=target)).values():
             assert list(findings(text)) == []

@@ -71,14 +71,52 @@ def attention(variant):
 
 
 def grouped(variant):
-    """Groups of 1 channel are depthwise, those of 2 bytes must be joined, and the others take turns."""
+    """Groups of 1 channel are depthwise, those of 2 bytes are joined, and the others take turns."""
     net = Net(variant)
     net.convolve(net.activations((1, 4, 6, 6)), (3, 3), 12, groups=6)
     net.convolve(net.activations((1, 4, 7, 24)), (3, 3), 24, groups=12, strides=(1, 2))
     net.convolve(net.activations((2, 3, 5, 50)), (1, 1), 30, groups=10)
     net.convolve(net.activations((1, 9, 1, 63)), (3, 1), 18, groups=9, dilations=(2, 1))
     net.convolve(net.activations((1, 5, 7, 3)), (3, 3), 6, kind=DEPTHWISE)
+    net.convolve(net.activations((1, 4, 5, 33)), (3, 3), 22, groups=11)
     return net
+
+
+def series(variant):
+    """A block has 8, 12 or 16 steps, and the last may be shorter."""
+    net = Net(variant)
+    net.convolve(net.activations((1, 1, 37, 3)), (1, 7), 5, activation="RELU")
+    net.convolve(net.activations((2, 49, 1, 1)), (4, 1), 6, strides=(2, 1))
+    net.convolve(net.activations((1, 30, 1, 19)), (3, 1), 19, kind=DEPTHWISE, dilations=(3, 1), padding="VALID")
+    net.convolve(net.activations((1, 17, 1, 6)), (5, 1), 18, kind=DEPTHWISE)
+    net.convolve(net.activations((1, 18, 1, 12)), (3, 1), 6, groups=3)
+    return net
+
+
+def multipliers(variant):
+    """With a last vector of channels that overlaps the one before, and with too few channels for one."""
+    net = Net(variant)
+    net.convolve(net.activations((1, 3, 7, 11)), (3, 3), 33, kind=DEPTHWISE, activation="RELU")
+    net.convolve(net.activations((1, 5, 1, 32)), (3, 1), 64, kind=DEPTHWISE)
+    net.convolve(net.activations((2, 4, 9, 5)), (2, 3), 20, kind=DEPTHWISE, strides=(1, 2))
+    return net
+
+
+def pools(type):
+    """Returns the model and its inputs, which are at their ends. The largest mean has 180 values."""
+    net, inputs = Net(type), []
+    ends = [-3e38, 3e38] if type == "float32" else [np.iinfo(type).min, np.iinfo(type).max]
+    for kind in "MAX_POOL_2D", "AVERAGE_POOL_2D":
+        for shape, taps, activation in [
+            ((1, 5, 7, 19), (3, 3), "NONE"),
+            ((1, 4, 6, 8), (2, 2), "RELU_N1_TO_1"),
+            ((1, 13, 16, 9), (12, 15), "NONE"),
+            ((1, 12, 15, 7), (12, 15), "RELU_N1_TO_1"),
+        ]:
+            net.pool(kind, net.activations(shape), taps, (1, 2), "SAME" if taps < (9, 9) else "VALID", activation)
+            mixed = net.random.uniform(*(np.divide(ends, 1e38) if type == "float32" else ends), shape)
+            inputs.append(np.array([np.full(shape, ends[0]), np.full(shape, ends[1]), mixed]).astype(type))
+    return net, inputs
 
 
 def worst_cases(type):

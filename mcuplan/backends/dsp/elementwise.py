@@ -72,4 +72,4 @@ class DspMultiply(MapKernel[Product]):
 def _run(code: Code, cycles_per_element: float, stage: OutputFormat, multiple: int) -> MapRoutine:
     clamps = (stage.low > -128) + (stage.high < 127)
     code_bytes = 170 + 30 * clamps + 70 * (multiple % 4 > 0)
-    return MapRoutine(code, 35, cycles_per_element + 2.5 * clamps, code_bytes)
+    return MapRoutine(code, 35 + 18 * (multiple % 4), cycles_per_element + 2.5 * clamps, code_bytes)

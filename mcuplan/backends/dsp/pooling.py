@@ -33,12 +33,14 @@ class DspPooling(PoolKernel):
         inside = [column for column in strip.columns[0] if column is not None]
         taps = tuple((line, column * channels) for line in range(geometry.y.taps) for column in inside)
         per_word = len(taps) * (4 if self.chip.reads_unaligned else 11) + (4 if problem.is_maximum else 18)
+        # An overlapping last word, and a count that is only known at run time, cost each word more.
+        per_word += 8 * (channels % 4 > 0) + 14 * (geometry.y.is_padded and not problem.is_maximum)
         parameters = ["const int8_t *const *lines", "int32_t offset", "int8_t *output"]
         routine = Routine.in_c(
             f"dsp/pooling.{problem.reduction}",
             f"{problem.reduction}_{geometry.y.taps}x{geometry.x.taps}_of_1x{channels}{strip.edges}",
             parameters + ["uint32_t count"] * (not problem.is_maximum),
-            2 * geometry.y.taps + ceil_div(channels, 4) * per_word,
+            2 * geometry.y.taps + 3 * max(0, len(taps) - 4) + ceil_div(channels, 4) * per_word,
             30 + 16 * len(taps) + 80 * (not problem.is_maximum),
             taps=taps,
             channels=channels,

@@ -93,9 +93,8 @@ class HeliumDepthwise(SweepKernel[Contraction], IntegerSums, DepthwiseKernel):
             and channels >= 2 * HALFWORD_LANES
             and round_up(channels, 2 * HALFWORD_LANES) <= 1.2 * channels
         )
-        row = SweptRow(
-            y.taps, x, channels, problem.input.type, 2 * HALFWORD_LANES if is_wide else HALFWORD_LANES, self.tile_pixels
-        )
+        group = 2 * HALFWORD_LANES if is_wide else HALFWORD_LANES
+        row = SweptRow(y.taps, x, channels, problem.input.type, group, self.tile_pixels, self.multiplier)
         pairs_taps = problem.input.type == "int8" and bool(problem.weights.min() > -128)
         band = (y.taps if y.taps <= 5 else 4 if y.taps >= 12 else 2) if x.taps == 1 else 1
         filter = Filter(
@@ -107,13 +106,13 @@ class HeliumDepthwise(SweepKernel[Contraction], IntegerSums, DepthwiseKernel):
             problem.weight_zero_point,
             self.tables.form,
         )
-        size = len(row.groups) * filter.group_bytes
+        size = len(row.output_groups) * filter.group_bytes
         weights = Constant("weights", Packing(size, lambda: self._packed(filter)))
         yield self.whole_rows(Routine.of(_function(filter, self.chip)), weights)
 
     def _packed(self, filter: Filter) -> Array:
         assert self.tables
-        groups, signs = filter.row.groups, np.array(filter.all_signs)
+        groups, signs = filter.row.output_groups, np.array(filter.all_signs)
         weights = (self.problem.weights_by_channel * np.where(signs < 0, -1, 1)).astype(np.int8)
         by_parity = groups.reshape(len(groups), -1, HALFWORD_LANES // 2, 2).swapaxes(2, 3)
         starts = self.problem.folded_bias[by_parity]

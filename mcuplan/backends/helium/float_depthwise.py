@@ -31,17 +31,19 @@ class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction], DepthwiseKernel)
 
     def ways(self) -> Iterator[Strips]:
         geometry, bounds = self.geometry, bounds_of(self.problem)
-        row = SweptRow(geometry.y.taps, geometry.x, geometry.input_channels, "float32", LANES, self.tile_pixels)
+        row = SweptRow(
+            geometry.y.taps, geometry.x, geometry.input_channels, "float32", LANES, self.tile_pixels, self.multiplier
+        )
         function = _function(row, bounds, self.chip)
-        size = len(row.groups) * VECTOR_BYTES * (1 + row.rows * row.x.taps)
+        size = len(row.output_groups) * VECTOR_BYTES * (1 + row.rows * row.x.taps)
         weights = Constant("weights", Packing(size, lambda: self._packed(row)))
         yield self.whole_rows(
             Routine.of(function, with_plain_c("depthwise_row", function, row=row, bounds=bounds)), weights
         )
 
     def _packed(self, row: SweptRow) -> Array:
-        by_tap = np.vstack([self.problem.bias, self.problem.weights.reshape(-1, row.channels)])
-        return by_tap[:, row.groups].swapaxes(0, 1).astype(np.float32).ravel()
+        by_tap = np.vstack([self.problem.bias, self.problem.weights.reshape(-1, len(self.problem.bias))])
+        return by_tap[:, row.output_groups].swapaxes(0, 1).astype(np.float32).ravel()
 
 
 @cache

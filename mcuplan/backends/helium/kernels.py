@@ -14,7 +14,7 @@ from mcuplan.backends.helium.linear_add import LinearAdd
 from mcuplan.backends.helium.long_sums import LongSums
 from mcuplan.backends.helium.lstm import HeliumLstm
 from mcuplan.backends.helium.maps import HeliumLookUp
-from mcuplan.backends.helium.pooling import GlobalMean, WindowedPool
+from mcuplan.backends.helium.pooling import GlobalPool, WindowedPool
 from mcuplan.backends.helium.reduction import HeliumSum
 from mcuplan.backends.helium.rescaled import HeliumRescaled
 from mcuplan.backends.helium.sigmoid import HeliumSigmoid
@@ -26,5 +26,5 @@ TABLE = dsp.TABLE.extended(
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
     *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid),
     *(HeliumFloatArithmetic, HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumFloatSoftmax),
-    *(HeliumSum, GlobalMean, HeliumLstm, HeliumSvdf),
+    *(HeliumSum, GlobalPool, HeliumLstm, HeliumSvdf),
 )

@@ -1,4 +1,4 @@
-"""int8 maximum and average pools."""
+"""Integer maximum and average pools."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,20 +7,14 @@ from functools import cache, partial
 import numpy as np
 
 from mcuplan.backends.arm.assembler import Function, Register, at
-from mcuplan.backends.arm.assembler.vectors import (
-    HALFWORD_LANES,
-    VECTOR_BYTES,
-    Cursor,
-    VectorAssembler,
-    load_of,
-    store_of,
-)
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, Cursor, VectorAssembler
+from mcuplan.backends.helium.maps import load_type, store_type
 from mcuplan.backends.helium.reduction import add_pixels
 from mcuplan.backends.helium.requantization import clamp
 from mcuplan.backends.helium.sweep import Sweep, SweepKernel, SweptRow, TapColumns
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Constant
+from mcuplan.ir.arguments import Constant, c_type
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.problems import Pooling
 from mcuplan.kernels.depthwise import PoolKernel
@@ -28,6 +22,9 @@ from mcuplan.kernels.kernel import Kernel, only_if
 from mcuplan.kernels.reduction import carried_totals
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.strips import Strips
+
+MOST_INT16 = 180
+"""For a sum of more, the error of a reciprocal could reach half a step."""
 
 
 def _reciprocals(counts: np.typing.ArrayLike) -> np.typing.NDArray[np.int32]:
@@ -45,17 +42,21 @@ class SweptPool:
 
 class WindowedPool(SweepKernel[Pooling], PoolKernel):
     name = "Helium pool"
+    variants = tuple(f"{type} {reduction}" for type in ("int8", "uint8", "int16") for reduction in ("maximum", "mean"))
     tile_pixels = 3
 
     @only_if
-    def sum_has_16_bits(self) -> bool:
-        """An average is over at most 256 values."""
-        return self.problem.is_maximum or self.geometry.taps <= 256
+    def mean_is_exact(self) -> bool:
+        """An average is over at most 256 bytes, whose sum has 16 bits, or 180 int16, which a reciprocal divides."""
+        most = MOST_INT16 if self.problem.input.type == "int16" else 256
+        return self.problem.is_maximum or self.geometry.taps <= most
 
     def ways(self) -> Iterator[Strips]:
         problem, y, x, channels = self.problem, self.geometry.y, self.geometry.x, self.geometry.input_channels
-        group = VECTOR_BYTES if problem.is_maximum and channels >= VECTOR_BYTES else HALFWORD_LANES
-        row = SweptRow(y.taps, x, channels, "int8", group, self.tile_pixels)
+        # A sum needs lanes of twice its inputs' size, and so does a maximum of too few channels for a vector.
+        lanes = VECTOR_BYTES // problem.input.dtype.itemsize
+        group = lanes if problem.is_maximum and channels >= lanes else lanes // 2
+        row = SweptRow(y.taps, x, channels, problem.input.type, group, self.tile_pixels)
         function = _row_function(SweptPool(row, problem.is_maximum, int(problem.low), int(problem.high)), self.chip)
         if problem.is_maximum:
             yield self.whole_rows(Routine.of(function))
@@ -81,6 +82,7 @@ class _PoolSweep(Sweep):
     def __init__(self, pool: SweptPool, chip: Chip) -> None:
         super().__init__(pool.row, chip, has_weights=not pool.is_maximum)
         self.pool, self.bits = pool, 128 // pool.row.group
+        self.sign = "u" if pool.row.type == "uint8" else "s"
 
     def tile(self, columns: TapColumns) -> None:
         asm, pool = self.asm, self.pool
@@ -97,12 +99,14 @@ class _PoolSweep(Sweep):
 
     def _add(self, totals: Sequence[Register], columns: TapColumns, rows: Iterator[Cursor]) -> None:
         """Each column is loaded once, for all the pixels whose windows hold it."""
-        mnemonic = f"{'vmax.s' if self.pool.is_maximum else 'vadd.i'}{self.bits}"
+        mnemonic = f"vmax.{self.sign}{self.bits}" if self.pool.is_maximum else f"vadd.i{self.bits}"
         inside = sorted({column for tap in columns for column in tap if column is not None})
         with self.asm.borrow(2, "inputs", "q") as inputs:
             for cursor in rows:
                 for turn, column in enumerate(inside):
-                    cursor.look(load_of(1, self.row.group), inputs[turn % 2], column * self.row.pixel_bytes)
+                    cursor.look(
+                        load_type(self.row.type, self.row.group), inputs[turn % 2], column * self.row.pixel_bytes
+                    )
                     for pixel, total in enumerate(totals):
                         if any(tap[pixel] == column for tap in columns):
                             self.asm.op(mnemonic, total, total, inputs[turn % 2])
@@ -112,54 +116,64 @@ class _PoolSweep(Sweep):
         for pixel, total in enumerate(() if pool.is_maximum else totals):
             with asm.borrow(1, "1 / count") as (reciprocal,), asm.borrow(1, "the odd channels", "q") as (odd,):
                 asm.op("ldr", reciprocal, at(self.weights, 4 * (sum(tap[pixel] is not None for tap in columns) - 1)))
+                if self.bits == 32:
+                    asm.op("vqrdmulh.s32", total, total, reciprocal)
+                    continue
                 for half, widened in (("t", odd), ("b", total)):
-                    asm.op(f"vmovl{half}.s16", widened, total)
+                    asm.op(f"vmovl{half}.{self.sign}16", widened, total)
                     asm.op("vqrdmulh.s32", widened, widened, reciprocal)
                 asm.op("vmovnt.i32", total, odd)
-        if pool.high < 127 or (pool.low > -128 and not pool.is_maximum):
-            clamp(asm, totals, self.bits, pool.low, pool.high)
-        self.store(store_of(1, self.row.group), totals, len(totals))
+        limits = np.iinfo(self.row.type)
+        if pool.high < limits.max or (pool.low > limits.min and not pool.is_maximum):
+            clamp(asm, totals, self.bits, pool.low, pool.high, self.sign)
+        self.store(store_type(self.row.type, self.row.group), totals, len(totals))
 
 
-class GlobalMean(Kernel[Pooling]):
-    """Adds the rows to int32 totals as they arrive, and divides after the last."""
+class GlobalPool(Kernel[Pooling]):
+    """Brings the rows into int32 totals as they arrive, and divides after the last."""
 
-    name = "Helium global average"
+    name = "Helium global pool"
     solves = Pooling
 
     def applies(self) -> bool:
-        return self.problem.input.type == "int8" and self.problem.is_global and self.problem.reduction == "mean"
+        problem = self.problem
+        return f"{problem.input.type} {problem.reduction}" in WindowedPool.variants and problem.is_global
+
+    @property
+    def count(self) -> int:
+        """What a total is divided by."""
+        return 1 if self.problem.is_maximum else self.problem.geometry.y.input * self.problem.geometry.x.input
 
     @only_if
-    def channels_fill_vectors(self) -> bool:
-        """The channels are a multiple of 4."""
-        return self.problem.geometry.input_channels % 4 == 0
+    def lanes_are_filled(self) -> bool:
+        """There are at least 3 channels."""
+        return self.problem.geometry.input_channels >= 3
 
     @only_if
     def reciprocal_is_exact(self) -> bool:
-        """The image has at most 2,048 pixels, so that a multiplication rounds as the division does."""
-        return self.problem.geometry.y.input * self.problem.geometry.x.input <= 2048
+        """A mean is of at most 2,048 bytes or 180 int16, so that a multiplication rounds as the division does."""
+        return self.count <= (MOST_INT16 if self.problem.input.type == "int16" else 2048)
 
     def candidates(self) -> Iterator[Candidate]:
-        problem, geometry = self.problem, self.problem.geometry
-        channels, height, width = geometry.input_channels, geometry.y.input, geometry.x.input
-        divide = Routine.of(_divide(channels, height * width, int(problem.low), int(problem.high), self.chip))
-        layer = carried_totals(
-            problem.input, problem.output, height, partial(add_pixels, "int8", channels, self.chip), divide
-        )
-        yield replace(layer, grain=ceil_div(4, width))
+        problem, geometry, type = self.problem, self.problem.geometry, self.problem.input.type
+        channels, bounds = geometry.input_channels, (int(problem.low), int(problem.high))
+        add = partial(add_pixels, type, channels, self.chip, operation="max" if problem.is_maximum else "add")
+        divide = Routine.of(_divide(type, channels, self.count, bounds, self.chip))
+        start = bounds[0] if problem.is_maximum else 0
+        layer = carried_totals(problem.input, problem.output, geometry.y.input, add, divide, start)
+        yield replace(layer, grain=ceil_div(4, geometry.x.input))
 
 
 @cache
-def _divide(channels: int, count: int, low: int, high: int, chip: Chip) -> Function:
-    asm = VectorAssembler(chip)
-    totals, output = asm.parameter("const int32_t *totals"), asm.parameter("int8_t *output")
-    means, reciprocal = asm.take_one("four means", "q"), asm.take_one(f"1 / {count}")
+def _divide(type: str, channels: int, count: int, bounds: tuple[int, int], chip: Chip) -> Function:
+    asm, limits = VectorAssembler(chip), np.iinfo(type)
+    totals, output = asm.parameter("const int32_t *totals"), asm.parameter(f"{c_type(type)} *output")
+    results, reciprocal = asm.take_one("four results", "q"), asm.take_one(f"1 / {count}")
     asm.constant(reciprocal, int(_reciprocals(count)))
-    with asm.repeated(channels // 4):
-        asm.step("vldrw.32", means, totals, VECTOR_BYTES)
-        asm.op("vqrdmulh.s32", means, means, reciprocal)
-        if (low, high) != (-128, 127):
-            clamp(asm, [means], 32, low, high)
-        asm.step("vstrb.32", means, output, 4)
-    return asm.finish(f"divide_{channels}_by_{count}", "Turns the totals into means, rounding halves away from zero.")
+    with asm.repeated(channels, lanes=LANES):
+        asm.step("vldrw.32", results, totals, VECTOR_BYTES)
+        asm.op("vqrdmulh.s32", results, results, reciprocal)
+        if bounds != (limits.min, limits.max):
+            clamp(asm, [results], 32, *bounds)
+        asm.step(store_type(type, LANES), results, output, LANES * limits.bits // 8)
+    return asm.finish(f"divide_{channels}_by_{count}", "Turns the totals into outputs, rounding halves away from zero.")

@@ -1,4 +1,4 @@
-"""Quantised SUM and MEAN."""
+"""Quantised SUM and MEAN, and the largest or the smallest of some integers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -28,18 +28,29 @@ BLOCK = 16
 """The channels whose totals are in registers at a time."""
 BATCH = 16
 """Of sums along the last axis, this many wait on the stack and are then requantised together."""
+IDENTITY = Factor(2**30, 1)
 
 
 class _Results(NamedTuple):
     """How totals become outputs."""
 
-    offset: int
+    start: int
     factor: Factor
     stage: OutputFormat
 
 
 class HeliumSum(ScaledSumKernel):
     name = "Helium sum"
+
+    def applies(self) -> bool:
+        return super().applies() or (self.operation != "add" and self.problem.input.count > 0)
+
+    @property
+    def operation(self) -> str:
+        """How an input joins its total, as the instructions spell it."""
+        formula = self.problem.formula
+        is_narrow = formula.macro == "reduction.plain" and self.problem.input.type in ("int8", "uint8", "int16")
+        return next((each for each in ("max", "min") if is_narrow and formula.parameters["operation"] == each), "add")
 
     @only_if
     def lanes_are_filled(self) -> bool:
@@ -48,15 +59,12 @@ class HeliumSum(ScaledSumKernel):
 
     def candidates(self) -> Iterator[Candidate]:
         problem, chip, channels, pixels = self.problem, self.chip, self.channels, self.pixels
-        assert problem.requantization
-        type, stage, offset = (
-            problem.input.type,
-            OutputFormat.of(problem.requantization),
-            problem.input.zero_point * pixels,
-        )
-        finish = rescaled_run(
-            "requantize", ("int32", type), ((Term(offset), False),), problem.requantization.factor, None, stage, chip
-        )
+        type, operation, limits = problem.input.type, self.operation, np.iinfo(problem.input.dtype)
+        start = {"add": 0, "max": limits.min, "min": limits.max}[operation]
+        offset, factor, stage = 0, IDENTITY, OutputFormat(0, limits.min, limits.max, rounds_once=False)
+        if scaling := problem.requantization:
+            offset, factor, stage = problem.input.zero_point * pixels, scaling.factor, OutputFormat.of(scaling)
+        finish = rescaled_run("requantize", ("int32", type), ((Term(offset), False),), factor, None, stage, chip)
         facts = {"name": f"sum_{pixels}x{channels}", "type": type, "shape": (pixels, channels)}
         if problem.is_carried:
             parameters = "const int32_t *input", f"{c_type(type)} *output", "int32_t count"
@@ -64,54 +72,54 @@ class HeliumSum(ScaledSumKernel):
             finishing = Routine(finish.code, parameters, cycles, finish.code_bytes).given(
                 input="totals", count=channels
             )
-            yield carried_totals(
-                problem.input, problem.output, self.rows, partial(add_pixels, type, channels, chip), finishing
-            )
+            adding = partial(add_pixels, type, channels, chip, operation=operation)
+            yield carried_totals(problem.input, problem.output, self.rows, adding, finishing, start)
             return
         if channels == 1:
-            add, vector_cycles = _add_vectors(type, pixels, chip)
+            add, vector_cycles = _add_vectors(type, pixels, operation, start, chip)
             code = Code("helium/reduction.vectors", **facts, batch=BATCH, add=add.code, finish=finish.code)
             per_call = 30 + add.cycles + finish.cycles_per_call
             per_row = self.images // self.rows * (vector_cycles + finish.cycles_per_element + per_call / BATCH / 2)
             cost = Cost(per_call=per_call, per_row=per_row, code_bytes=add.bytes + finish.code_bytes + 70)
         else:
-            add, pixel_cycles = _add_pixels(
-                type, channels, _Results(-offset, problem.requantization.factor, stage), chip
-            )
+            add, pixel_cycles = _add_pixels(type, channels, operation, _Results(start - offset, factor, stage), chip)
             code = Code("helium/reduction.images", **facts, add=add.code)
             per_row = self.images // self.rows * (add.cycles + pixels * pixel_cycles + 8)
             cost = Cost(per_call=15, per_row=per_row, code_bytes=add.bytes + 40)
         yield self.by_images(code, cost)
 
 
-def add_pixels(type: str, channels: int, chip: Chip, pixels: int) -> Routine:
-    function, pixel_cycles = _add_pixels(type, channels, None, chip)
+def add_pixels(type: str, channels: int, chip: Chip, pixels: int, operation: str = "add") -> Routine:
+    function, pixel_cycles = _add_pixels(type, channels, operation, None, chip)
     return replace(Routine.of(function), cycles=function.cycles + pixels * pixel_cycles)
 
 
 @cache
-def _add_vectors(type: str, depth: int, chip: Chip) -> tuple[Function, float]:
+def _add_vectors(type: str, depth: int, operation: str, start: int, chip: Chip) -> tuple[Function, float]:
     """Also returns the cycles for each vector."""
     asm, size = VectorAssembler(chip), np.dtype(type).itemsize
     input, totals, count = map(asm.parameter, (f"const {c_type(type)} *input", "int32_t *totals", "int32_t count"))
     total = asm.take_one("a total", where=is_even)
     values, lanes = asm.take_one("inputs", "q"), VECTOR_BYTES // size
     with asm.loop(times=0) as each_vector:
-        asm.constant(total, 0)
+        asm.constant(total, start)
         with asm.repeated(depth, lanes=lanes):
             asm.step(load_type(type, lanes), values, input, VECTOR_BYTES)
-            asm.op(f"vaddva.{type[0].replace('i', 's')}{8 * size}", total, values)
+            asm.op(f"v{operation}v{'a' * (operation == 'add')}.{type[0].replace('i', 's')}{8 * size}", total, values)
         asm.add(input, input, (depth - round_up(depth, lanes)) * size)
         asm.op("stm", moving(totals), [total])
         asm.op("subs", count, count, 1)
         asm.repeat(each_vector, "ne")
-    return asm.finish(f"sum_vectors_of_{depth}", f"Sums each of `count` vectors of {depth} values."), each_vector.cycles
+    summary = f"Gives the total of each of `count` vectors of {depth} values."
+    return asm.finish(f"{operation}_vectors_of_{depth}", summary), each_vector.cycles
 
 
 @cache
-def _add_pixels(type: str, channels: int, results: _Results | None, chip: Chip) -> tuple[Function, float]:
+def _add_pixels(
+    type: str, channels: int, operation: str, results: _Results | None, chip: Chip
+) -> tuple[Function, float]:
     """Also returns the cycles for each pixel. Without `results`, the function adds to totals in memory."""
-    builder = _PixelSums(type, channels, results, chip)
+    builder = _PixelSums(type, channels, operation, results, chip)
     asm, (blocks, rest), cycles = builder.asm, divmod(channels, BLOCK), 0.0
     if blocks:
         asm.constant(left := asm.take_one("the blocks of channels left"), blocks)
@@ -121,13 +129,14 @@ def _add_pixels(type: str, channels: int, results: _Results | None, chip: Chip) 
             asm.repeat(each_block, "ne")
     if rest:
         cycles += builder.block(rest)
-    ending = "and requantises the sums" if results else "onto the totals"
-    summary = f"Adds up pixels of {channels} channels, {BLOCK} channels at a time, {ending}."
-    return asm.finish(f"add_pixels_of_{channels}", summary), cycles
+    ending = "and stores the results" if results else "which are in memory"
+    summary = f"Brings pixels of {channels} channels into their totals, {BLOCK} channels at a time, {ending}."
+    return asm.finish(f"{operation}_pixels_of_{channels}", summary), cycles
 
 
 class _PixelSums:
-    def __init__(self, type: str, channels: int, results: _Results | None, chip: Chip) -> None:
+    def __init__(self, type: str, channels: int, operation: str, results: _Results | None, chip: Chip) -> None:
+        self.mnemonic = "vadd.i32" if operation == "add" else f"v{operation}.s32"
         self.asm = asm = VectorAssembler(chip)
         self.type, self.channels, self.results, self.size = type, channels, results, np.dtype(type).itemsize
         self.input = asm.parameter(f"const {c_type(type)} *input")
@@ -152,14 +161,14 @@ class _PixelSums:
 
             for index, total in enumerate(totals):
                 if self.results:
-                    asm.broadcast(total, 32, self.results.offset)
+                    asm.broadcast(total, 32, self.results.start)
                 else:
                     access(total)("vldrw.32", total, at(self.output, VECTOR_BYTES * index))
             asm.op("mov", self.pixel, self.input)
             with asm.repeated(self.pixels, times=0) as each_pixel:
                 for index, total in enumerate(totals):
                     access(total)(load, self.values, at(self.pixel, LANES * self.size * index))
-                    asm.op("vadd.i32", total, total, self.values)
+                    asm.op(self.mnemonic, total, total, self.values)
                 asm.add(self.pixel, self.pixel, self.channels * self.size)
             store, step = (
                 (store_type(self.type, LANES), LANES * self.size) if self.results else ("vstrw.32", VECTOR_BYTES)

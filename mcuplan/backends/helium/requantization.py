@@ -113,12 +113,14 @@ def scale_by(asm: VectorAssembler, vector: Register, multiplier: int, shift: int
         asm.op("vrshr.s32", vector, vector, right)
 
 
-def clamp(asm: VectorAssembler, vectors: Sequence[Register], lane_bits: int, low: int, high: int) -> None:
+def clamp(
+    asm: VectorAssembler, vectors: Sequence[Register], lane_bits: int, low: int, high: int, sign: str = "s"
+) -> None:
     with asm.borrow(2, "the lowest and the highest output", "q") as bounds:
         for mnemonic, bound, value in zip(("vmax", "vmin"), bounds, (low, high), strict=True):
             asm.broadcast(bound, lane_bits, value)
             for vector in vectors:
-                asm.op(f"{mnemonic}.s{lane_bits}", vector, vector, bound)
+                asm.op(f"{mnemonic}.{sign}{lane_bits}", vector, vector, bound)
 
 
 class VectorTables(NamedTuple):

@@ -3,6 +3,8 @@
 A sweep takes one group of channels along an output row, tile by tile, and then the next group. The last group overlaps
 the one before if it must. Which columns of a tile are padding is known when the code is built, so the tiles at the
 edges get code of their own.
+
+With a depth multiplier there is a sweep for each filter of the channels, which scatters its outputs among the others'.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +14,7 @@ import numpy as np
 
 from mcuplan.backends.arm.assembler import Address, Function, Register, after, at, shifted
 from mcuplan.backends.arm.assembler.operands import LR
-from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler
+from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, LANES, Cursor, VectorAssembler, is_even
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Constant, c_type
@@ -50,6 +52,7 @@ class SweptRow:
     type: str
     group: int
     tile_pixels: int
+    multiplier: int = 1
 
     @property
     def element_bytes(self) -> int:
@@ -64,6 +67,11 @@ class SweptRow:
     @property
     def pixel_bytes(self) -> int:
         return self.channels * self.element_bytes
+
+    @property
+    def output_groups(self) -> Array:
+        """The output channels, as [group of each filter in turn, lane]."""
+        return np.vstack([self.groups * self.multiplier + filter for filter in range(self.multiplier)])
 
 
 class Sweep:
@@ -106,7 +114,9 @@ class Sweep:
             if self.group_bytes:
                 asm.add(self.weights, self.weights, self.group_bytes)
             asm.add(self._offset, self._offset, row.group * row.element_bytes - moved)
-            asm.add(self.output, self.output, row.group * row.element_bytes - x.output * row.pixel_bytes)
+            asm.add(
+                self.output, self.output, row.multiplier * (row.group * row.element_bytes - x.output * row.pixel_bytes)
+            )
             asm.op("subs", left, left, row.group)
             if row.channels % row.group:
                 self._overlap_last_group(left)
@@ -127,9 +137,11 @@ class Sweep:
     def _overlap_last_group(self, left: Register) -> None:
         asm, missing = self.asm, self._pointers[0]
         asm.op("subs", missing, left, self.row.group)
-        asm.op("itt", "lt")
-        for pointer in (self._offset, self.output):
-            asm.op("addlt", pointer, pointer, shifted(missing, "lsl", self.row.element_bytes // 2))
+        steps = [(self._offset, self.row.element_bytes), (self.output, self.row.element_bytes * self.row.multiplier)]
+        for pointer, step in steps:
+            for bit in (bit for bit in range(step.bit_length()) if step >> bit & 1):
+                asm.op("it", "lt")
+                asm.op("addlt", pointer, pointer, shifted(missing, "lsl", bit))
         asm.op("cmp", left, 0)
 
     def window(
@@ -175,21 +187,39 @@ class Sweep:
 
     def store(self, mnemonic: str, vectors: Sequence[Register], pixels: int) -> None:
         """The vectors are in the order of memory. `output` moves on to the next tile."""
-        per_pixel = len(vectors) // pixels
-        size = self.row.group * self.row.element_bytes // per_pixel
-        for index, vector in enumerate(vectors):
-            is_last = (index + 1) % per_pixel == 0
-            step = self.row.pixel_bytes - (per_pixel - 1) * size if is_last else size
-            self.asm.step(mnemonic, vector, self.output, step)
+        asm, row, per_pixel = self.asm, self.row, len(vectors) // pixels
+        lanes = row.group // per_pixel
+        size = lanes * row.element_bytes
+        with asm.borrow(row.multiplier > 1, "where each lane's output goes", "q") as scattered:
+            for offsets in scattered:
+                with asm.borrow(1, "a constant on its way into a vector", where=is_even) as (scalar,):
+                    asm.constant(scalar, 0)
+                    asm.op(f"vidup.u{128 // lanes}", offsets, scalar, 1)
+                    asm.constant(scalar, row.multiplier * row.element_bytes)
+                    asm.op(f"vmul.i{128 // lanes}", offsets, offsets, scalar)
+            for index, vector in enumerate(vectors):
+                is_last = (index + 1) % per_pixel == 0
+                step = row.pixel_bytes - (per_pixel - 1) * size if is_last else size
+                if scattered:
+                    asm.op(mnemonic, vector, at(self.output, scattered[0]))
+                    asm.add(self.output, self.output, step * row.multiplier)
+                else:
+                    asm.step(mnemonic, vector, self.output, step)
 
 
 class SweepKernel(WindowedKernel[Windowed]):
     tile_pixels: int
 
+    @property
+    def filters(self) -> int:
+        """For each input channel."""
+        return self.geometry.output_channels // self.geometry.input_channels
+
     @only_if
     def fills_a_vector(self) -> bool:
-        """There are at least 8 channels, and as many in the output as in the input."""
-        return self.geometry.output_channels == self.geometry.input_channels >= HALFWORD_LANES
+        """There are at least 8 channels, or 4 in float32. A depth multiplier is at most 256."""
+        lanes = LANES if self.problem.input.type == "float32" else HALFWORD_LANES
+        return self.geometry.input_channels >= lanes and self.filters <= 256
 
     @only_if
     def code_is_short(self) -> bool:
@@ -199,11 +229,11 @@ class SweepKernel(WindowedKernel[Windowed]):
 
     def whole_rows(self, routine: Routine, weights: Constant | None = None) -> Strips:
         """Each tile reads the weights of its group of channels again, unless they stay in the cache."""
-        groups, tiles = (
-            self.geometry.input_channels // HALFWORD_LANES,
-            ceil_div(self.geometry.x.output, self.tile_pixels),
-        )
+        width, groups = self.geometry.x.output, ceil_div(self.geometry.output_channels, HALFWORD_LANES)
         is_cached = not weights or weights.bytes / groups <= self.chip.flash.data_cache_bytes
-        routines = [replace(routine, passes=1 if is_cached else tiles)]
+        routine = replace(routine, passes=1 if is_cached else ceil_div(width, self.tile_pixels))
+        if weights and self.filters > 1:
+            words = weights.bytes // 4 // self.filters
+            routine = routine.given(weights=f"weights + filter * {words}", output="output + filter")
         operands = {"weights": weights} if weights else {}
-        return Strips(pixels=self.geometry.x.output, routines=lambda _: routines, operands=operands)
+        return Strips(pixels=width, routines=lambda _: [routine], operands=operands, filters=self.filters)

@@ -1,5 +1,6 @@
 """Pools, a few channels of one pixel at a time."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,12 +14,13 @@ from mcuplan.kernels.kernel import only_if, table_of
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.strips import Strip, Strips
 
-LARGEST_MEAN = 360
+TYPES = ("int8", "uint8", "int16", "float32")
+LARGEST_MEANS = {"int8": 360, "uint8": 255}
 
 
 class ScalarPooling(PoolKernel):
     name = "scalar pooling"
-    variants = (*PoolKernel.variants, "uint8 maximum", "int16 maximum", "float32 maximum")
+    variants = tuple(f"{type} {statistic}" for type in TYPES for statistic in ("maximum", "mean"))
 
     @only_if
     def columns_are_few(self) -> bool:
@@ -27,8 +29,8 @@ class ScalarPooling(PoolKernel):
 
     @only_if
     def reciprocal_is_exact(self) -> bool:
-        """A mean is of at most 360 values, for which a 24-bit reciprocal divides exactly."""
-        return self.problem.is_maximum or self.geometry.taps <= LARGEST_MEAN
+        """A mean is of at most 360 int8 or 255 uint8, for which a 24-bit reciprocal divides exactly."""
+        return self.problem.is_maximum or self.geometry.taps <= LARGEST_MEANS.get(self.problem.input.type, math.inf)
 
     def ways(self) -> Iterator[Strips]:
         yield Strips(pixels=1, routines=self._routines, has_padding_rows=False)
@@ -38,20 +40,25 @@ class ScalarPooling(PoolKernel):
         depth, height, is_float = geometry.input_channels, geometry.y.taps, type == "float32"
         width = largest_divisor(depth, table_of(self.chip).sizes.dense_channels // 2)
         values = width * sum(column is not None for column in strip.columns[0])
-        per_value, per_output = (2, 1) if problem.is_maximum else (1, 14)
-        row = prices.of(load=1 + values, step=1 + values * per_value, float_operation=2 * values * is_float, loop=1)
-        group = height * row + prices.of(step=width * (1 + per_output), store=width, loop=1)
+        # A maximum compares and chooses. The prices of cores with few registers already allow for more moves.
+        per_value = (2 if self.chip.target.backend.has_few_registers else 3) if problem.is_maximum else 1
+        floats = values * is_float * (2 if problem.is_maximum else 1)
+        row = prices.of(load=1 + values, step=1 + values * per_value, float_operation=floats, loop=1)
+        per_output = prices.step if problem.is_maximum else self._dividing(values // width * height)
+        group = height * row + width * per_output + prices.of(step=width, store=width, loop=1)
+        # A mean of bytes divides once for each window, to find the reciprocal of its count.
+        entry = prices.of(step=ENTRY_STEPS, division=not problem.is_maximum and geometry.y.is_padded)
         limits = np.finfo(type) if is_float else np.iinfo(type)
         low, high = map(float if is_float else int, (max(problem.low, limits.min), problem.high))
-        is_clamped = high < limits.max or (low > limits.min and not problem.is_maximum)
+        # The sum of a float mean may overflow, and the reference then gives the largest float.
+        is_clamped = high < limits.max or ((low > limits.min or is_float) and not problem.is_maximum)
         parameters = [f"const {c_type(type)} *const *inside", "int32_t rows_inside", "int32_t offset"]
         routine = Routine.in_c(
             "portable/pooling.pool_strip",
             f"{problem.reduction}_{height}x{geometry.x.taps}_of_1x{depth}{strip.edges}",
             [*parameters, f"{c_type(type)} *restrict output"],
-            # A mean divides once for each window, to find the reciprocal of its count.
-            ENTRY_STEPS * prices.step + prices.division * (not problem.is_maximum) + depth / width * group,
-            70 + values * (bytes_of(self.chip).load + 3 * per_value) + 3 * width * per_output,
+            entry + depth / width * group,
+            70 + values * (bytes_of(self.chip).load + 3 * per_value) + width * (3 if problem.is_maximum else 42),
             type=type,
             columns=strip.columns[0],
             depth=depth,
@@ -61,3 +68,13 @@ class ScalarPooling(PoolKernel):
             bounds=(low, high) if is_clamped else None,
         )
         return [routine]
+
+    def _dividing(self, count: int) -> float:
+        """The cycles from a sum to its mean. Where no row is padding, the compiler knows the count."""
+        prices, type = self.chip.prices, self.problem.input.type
+        is_shift = not self.geometry.y.is_padded and count.bit_count() == 1
+        if type == "float32":
+            return prices.of(step=10, float_operation=3, float_division=not is_shift)
+        if type == "int16" and not is_shift:
+            return prices.of(step=6, division=3 if self.chip.target.backend.divides_slowly else 1.5)
+        return prices.of(step=7 if type == "uint8" or is_shift else 14)

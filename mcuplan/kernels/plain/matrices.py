@@ -28,6 +28,8 @@ class MatrixProduct:
     """The last tile ends at the last column, so it may repeat some."""
     unrolled: int
     finish: Finish
+    has_short_products: bool
+    """Whether each product of a long sum is made in 32 bits, which it fits, as the core has no long multiplication."""
 
 
 def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
@@ -41,6 +43,7 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
         widest = max(channels for _, channels in table_of(chip).sizes.sum_tiles[outputs.sum_type])
     columns, prices = geometry.output_channels, chip.prices
     tiles = ceil_div(columns, widest)
+    is_long = outputs.sum_type == "int64"
     product = MatrixProduct(
         types=(problem.input.type, right.type),
         zero_points=(0 if right.type == "float32" else problem.input.zero_point, problem.weight_zero_point),
@@ -52,11 +55,13 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
         tile_columns=ceil_div(columns, tiles),
         unrolled=min(depth, 2 if widest > 4 else 4),
         finish=outputs.finish,
+        has_short_products=is_long and not (problem.input.zero_point or chip.target.backend.has_long_multiply),
     )
     arguments: dict[str, Argument] = {"input": Read(problem.input, "rows"), "weights": Read(right)}
     arguments |= {"output": problem.write, "pixels": RowCount(geometry.x.output)}
     arguments |= {"bias": Constant("bias", problem.bias)} if product.has_bias else {}
-    multiplying = product.tile_columns * (prices.load + prices.product(outputs.sum_type))
+    each = prices.of(multiply_add=1, step=3) if product.has_short_products else prices.product(outputs.sum_type)
+    multiplying = product.tile_columns * (prices.load + each)
     step = prices.load + 2 + multiplying + (prices.loop + 1) / product.unrolled
     tile = 10 + depth * step + product.tile_columns * outputs.cycles(chip)
     per_row = geometry.batch * geometry.x.output * (10 + tiles * tile)

@@ -44,6 +44,8 @@ class PlainPooling(Kernel[Pooling]):
         lanes = 4 if self.chip.target.backend.has_few_registers else 8  # Their totals fit the registers.
         shape = {"channels": channels, "height": height, "width": width, "lanes": lanes}
         work = {f"global {self._sort} output": channels, f"global {self._sort} tap": problem.input.count}
+        work["loop"] = height * width * (channels < lanes)  # So few channels do not share the cost of a pass.
+        work["division"] = channels * (self._sort == "integer mean" and self.chip.target.backend.divides_slowly)
         operands: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write}
         return Candidate(
             Code("pooling.global_pool", type=problem.input.type, reduction=problem.reduction, **shape),

@@ -123,8 +123,9 @@ class MatrixProducts(Kernel[Contraction]):
             code,
             arguments | gained,
             rows=problem.geometry.y.output,
-            grain=self._rows if packer else 1,
+            grain=self._rows if packer and not self.chip.longest_call else 1,
             multiplies=problem.multiplies,
+            is_bulky=bool(packer),
             cost=self._cost(layer.cost, packer.cost(self.chip.prices) if packer else Cost()),
             kernel_name=f"{self.name} on {layer.kernel_name}" if packer else self.name,
         )

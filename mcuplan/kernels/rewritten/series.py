@@ -1,0 +1,122 @@
+"""A narrow time series, as from a microphone or an inertial sensor, becomes one row of an image for each few steps.
+
+Each step is a row of its own, with so few channels that finding its inputs takes longer than multiplying them. Side by
+side in scratch, a block of steps shares that work, and the taps of a window are contiguous.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mcuplan.integers import ceil_div, round_up
+from mcuplan.ir.arguments import Code, Scratch
+from mcuplan.ir.candidate import PLAIN_C, Candidate
+from mcuplan.ir.cost import Cost
+from mcuplan.ir.problems import Axis, Contraction, Geometry
+from mcuplan.kernels.common import shape_name
+from mcuplan.kernels.inner import Surroundings, Value, candidates_for, inner_call
+from mcuplan.kernels.kernel import Kernel, register
+from mcuplan.kernels.windows import ring_arguments
+
+BLOCKS = (16, 12, 8)
+"""The output steps of a block, among which the one that wastes the least is taken."""
+WIDEST = 7
+"""The input channels that one output channel reads. With more, little of the time is spent on finding them."""
+LONGEST_INLINE_COPY = 64
+"""In bytes. For more, gcc calls memcpy."""
+
+
+@register
+class SeriesInBlocks(Kernel[Contraction]):
+    name = "blocks of steps"
+    solves = Contraction
+
+    def applies(self) -> bool:
+        problem = self.problem.simplified
+        geometry, y = problem.geometry, problem.geometry.y
+        is_series = geometry.x.is_identity and geometry.x.input == 1 and y.stride < y.extent and y.output >= BLOCKS[0]
+        is_whole = problem.is_constant and not problem.is_transposed and problem.pixel_pitch == geometry.output_channels
+        if not (is_series and is_whole) or problem.depth > WIDEST or problem.variant == "hybrid":
+            return False
+        return bool(np.isfinite(problem.weights).all())  # Padding is multiplied too, and 0 times infinity is not 0.
+
+    def candidates(self) -> Iterator[Candidate]:
+        problem = self.problem.simplified
+        geometry, y = problem.geometry, problem.geometry.y
+        steps = min(BLOCKS, key=lambda size: -y.output % size)
+        along = Axis((steps - 1) * y.stride + y.extent, steps, y.taps, y.stride, y.dilation)
+        block = replace(
+            problem,
+            input=replace(problem.input, shape=(along.input, geometry.input_channels)),
+            output=replace(problem.output, shape=(steps, geometry.output_channels)),
+            geometry=Geometry(1, Axis(1, 1), along, geometry.input_channels, geometry.output_channels),
+            weights=problem.weights.swapaxes(-3, -2),
+        )
+        layers = (
+            each for each in candidates_for(block, self.chip) if each.kernel_name != PLAIN_C and not each.is_packed
+        )
+        if layer := next(layers, None):
+            yield self._in_blocks(block, layer)
+
+    @property
+    def _copies_by_elements(self) -> bool:
+        """Whether to write the copy of a step out. Where words must be aligned, the compiler would call memcpy."""
+        return not self.chip.reads_unaligned and self.problem.geometry.input_channels <= 2 * WIDEST
+
+    @property
+    def _copying_cycles(self) -> float:
+        prices, channels = self.chip.prices, self.problem.geometry.input_channels
+        size = channels * self.problem.input.dtype.itemsize
+        if self._copies_by_elements or (self.chip.reads_unaligned and size <= LONGEST_INLINE_COPY):
+            moves = channels if self._copies_by_elements else ceil_div(size, 4)
+            return prices.of(load=moves, store=moves)
+        return prices.of(**{"memcpy call": 1, "memcpy byte, unaligned" if size % 4 else "memcpy byte": size})
+
+    def _in_blocks(self, block: Contraction, layer: Candidate) -> Candidate:
+        problem, geometry, prices = self.problem, self.problem.geometry, self.chip.prices
+        along = block.geometry.x
+        tensors = {block.input: Value("inputs"), block.output: Value("outputs")}
+        call, gained = inner_call([layer], "block", Surroundings(tensors))
+        inputs_bytes = round_up(block.input.bytes, 4)
+        arguments = ring_arguments(problem, problem.window) | {"block": Scratch(inputs_bytes + block.output.bytes)}
+        arguments |= {"scratch": layer.scratches[0]} if layer.scratches else {}
+        code = Code(
+            "rewritten.by_blocks",
+            name=f"series_{shape_name(geometry)}",
+            types=(problem.input.type, problem.output.type),
+            extras=tuple(name for name in ("block", "scratch") if name in arguments),
+            geometry=replace(geometry, batch=1),
+            along=along,
+            by_elements=self._copies_by_elements,
+            span=replace(geometry.y, taps=geometry.y.extent, dilation=1),
+            inputs_length=inputs_bytes // problem.input.dtype.itemsize,
+            fill=problem.input.zero_point if problem.input.type != "float32" else 0,
+            each=call,
+        )
+        gathering = along.input * (prices.of(step=6, loop=1) + self._copying_cycles)
+        each_block = geometry.batch * (30 + gathering + layer.cost.cycles(1))
+        # A block takes its whole time however few of its steps are wanted, and then those are copied.
+        rest = each_block + geometry.batch * block.output.bytes
+        once = (
+            rest - geometry.y.output % along.output / along.output * each_block
+            if geometry.y.output % along.output
+            else 0
+        )
+        cost = Cost(
+            once=0 if self.chip.longest_call else once,
+            per_call=20 + (rest if self.chip.longest_call else 0),
+            per_row=each_block / along.output,
+            code_bytes=layer.cost.code_bytes + 160,
+        )
+        return Candidate(
+            code,
+            arguments | gained,
+            geometry.y.output,
+            grain=along.output,
+            batch=geometry.batch,
+            multiplies=problem.multiplies,
+            cost=cost,
+            is_bulky=True,
+            kernel_name=f"{layer.kernel_name} on {self.name}",
+        )

@@ -1,0 +1,99 @@
+"""Which kernel the cases of benchmarks/sweep get, and the floors that they are held against. Nothing is built."""
+
+import random
+import re
+
+import pytest
+
+import mcuplan
+from benchmarks.sweep.cases import CASES, TYPES, layers_of, model_of
+from benchmarks.sweep.floors import CORES
+from tests.support import load
+
+PLAIN, OWN = "plain C", "its own C"
+BLOCKS = "( on blocks of steps)?"
+PRODUCTS = {
+    "int8": (
+        "scalar (convolution|dense)",
+        "DSP (convolution|dense)",
+        "Helium dot products",
+        "scalar (convolution|dense)",
+    ),
+    "uint8": ("Thumb-1 tiles", "DSP tiles( on the int8 product)?", "Helium dot products", "C tiles"),
+    "int16": ("Thumb-1 tiles", "DSP tiles", "Helium dot products", "C tiles"),
+    "float32": (None, "FPU tiles", "Helium float products", None),
+}
+"""Each row of kernels is for cortex-m0, cortex-m4, cortex-m55 and rv32imc."""
+
+
+def around(pattern, kernels):
+    return tuple(kernel and pattern.format(kernel) for kernel in kernels)
+
+
+def scalar_or(scalar, helium, dsp=None):
+    return scalar, dsp or scalar, helium, scalar
+
+
+RULES = {
+    **{f"{type} (convolution|dense)": around("{}" + BLOCKS, row) for type, row in PRODUCTS.items()},
+    "int8 grouped 9x9x15": around("groups on {}", PRODUCTS["int16"]),
+    **{f"{type} grouped": around("groups on {}", row) for type, row in PRODUCTS.items()},
+    **{f"{type} transposed": around("phases on {}", row) for type, row in PRODUCTS.items()},
+    r"\w+ product (\d+ 1 |.* x$)": scalar_or("matrices", "matrices"),
+    "int8 product": around("matrices on {}", PRODUCTS["int16"]),
+    "int16 product": scalar_or("matrices", "matrices on DSP tiles", "matrices on DSP tiles"),
+    "float32 product": around("matrices on {}", PRODUCTS["float32"]),
+    "float32 depthwise 20x20x3": scalar_or("scalar depthwise", "scalar depthwise"),
+    "float32 depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium float depthwise")),
+    r"\w+ depthwise \d+x\d+x[36] ": around(
+        "{}" + BLOCKS,
+        scalar_or("scalar depthwise", "groups on Helium dot products", "(scalar|DSP) depthwise( strips)?"),
+    ),
+    "int8 depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium depthwise", "DSP depthwise strips")),
+    r"\w+ depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium depthwise")),
+    r"float32 pool \w+ 7x7": scalar_or(PLAIN, PLAIN),
+    r"\w+ pool \w+ 7x7": scalar_or(PLAIN, "Helium global pool"),
+    "float32 pool": scalar_or("scalar pooling", "Helium float pool"),
+    r"\w+ pool \w+ 24x24x3": scalar_or("scalar pooling", "scalar pooling"),
+    "int8 pool": scalar_or("scalar pooling", "Helium pool", "DSP pooling"),
+    r"\w+ pool": scalar_or("scalar pooling", "Helium pool"),
+    r"\w+ binary MAXIMUM|float32 binary (SQUARED|PRELU)": scalar_or(PLAIN, PLAIN),
+    "float32 binary": scalar_or(PLAIN, "Helium float arithmetic"),
+    "int8 binary (ADD|SUB|MUL)": scalar_or(
+        "scalar (add|multiply|arithmetic)", "Helium (linear add|arithmetic)", "DSP (add|multiply)"
+    ),
+    r"\w+ binary": scalar_or("scalar arithmetic", "Helium arithmetic"),
+    "u?int8 unary": scalar_or("scalar table", "Helium table"),
+    "int16 unary (LOGISTIC|TANH)": scalar_or(PLAIN, "Helium sigmoid"),
+    "int16 unary (RELU|QUANTIZE)": scalar_or("scalar arithmetic", "Helium arithmetic"),
+    "float32 unary (LOGISTIC|TANH)": scalar_or("scalar float sigmoid", "Helium float sigmoid"),
+    "float32 unary (DE)?QUANTIZE": scalar_or(PLAIN, "Helium conversion"),
+    "(int8|float32) softmax": scalar_or(PLAIN, "Helium (float )?softmax"),
+    r"int\d+ reduction MEAN": scalar_or("scalar sum", "Helium sum"),
+    r"int\d+ reduction REDUCE_MAX": scalar_or(PLAIN, "Helium sum"),
+    r"\w+ (unary|softmax|reduction)": scalar_or(PLAIN, PLAIN),
+    r"\w+ (move|resize)": scalar_or(OWN, OWN),
+}
+"""The first pattern that matches the start of a case's title gives the patterns of its kernels."""
+
+
+@pytest.mark.parametrize("target", CORES)
+def test_each_case_gets_its_kernel(target):
+    choosing, wrong = random.Random(target), {}
+    for type in filter(CORES[target].takes, TYPES):
+        cases = choosing.sample([case for case in CASES if type in case.types], 20)
+        plan = mcuplan.plan(load(model_of(cases, type)[0]), target=target, optimize="speed", effort="low")
+        for index, case in enumerate(cases):
+            row = next(row for pattern, row in RULES.items() if re.match(pattern, case.title(type)))
+            kernels = ", ".join(set(layers_of(plan, index).values()))
+            if not re.fullmatch(row[list(CORES).index(target)], kernels):
+                wrong[case.title(type)] = kernels
+    assert wrong == {}
+
+
+def test_the_floor_of_a_convolution():
+    """The example of docs/benchmarks.md: 147,456 products, 4,608 outputs, and 10,240 elements."""
+    (case,) = (case for case in CASES if case.title("int8") == "int8 convolution 12x12x32 1x1 32")
+    _, (work,) = model_of([case], "int8")
+    assert CORES["cortex-m4"].floor(work, element_bytes=1) == 147_456 / 2 + 4_608 * 5 + 10_240
+    assert CORES["cortex-m55"].floor(work, element_bytes=1) == 147_456 / 8 + 4_608 * 10 / 4 + 10_240 / 8
