@@ -1,21 +1,51 @@
-"""The drivers of depthwise convolutions and of pools, in which each output channel reads one input channel."""
+"""The drivers of depthwise convolutions and of pools, in which each output channel reads one input channel.
 
+A microkernel may also take groups of a few input channels. It treats those as further taps of the filter's row.
+"""
+
+from dataclasses import replace
 from typing import ClassVar
 
 from mcuplan.ir.problems import Pooling
 from mcuplan.kernels.common import shape_name
 from mcuplan.kernels.product import FilterKernel
+from mcuplan.kernels.strips import Columns, Strip
 from mcuplan.kernels.windows import WindowedKernel
+
+DEEPEST_GROUP = 4
+"""Deeper groups are quicker as ordinary convolutions."""
 
 
 class DepthwiseKernel(FilterKernel):
+    takes_groups: ClassVar[bool] = False
+
     def applies(self) -> bool:
-        return super().applies() and self.problem.is_depthwise
+        problem = self.problem
+        is_narrow = self.takes_groups and problem.is_constant and problem.groups > 1 and problem.depth <= DEEPEST_GROUP
+        return (problem.is_depthwise or is_narrow) and super().applies()
+
+    @property
+    def variant(self) -> str:
+        """That of one group."""
+        return replace(self.problem, geometry=replace(self.geometry, input_channels=self.problem.depth)).variant
+
+    @property
+    def row_taps(self) -> int:
+        """The weights in one row of a filter."""
+        return self.geometry.x.taps * self.problem.depth
 
     @property
     def multiplier(self) -> int:
-        """The output channels for each input channel."""
-        return self.geometry.output_channels // self.geometry.input_channels
+        """The output channels for each input channel, or for each group."""
+        return self.geometry.output_channels // self.problem.groups
+
+    def inputs_of(self, strip: Strip) -> Columns:
+        """[pixel][weight of a row]: the elements from the strip's first input of a group; None for padding."""
+        channels, group = self.geometry.input_channels, range(self.problem.depth)
+        return tuple(
+            tuple(None if column is None else column * channels + k for column in window for k in group)
+            for window in strip.columns
+        )
 
 
 class PoolKernel(WindowedKernel[Pooling]):

@@ -25,7 +25,11 @@ class FilterKernel(WindowedKernel[Contraction]):
 
     def applies(self) -> bool:
         problem = self.problem
-        return problem.variant in self.variants and not (problem.is_transposed or problem.matrices)
+        return self.variant in self.variants and not (problem.is_transposed or problem.matrices)
+
+    @property
+    def variant(self) -> str:
+        return self.problem.variant
 
     @only_if
     def filter_is_constant(self) -> bool:

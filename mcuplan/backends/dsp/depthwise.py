@@ -40,6 +40,7 @@ class DspDepthwise(DepthwiseKernel):
 
 class DspDepthwiseStrips(DspDepthwise):
     name = "DSP depthwise strips"
+    takes_groups = True
 
     @only_if
     def offsets_are_in_reach(self) -> bool:
@@ -54,18 +55,17 @@ class DspDepthwiseStrips(DspDepthwise):
         registers = Assembler(self.chip).free() - 1  # One points to the weights.
         # Beside the sums: a row of weights, its input pointer and a value; later the output pointer and the factors.
         others = max(
-            (x.taps + 1) // 2 + 2 + (self.geometry.y.taps > MOST_UNROLLED_ROWS),
+            (self.row_taps + 1) // 2 + 2 + (self.geometry.y.taps > MOST_UNROLLED_ROWS),
             1 + FusedRequantizer.of(self.fused).registers,
         )
-        reach = LONGEST_OFFSET // depth
+        reach = (LONGEST_OFFSET + 1 - self.problem.depth) // depth
         within_reach = x.output if x.input - 1 <= reach else (reach + 1 - x.extent) // x.stride + 1
         return min(registers - others, 8, x.output, within_reach, 1 + LONGEST_OFFSET // channels)
 
     @property
     def _words(self) -> int:
         """The constants of one channel."""
-        y, x = self.geometry.y, self.geometry.x
-        return 3 + y.taps * ceil_div(x.taps, 4) + (x.taps % 4 == 0)
+        return 3 + self.geometry.y.taps * ceil_div(self.row_taps, 4) + (self.row_taps % 4 == 0)
 
     def ways(self) -> Iterator[Way]:
         width = self.geometry.x.output
@@ -75,23 +75,31 @@ class DspDepthwiseStrips(DspDepthwise):
 
     def _routines(self, strip: Strip) -> list[Routine]:
         assert self.fused
-        geometry, depth = self.geometry, self.geometry.input_channels
-        columns = tuple(Column(column and column * depth, uses) for column, uses in strip.uses)
+        geometry, depth, groups = self.geometry, self.problem.depth, self.problem.groups
+        columns = tuple(
+            Column(
+                None if column is None else column * groups * depth + k,
+                tuple((pixel, tap * depth + k) for pixel, tap in uses),
+            )
+            for column, uses in strip.uses
+            for k in range(depth)
+        )
         zero_point = self.problem.input.zero_point if any(each.offset is None for each in columns) else 0
-        shape = geometry.y.taps, geometry.x.taps, depth, geometry.output_channels
+        shape = geometry.y.taps, self.row_taps, groups, depth, geometry.output_channels
         facts = ChannelStrip(strip.pixels, columns, *shape, zero_point, FusedRequantizer.of(self.fused))
         routine = Routine.of(strip_function(facts, self.chip))
         if self.multiplier > 1:
-            return [routine.given(weights=f"weights + filter * {self._words * depth}", output="output + filter")]
+            return [routine.given(weights=f"weights + filter * {self._words * groups}", output="output + filter")]
         return [routine]
 
     def _packed(self) -> Array:
         """For each channel its bias, its weights and its factors. With a depth multiplier, the records of each input
         channel's first output come first, then those of its second, and so on."""
         assert self.fused
-        weights = padded(np.moveaxis(self.problem.weights, -1, 0), 1, 1, 4).astype(np.int8)
+        by_rows = self.problem.weights_by_channel.reshape(-1, self.geometry.y.taps, self.row_taps)
+        weights = padded(by_rows, 1, 1, 4).astype(np.int8)
         factors = self.fused.factors
-        if self.geometry.x.taps % 4:  # The shift fits where a fourth weight would be.
+        if self.row_taps % 4:  # The shift fits where a fourth weight would be.
             weights[:, -1, -1], factors = factors[:, 2], factors[:, :2]
         stream = records(256 * self.fused.bias, weights.reshape(len(weights), -1, 4)[..., [2, 0, 3, 1]], factors)
-        return stream.reshape(self.geometry.input_channels, -1, stream.shape[1]).swapaxes(0, 1).ravel()
+        return stream.reshape(self.problem.groups, -1, stream.shape[1]).swapaxes(0, 1).ravel()

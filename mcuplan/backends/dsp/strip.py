@@ -34,7 +34,9 @@ class ChannelStrip:
     height: int
     width: int
     """Of the filter."""
-    input_channels: int
+    groups: int
+    depth: int
+    """The input channels of a group, which count as taps of the filter's row."""
     output_channels: int
     zero_point: int
     """Of the input, if the strip meets padding."""
@@ -43,7 +45,7 @@ class ChannelStrip:
 
 @lru_cache(maxsize=1024)
 def strip_function(strip: ChannelStrip, chip: Chip) -> Function:
-    asm, step = Assembler(chip), strip.output_channels // strip.input_channels
+    asm, step = Assembler(chip), strip.output_channels // strip.groups
     declarations = "const int8_t *const *lines", "const int32_t *weights", "int8_t *output", "int32_t offset"
     line, weights, output, offset = map(asm.parameter, declarations)
     is_unrolled = strip.height <= MOST_UNROLLED_ROWS
@@ -55,7 +57,7 @@ def strip_function(strip: ChannelStrip, chip: Chip) -> Function:
     next_output, output_end = asm.keep(output, offset)
     asm.release(output, offset)
 
-    with asm.loop(strip.input_channels) as each_channel:
+    with asm.loop(strip.groups) as each_channel:
         sums = asm.take(strip.pixels, "the pixels' sums")
         if is_unrolled:
             for cursor in cursors:
@@ -139,7 +141,9 @@ def _filter_row(
             if is_padding:
                 asm.constant(values[0], strip.zero_point)
             for column, value in zip(group * (not is_padding), values, strict=False):
-                asm.op("ldrsb", value, at(line, column.offset - 1) if column.offset else after(line, 1))
+                asm.op(
+                    "ldrsb", value, at(line, column.offset - strip.depth) if column.offset else after(line, strip.depth)
+                )
             if group[0].offset == 0:
                 asm.op("str", line, cursor)
             for column, value in zip(group, values[:1] * size if is_padding else values, strict=False):
