@@ -161,6 +161,8 @@ class Backend:
     """A macro that defines `(x * multiplier + 2^30 >> 31) + addend`, in one instruction."""
     block_copy: ClassVar[str | None] = None
     """A macro that defines a faster `memcpy`. It copies forwards, so it also moves bytes down."""
+    block_fill: ClassVar[str | None] = None
+    """A macro that defines a faster `memset`."""
     inline_copies: ClassVar[tuple[int, ...]] = (1, 2, 4, 8)
     """The known lengths for which the compiler's own loads and stores are faster than `block_copy`."""
     packs_complex_int16: ClassVar[bool] = False

@@ -12,7 +12,7 @@ from mcuplan.codegen.jinja import environment, own_symbols
 from mcuplan.codegen.run import Runs
 from mcuplan.codegen.text import c_unsigned
 from mcuplan.installation import VERSION
-from mcuplan.ir.arguments import c_type
+from mcuplan.ir.arguments import Code, c_type
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import NUMERIC_TYPES
 from mcuplan.ir.program import Port
@@ -32,6 +32,7 @@ def render(plan: Plan, known_answer: object = None) -> dict[str, str]:
     runs = Runs(plan, resolver)
     if any(tensor.dtype.kind in "fc" for tensor in plan.schedule.program.parts):
         definitions.headers.add("math.h")  # For INFINITY and NAN among the constants.
+    streams = [port for port in ports if port.is_streamed]
     tensors = tables.tensor_table(plan)
     variables = {
         "prefix": plan.name,
@@ -50,7 +51,8 @@ def render(plan: Plan, known_answer: object = None) -> dict[str, str]:
         "inputs": plan.inputs,
         "outputs": plan.outputs,
         "entries": plan.entries,
-        "streams": [port for port in ports if port.is_streamed],
+        "streams": streams,
+        "copy_pushed_row": definitions.define(Code("transfer.copy_bytes"), layer=0).name if streams else None,
         "row_of": {port: row for row, port in enumerate(ports)},
         "signature_of": {port.name: n for n, entry in enumerate(plan.entries) for port in entry.ports},
         "address": plan.address,

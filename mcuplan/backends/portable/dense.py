@@ -11,7 +11,7 @@ import numpy as np
 
 from mcuplan.backends.portable.excess import Rounds, rounds_for
 from mcuplan.backends.portable.lanes import BOTH_LIFTS, LIFT
-from mcuplan.backends.portable.measures import ENTRY_STEPS, bytes_of
+from mcuplan.backends.portable.measures import ENTRY_STEPS, bytes_of, loop_waits
 from mcuplan.backends.portable.outputs import Requantizer, channel_records
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Constant, Packing, c_type
@@ -116,8 +116,10 @@ class ScalarDense(ProductKernel):
         for width, times in (layer.width, full), (rest, 1):
             if width and times:
                 block = layer.block(width)
-                cycles += times * (tile(each, width, depth) + depth // block * prices.of(step=1, loop=1))
-                size += tile(bytes_of(chip), width, min(depth, block + depth % block))
+                own = tile(bytes_of(chip), width, min(depth, block + depth % block))
+                each_pass = prices.of(step=1, loop=1) + loop_waits(chip, layer.products(bytes_of(chip), width, block))
+                cycles += times * (tile(each, width, depth) + depth // block * each_pass + loop_waits(chip, own))
+                size += own
         return cycles, size
 
 

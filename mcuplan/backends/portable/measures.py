@@ -19,3 +19,8 @@ def cycles_of(chip: Chip, sum_type: str = "int32") -> Measures:
 
 def bytes_of(chip: Chip) -> Measures:
     return table_of(chip).sizes.bytes
+
+
+def loop_waits(chip: Chip, code_bytes: float) -> float:
+    """The cycles that each pass of a loop waits for its code, if that is too long for the flash's cache."""
+    return chip.code_waits(code_bytes) if code_bytes > chip.flash.code_cache_bytes else 0

@@ -9,7 +9,7 @@ from typing import Self
 
 from mcuplan.backends.portable.columns import LaneGathering
 from mcuplan.backends.portable.lanes import LaneTile
-from mcuplan.backends.portable.measures import ENTRY_STEPS, bytes_of, cycles_of
+from mcuplan.backends.portable.measures import ENTRY_STEPS, bytes_of, cycles_of, loop_waits
 from mcuplan.backends.portable.outputs import Requantizer
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
@@ -18,6 +18,9 @@ from mcuplan.kernels.common import largest_divisor
 from mcuplan.kernels.kernel import table_of
 from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import Measures
+
+_BYTES_PER_MULTIPLICATION = 32
+"""At most, with its loads and additions, once a loop has been rounded up to a power of two of rounds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +62,25 @@ class Scheme:
 
 
 def multiply(scheme: Scheme, chip: Chip) -> Routine:
-    tile, slices, prices = scheme.tile, scheme.gathering.slices, chip.prices
-    last = scheme.filters % tile.channels
+    tile, slices, prices, sizes = scheme.tile, scheme.gathering.slices, chip.prices, bytes_of(chip)
+    last, unroll = scheme.filters % tile.channels, table_of(chip).sizes.unroll
+    if chip.flash.wait_states and chip.flash.code_cache_bytes:
+        unroll = min(unroll, chip.flash.code_cache_bytes // _BYTES_PER_MULTIPLICATION)
     cycles, size, calls = 0.0, 0.0, []
     for channels, first, count in (tile.channels, 0, scheme.filters - last), (last, scheme.filters - last, last):
         if count:
             part = replace(tile, channels=channels)
             # The last filters and the last pixels are little of the work, and get less code.
             rarity = (first > 0) + (tile.pixels < scheme.gathering.pixels) + (2 * tile.pixels < scheme.gathering.pixels)
-            body, passes, rest = _loop(part, max(1, table_of(chip).sizes.unroll >> rarity))
+            body, passes, rest = _loop(part, max(1, unroll >> rarity))
             calls.append(_call(scheme, replace(part, steps=rest), body, passes, first, count))
-            around = prices.of(step=channels * (tile.pixels + 1), loop=1 + passes)
+            own = 80 + _products(part, sizes, body + rest) + channels * (_excess(tile, sizes) + 14) * tile.has_excess
+            waits = loop_waits(chip, own + channels * tile.pixels * sizes.output)
+            waits += max(0, passes - 1) * loop_waits(chip, _products(part, sizes, body))
+            around = waits + prices.of(step=channels * (tile.pixels + 1), loop=1 + passes)
             each_tile = around + _products(part, cycles_of(chip), tile.steps)
             cycles += slices * (ENTRY_STEPS * prices.step + count / channels * each_tile)
-            size += 80 + _products(part, bytes_of(chip), body + rest)
-            size += channels * (_excess(tile, bytes_of(chip)) + 14) if tile.has_excess else 0
+            size += own
     if tile.has_excess:
         cycles += slices * scheme.filters * prices.of(load=1, step=2, loop=1)
         cycles += scheme.excess_entries * (_excess(tile, cycles_of(chip)) + prices.loop)
