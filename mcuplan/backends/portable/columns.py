@@ -20,7 +20,7 @@ from mcuplan.kernels.common import largest_divisor, padded
 from mcuplan.kernels.sizes import Measures
 
 
-class Cut(NamedTuple):
+class Partition(NamedTuple):
     """Cuts `total` into parts of equal length. The last goes back far enough to end at `total`."""
 
     total: int
@@ -57,8 +57,8 @@ class LaneGathering:
     geometry: Geometry
     pixels: int
     """Of a full tile."""
-    span: Cut
-    run: Cut
+    span: Partition
+    run: Partition
     slices: int
     group: int
     """The output channels that are summed over all slices before the next ones."""
@@ -66,13 +66,13 @@ class LaneGathering:
     @classmethod
     def within(cls, scratch_bytes: int, geometry: Geometry, pixels: int) -> Self:
         depth, channels = geometry.input_channels, geometry.output_channels
-        span = Cut.of(geometry.x.taps, 16 if depth <= 2 else 8)
-        whole = cls(geometry, pixels, span, Cut(depth, depth), 1, channels)
+        span = Partition.of(geometry.x.taps, 16 if depth <= 2 else 8)
+        whole = cls(geometry, pixels, span, Partition(depth, depth), 1, channels)
         if whole.scratch_bytes <= scratch_bytes:
             return whole
         group = min(channels, 64 if pixels <= 4 else 32)
         most_taps = (scratch_bytes - 4 * pixels * group) // (2 * round_up(pixels, 2)) // 2 * 2
-        run = Cut.of(depth, most_taps // span.length)
+        run = Partition.of(depth, most_taps // span.length)
         pieces = whole.pieces * run.parts
         slices = pieces // largest_divisor(pieces, most_taps // (span.length * run.length))
         return cls(geometry, pixels, span, run, slices, group)
