@@ -72,6 +72,11 @@ class SeriesBlocks(Layers):
     def mean(self, x):
         return self.add("MEAN", [x, [1, 2]], self.like(x, shape=(1, 1, 1, x.shape[3])), keep_dims=True)
 
+    def maximum(self, x):
+        if self.pick([True, False]):
+            return self.pool("MAX_POOL_2D", x, x.shape[1:3], (1, 1), "VALID")
+        return self.add("REDUCE_MAX", [x, [1, 2]], self.like(x, shape=(1, x.shape[3])))
+
     def dense(self, x):
         size = math.prod(x.shape)
         return self.fully_connected(self.add("RESHAPE", [x, [1, size]], self.like(x, shape=(1, size))), 5)
@@ -93,7 +98,7 @@ class RandomSeries(SeriesBlocks):
         blocks = [*[self.filtered] * 3, self.pooled, self.causal, self.residual, self.gated, self.strided, self.excited]
         for _ in range(self.random.integers(2, 6)):
             x = self.pick(blocks)(x) if self.rows(x) > 16 else x
-        self.output(self.pick([self.dense, self.mean, self.last_row, self.covering, lambda x: x])(x))
+        self.output(self.pick([self.dense, self.mean, self.maximum, self.last_row, self.covering, lambda x: x])(x))
 
 
 class FloatSeriesBlocks(SeriesBlocks):

@@ -52,7 +52,7 @@ class Geometry:
     input_channels: int
     output_channels: int
     is_excerpt: bool = False
-    """It is some rows of a float layer, which must add up as the others do. So it never counts as a simpler kind."""
+    """It is some rows of a longer signal, and takes the same kernels. So it is no dense layer and no global pool."""
 
     @property
     def is_pointwise(self) -> bool:

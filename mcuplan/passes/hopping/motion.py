@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from mcuplan.integers import ceil_div
 from mcuplan.ir.graph import Graph, Operator, Tensor
 from mcuplan.ir.problems import Axis
 from mcuplan.ops.reshape import Reshaping
-from mcuplan.passes.hopping.sliding import row_size, slide_of, varying_inputs, with_single_outputs
+from mcuplan.passes.hopping.forms import moving_form
+from mcuplan.passes.hopping.sliding import row_size, slide_of, varying_inputs
 from mcuplan.passes.rewriting import is_plain_elementwise
 
 
@@ -28,6 +30,7 @@ class Motion(NamedTuple):
 
 class Motions(NamedTuple):
     graph: Graph
+    """With the `moving_form` of each operator whose inputs move."""
     of: Mapping[Tensor, Motion]
     """The tensors that move with the window. All others are computed in full."""
     slides: Mapping[Operator, Axis]
@@ -51,12 +54,16 @@ def window_row_size(graph: Graph) -> int:
 
 def trace_motions(graph: Graph, new: int, deepest: float = math.inf) -> Motions:
     """Follows a window that gets so many `new` elements through the graph, but to no greater depth than `deepest`."""
-    graph = with_single_outputs(graph)
     motions, slides = {graph.inputs[0]: Motion(new, 0, new)}, {}
     depth, period = 0, 1
-    for operator in graph.operators:
-        varying = varying_inputs(operator)
-        if not all(tensor in motions for tensor in varying):
+    operators: list[Operator] = []
+
+    def moves(operator: Operator) -> bool:
+        return all(tensor in motions for tensor in varying_inputs(operator))
+
+    for operator in (each for old in graph.operators for each in (moving_form(old) if moves(old) else [old])):
+        operators.append(operator)
+        if not (moves(operator) and (varying := varying_inputs(operator))):
             continue
         if isinstance(operator, Reshaping) and varying == [operator.input]:
             motions[operator.output] = motions[operator.input]
@@ -75,7 +82,7 @@ def trace_motions(graph: Graph, new: int, deepest: float = math.inf) -> Motions:
         if new % own_period == 0:
             motions[operator.output] = Motion(*(rows * row_size(operator.output) for rows in (shift, head, tail)))
             depth += is_deeper
-    return Motions(graph, motions, slides, depth, period)
+    return Motions(replace(graph, operators=tuple(operators)), motions, slides, depth, period)
 
 
 def _through(slide: Axis, shift: int, head: int, tail: int) -> tuple[int, int, int]:

@@ -77,5 +77,5 @@ def can_read_ring(operator: Operator, slide: Axis, rows: range) -> bool:
         return False
     is_unpadded = rows[0] in slide.unpadded and rows[-1] in slide.unpadded
     # A pool of the whole window has faster kernels, which take their input in order.
-    is_global_pool = isinstance(operator, PoolOperator) and slide.output == 1
+    is_global_pool = isinstance(operator, PoolOperator) and slide.output == 1 and not operator.is_excerpt
     return is_unpadded and not is_global_pool and simplified(operator.geometry())[0].y == slide

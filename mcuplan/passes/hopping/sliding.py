@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mcuplan.ir.graph import Graph, Operator, Tensor
+from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.ir.problems import Axis
 from mcuplan.ops.concatenation import Concatenation
 from mcuplan.ops.convolution import Conv2D, DepthwiseConv2D
@@ -18,7 +18,6 @@ from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Reducing
 from mcuplan.ops.softmax import AlongLastAxis
 from mcuplan.ops.spectrogram import AudioSpectrogram, Mfcc
-from mcuplan.ops.split import Splitting
 from mcuplan.ops.strided import Strided, View
 from mcuplan.ops.windows import Padding, Windowed
 from mcuplan.passes.rewriting import identity_of, integer_operand, is_plain_elementwise
@@ -54,18 +53,6 @@ def with_rows(tensor: Tensor, rows: int, axis: int | None = None, name: str = ""
 
 def varying_inputs(operator: Operator) -> list[Tensor]:
     return [tensor for tensor in dict.fromkeys(operator.inputs) if not tensor.is_constant]
-
-
-def with_single_outputs(graph: Graph) -> Graph:
-    """A split within the rows becomes one operator for each of its parts."""
-
-    def parts(operator: Operator) -> list[Operator]:
-        if not isinstance(operator, Splitting) or operator.split_axis <= time_axis(operator.source):
-            return []
-        pairs, own = zip(operator.views(), operator.outputs, strict=True), part_of(operator)
-        return [TakeView(inputs=(operator.source,), outputs=(output,), view=view, **own) for view, output in pairs]
-
-    return graph.rewritten(parts)
 
 
 def slide_of(operator: Operator) -> Axis | None:
@@ -164,7 +151,11 @@ def for_rows(operator: Operator, slide: Axis, rows: range, parts: Mapping[Tensor
         case Windowed() if axis:
             y, x = (_padding(each, range(each.output)) for each in operator.axes())
             both = (padding, x) if axis == 1 else (y, padding)
-            return replace(operator, padding=Padding.VALID, extra_padding=both).substituted(parts)
+            # One row of an integer convolution may well become a dense layer. A global pool would only be slower.
+            keeps_kind = operator.variant == "float32" or isinstance(operator, PoolOperator)
+            is_excerpt = operator.is_excerpt or (keeps_kind and slide.output > 1)
+            padded = replace(operator, padding=Padding.VALID, extra_padding=both, is_excerpt=is_excerpt)
+            return padded.substituted(parts)
         case Strided():
             (view,) = operator.views()
             view = view.narrowed(_first_long_axis(view), rows.start, len(rows)) if slide.output > 1 else view

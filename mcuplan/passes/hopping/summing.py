@@ -9,6 +9,7 @@ from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.ops.pooling import PoolOperator
 from mcuplan.ops.reduction import Total
 from mcuplan.ops.scalings import is_quantized
+from mcuplan.passes.hopping.forms import reduces_window
 from mcuplan.passes.hopping.keeping import counter
 from mcuplan.passes.hopping.motion import Motion
 from mcuplan.passes.hopping.series import Series
@@ -23,16 +24,13 @@ def suits_running_total(operator: Operator, motions: Mapping[Tensor, Motion]) ->
     if not (operator.inputs and operator.outputs and (motion := motions.get(operator.input))):
         return False
     input, channels = operator.input, operator.output.count
-    if isinstance(operator, PoolOperator):
-        covers_all = all(axis.output == 1 and axis.taps - axis.padding >= axis.input for axis in operator.axes())
-        is_sum = operator.kind == "AVERAGE_POOL_2D" and input.type != "float32" and covers_all and input.shape[0] == 1
-    elif isinstance(operator, Total):
-        kept = [axis for axis, size in enumerate(input.shape) if size > 1 and axis not in operator.axes]
-        is_sum = is_quantized(input) and all(axis < min(kept, default=axis + 1) for axis in operator.axes)
-    else:
+    is_mean_pool = isinstance(operator, PoolOperator) and operator.kind == "AVERAGE_POOL_2D" and input.type != "float32"
+    if not (is_mean_pool or (isinstance(operator, Total) and is_quantized(input))):
         return False
+    assert isinstance(operator, PoolOperator | Total)
     touched = motion.head + motion.tail + motion.shift
-    return is_sum and not any(count % channels for count in motion) and _SLOWNESS * touched < input.count
+    is_worthwhile = _SLOWNESS * touched < input.count
+    return is_worthwhile and reduces_window(operator) and not any(count % channels for count in motion)
 
 
 def summed_spans(series: Series) -> tuple[range, range]:
