@@ -13,7 +13,8 @@ def signal_load(plan: Plan, by_layer: Sequence[int] | None) -> dict[str, Any] | 
     """The report's `signal`. Without `--hop` and `--front-end`, each run is taken to get a whole new window."""
     if not (plan.inputs and (plan.rate or plan.options.has_window)):
         return None
-    block, hertz = plan.inputs[0], plan.options.hertz
+    blocks = [port.tensor for entry in plan.entries for port in entry.inputs if port.window] or plan.inputs
+    block, hertz = blocks[0], plan.options.hertz
     per_run = plan.options.hop if plan.options.hop and not plan.front_end else block.rows
     per_row = None if by_layer is None else longest_run(plan.layers, list(_on_average(plan, by_layer))) / per_run
     per_second = per_row * plan.rate if per_row and plan.rate else None
@@ -31,10 +32,11 @@ def signal_load(plan: Plan, by_layer: Sequence[int] | None) -> dict[str, Any] | 
 
 def _on_average(plan: Plan, by_layer: Sequence[int]) -> Iterator[int]:
     """The cycles of each layer in a mean run. Only some runs get past a layer that waits."""
-    runs = 1
-    for layer, cycles in zip(plan.layers, by_layer, strict=True):
-        yield round(cycles / runs)
-        runs *= layer.operator.cadence.period if isinstance(layer.operator, AwaitWindow) else 1
+    for entry in plan.entries:
+        runs = 1
+        for index in entry.layers:
+            yield round(by_layer[index] / runs)
+            runs *= gate.cadence.period if isinstance(gate := plan.layers[index].operator, AwaitWindow) else 1
 
 
 def load_in_words(report: Report) -> Iterator[str]:

@@ -49,4 +49,4 @@ def test_random_histories_match_the_reference():
         changed = net.add("LEAKY_RELU", [window], net.like(window), alpha=0.5)  # This must not work in place.
         net.output(changed, *net.pick([], [], [window], [net.old]))
     plan = assert_matches_reference(net)
-    assert any(layer.kernel.macro == "state.slide_window" for layer in plan.layers)
+    assert any(layer.kernel.macro == "state.move_rows" for layer in plan.layers)

@@ -1,10 +1,9 @@
 """The operators that keep rows in the state in their order, and that wait until there are enough of them."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from mcuplan.integers import ceil_div
-from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
+from mcuplan.ir.arguments import Argument, Code, FirstRow, RowCount, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator, Tensor
@@ -27,25 +26,16 @@ class KeepRows(Operator):
         kept, tail, *head = self.inputs
         start = sum(each.bytes for each in head)
         moved = kept.bytes - start - tail.bytes
-        by: Literal["memcpy", "memmove"] = "memcpy" if context.target.backend.block_copy else "memmove"
-        if not head and tail.bytes == self.shift_bytes and context.chip.longest_call is None:
-            sizes = {"kept_bytes": moved, "new_bytes": tail.bytes}
-            yield Candidate(
-                Code("state.slide_window"),
-                {"window": Write(kept), "newest": Read(tail), **sizes},
-                cost=copying_cost(kept.bytes, kept.bytes, by=by),
-            )
-        else:
-            sizes = {"start": start, "stop": start + moved, "shift": self.shift_bytes}
-            yield Candidate(
-                Code("state.move_rows", block_bytes=BLOCK_BYTES),
-                {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
-                rows=ceil_div(moved, BLOCK_BYTES),
-                ordered=True,
-                cost=copying_cost(moved, moved, by=by),
-            )
-            yield from (Copy(each, kept) for each in head)
-            yield Copy(tail, kept, target_offset=start + moved)
+        sizes = {"start": start, "stop": start + moved, "shift": self.shift_bytes}
+        yield Candidate(
+            Code("state.move_rows", block_bytes=BLOCK_BYTES),
+            {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
+            rows=ceil_div(moved, BLOCK_BYTES),
+            ordered=True,
+            cost=copying_cost(moved, moved, by="memcpy" if context.target.backend.block_copy else "memmove"),
+        )
+        yield from (Copy(each, kept) for each in head)
+        yield Copy(tail, kept, target_offset=start + moved)
         yield Copy(kept, self.output)
 
 

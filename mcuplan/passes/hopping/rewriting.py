@@ -95,7 +95,7 @@ class _HopRewriter:
         slide, series = self._slides[operator], self._series[tensor]
         span, step = _elements(tensor, rows_read(slide, rows)), slide.stride * row_size(tensor)
         between, shift = series.between, series.motion.shift
-        # Up to a hop's rows, it is cheaper to copy the old rows next to the new ones than the new ones into a ring.
+        # Copying up to a hop's old rows next to the new ones is as fast as the ring, and keeps the new ones out of it.
         suits_ring = span.start >= between.start and len(common(span, between)) > shift and shift % step == 0
         return Need(span, step if self._reads_rings and suits_ring and can_read_ring(operator, slide, rows) else 0)
 
