@@ -72,10 +72,9 @@ def layout_for_hops(
             warnings.warn(message, ModelWarning, stacklevel=1)
     deepest = max((trace_motions(graph, shift).depth for graph, shift in shifts.items()), default=0)
 
-    def form_of(depth: int, recomputed: float) -> _Rewriting:
+    def form_of(depth: int, recomputed: float, reads_rings: bool = not options.max_slice) -> _Rewriting:
         def rewrite(shift: int, graph: Graph) -> Graph:
-            # Only a layer whose input lies in order can be cut finer than its rows, as short slices need.
-            return for_hops(trace_motions(graph, shift, depth), recomputed, reads_rings=not options.max_slice)
+            return for_hops(trace_motions(graph, shift, depth), recomputed, reads_rings=reads_rings)
 
         hopping, windows = {}, {}
         for graph, shift in shifts.items():
@@ -95,8 +94,9 @@ def layout_for_hops(
         return useful
 
     if options.optimize != "ram":
+        # A layer on a ring cannot be cut finer than its rows. If one overruns a slice, the other forms do without.
         with contextlib.suppress(DoesNotFitError):
-            return form_of(deepest, 0).laid_out(lay_out, options)
+            return form_of(deepest, 0, reads_rings=True).laid_out(lay_out, options)
     forms = all_forms()
     if options.optimize == "ram":
         if found := _smallest(forms, lay_out, options):

@@ -11,7 +11,7 @@ from mcuplan.passes.hopping.rewriting import for_hops
 from tests.builder import Builder
 from tests.interface.programs import run_c
 from tests.kernels.layers import Layers
-from tests.passes.random_series import RandomSeries, SeriesBlocks
+from tests.passes.random_series import FloatSeriesBlocks, RandomSeries, SeriesBlocks
 from tests.random_graphs import RandomGraph
 from tests.support import assert_matches_reference, load
 
@@ -68,27 +68,30 @@ def test_random_models_of_a_signal_match_the_reference(seed):
     assert_matches_reference(RandomSeries(seed), hop=1 + seed % 4, samples=25)
 
 
-@pytest.mark.parametrize("target", ["portable", "cortex-m4", "cortex-m55"])
-def test_floats_are_the_whole_models_bit_for_bit(target):
-    net, random, depth = Builder(), np.random.default_rng(0), 130
-    x, same = net.input((1, 12, 1, depth)), {"padding": "SAME", "stride_h": 1, "stride_w": 1}
-
-    def floats(*shape):
-        return random.normal(0, 0.3, shape).astype(np.float32)
-
-    def result(channels=depth):
-        return net.tensor((1, 12, 1, channels))
-
-    for channels, taps in (16, 3), (16, 1), (1, 1), (2, 5):
-        net.add("CONV_2D", [x, floats(channels, taps, 1, depth), floats(channels)], result(channels), **same)
-    net.add("DEPTHWISE_CONV_2D", [x, floats(1, 3, 1, depth), floats(depth)], result(), depth_multiplier=1, **same)
-    net.add("FULLY_CONNECTED", [x, floats(6, depth), floats(6)], result(6), keep_num_dims=True)
-    net.add("AVERAGE_POOL_2D", [x], result(), filter_height=3, filter_width=1, **same)
-    net.add("SOFTMAX", [x], result(), beta=1.0)
-    net.add("MEAN", [x, [3]], result(1), keep_dims=True)
-    model, rows = load(net), floats(14, depth)
-    whole = mcuplan.run(model, np.stack([rows[start : start + 12] for start in range(3)]), target=target)
-    hopping = mcuplan.run(model, rows, hop=1, target=target)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"target": "portable"},
+        {"target": "cortex-m4"},
+        {"target": "cortex-m55"},
+        {"target": "cortex-m55", "optimize": "ram"},
+    ],
+    ids=str,
+)
+def test_floats_are_the_whole_models_bit_for_bit(options):
+    """A single row of some of these layers would be a dense layer or a global pool, whose kernels add up otherwise."""
+    net = FloatSeriesBlocks(0)
+    x = net.source((1, 12, 3, 10))
+    for taps, stride, padding in ((3, 3), 1, "SAME"), ((1, 1), 1, "SAME"), ((3, 3), 1, "VALID"), ((3, 3), 3, "VALID"):
+        net.convolution(x, 1 + 5 * (stride == 1), taps, (stride, 1), padding=padding)
+        net.depthwise(x, taps, (stride, 1), padding=padding)
+        net.pool("AVERAGE_POOL_2D", x, taps, (stride, 1), padding)
+    net.add("SOFTMAX", [x], net.like(x), beta=1.0)
+    net.add("TANH", [x], net.like(x))
+    net.add("MEAN", [x, [3]], net.tensor((1, 12, 3)))
+    model, rows = load(net), net.random.normal(0, 1, (6, 1, 3, 3, 10)).astype(np.float32)
+    windows = np.stack([np.hstack(rows[start : start + 4]) for start in range(3)])
+    whole, hopping = mcuplan.run(model, windows, target=options["target"]), mcuplan.run(model, rows, hop=3, **options)
     assert [n for n, pair in enumerate(zip(hopping, whole, strict=True)) if not np.array_equal(*pair)] == []
 
 
@@ -105,10 +108,19 @@ def test_filters_and_pools_read_their_rings_where_they_lie(target):
     x = net.convolution((1, 90, 3, 4), 8, (5, 3), (2, 1), padding="VALID")
     x = net.binary("MUL", *(net.depthwise(x, (3, 1), dilation=(4, 1), padding="VALID") for _ in range(2)))
     x = net.pool("MAX_POOL_2D", x, (7, 1), (1, 1), "VALID")
-    net.convolution(x, 5, (29, 1), padding="VALID")
+    x = net.convolution(x, 8, (9, 1), padding="VALID")
+    net.add("REDUCE_MAX", [x, [1, 2]], net.like(x, shape=(1, 8)))
     plan = assert_matches_reference(net, hop=2, samples=40, target=target)
     copies = [layer for layer in plan.layers if layer.kernel.macro.startswith(("state.", "transfer.")) and layer.reads]
-    assert [layer.reads[0].tensor.bytes for layer in copies] == [2 * 3 * 4, 8, 8, 8]
+    assert [layer.reads[0].tensor.bytes for layer in copies] == [2 * 3 * 4, 8, 8, 8, 8]
+
+
+@pytest.mark.parametrize(("max_slice", "keeper"), [(20000, "state.write_ring"), (1500, "state.move_rows")])
+def test_rings_give_way_to_slices_that_are_shorter_than_a_row(max_slice, keeper):
+    net = Layers(6)
+    net.convolution((1, 30, 1, 16), 24, (9, 1), padding="VALID")
+    plan = assert_matches_reference(net, hop=1, target="cortex-m4", max_slice=max_slice, samples=12)
+    assert plan.layers[0].kernel.macro == keeper
 
 
 def test_a_causal_network_that_is_asked_for_its_last_row_computes_only_that():

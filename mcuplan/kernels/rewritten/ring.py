@@ -19,7 +19,8 @@ class RingKernel(Kernel[RingWindows]):
     solves = RingWindows
 
     def candidates(self) -> Iterator[Candidate]:
-        problem, choice = self.problem, offered(self.problem.unrolled, self.chip)
+        problem = self.problem
+        choice = offered(problem.unrolled, replace(self.chip, longest_call=None))  # No kernel may cut the rows.
         assert choice, "plain C takes any sliding window"
         layers = choice.candidates
         # A tile of more rows than a run has would never be filled.

@@ -10,7 +10,7 @@ from mcuplan.ir.graph import Operator, Tensor
 from mcuplan.ir.program import Cadence
 from mcuplan.ops.movement import copying_cost
 
-BLOCK_BYTES = 256
+BLOCK_BYTES = 64
 """Rows are moved in blocks of this size, between which a time slice can end."""
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RowCount, Write
-from mcuplan.ir.candidate import Candidate, Context
+from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Operator
 from mcuplan.ir.problems import Axis, Contraction, Pooling
@@ -32,16 +32,18 @@ class CopyRing(Operator):
     turn: int = 0
     """The steps by which the position goes on."""
 
-    def lower(self, context: Context) -> Iterator[Candidate]:
+    def lower(self, context: Context) -> Iterator[Lowered]:
         ring, position, *new = self.inputs
+        if ring.count == self.step:  # Each run replaces all of it, so it never turns.
+            yield Copy(new[0], ring) if new else Copy(ring, self.output, self.offset * ring.dtype.itemsize)
+            return
         (rows,), own, other = (new, Write, Read) if new else (self.outputs, Read, Write)
         arguments: dict[str, Argument] = {"ring": own(ring), "position": own(position), "rows": other(rows)}
         sizes = {"size": ring.count, "step": self.step, "offset": self.offset % ring.count, "length": rows.count}
         in_bytes = {name: count * ring.dtype.itemsize for name, count in sizes.items()}
-        turn = self.turn % (ring.count // self.step)
         work = {**copying_cost(rows.bytes, rows.bytes).work, "instruction": 14}
         yield Candidate(
-            Code(f"state.{'write' if new else 'read'}_ring", block=BLOCK_BYTES, turn=turn, **in_bytes),
+            Code(f"state.{'write' if new else 'read'}_ring", block=BLOCK_BYTES, turn=self.turn, **in_bytes),
             arguments | {"first_block": FirstRow(), "blocks": RowCount()},
             rows=ceil_div(rows.bytes, BLOCK_BYTES),
             ordered=True,

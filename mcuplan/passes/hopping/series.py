@@ -96,7 +96,9 @@ class Series:
         between, shift = self.between, self.motion.shift
         spans = [range(max(span.start, between.start) + shift, self.entering.stop) for span in copied]
         held = _hull([*spans, on_ring.span, self.entering] if on_ring else spans)
-        origin, step = (on_ring.span.start, on_ring.step) if on_ring else (held.start, math.gcd(shift, len(held)))
+        origin, step = held.start, math.gcd(shift, len(held)) if len(held) > shift else len(held)
+        if on_ring:
+            origin, step = on_ring.span.start, on_ring.step
         ring = kept_rows(self.tensor, round_up(len(held), step)), counter(f"position in {self.tensor.name}")
         for span in (span for span in copied if not self._holding(span)):
             old = common(span, between)
