@@ -115,8 +115,8 @@ class LaneGathering:
     def sources(self, tile: LaneTile) -> dict[Source, bool]:
         """Each with whether it lies outside the image in some strip of this width."""
         x = self.geometry.x
-        is_last = tile.pixels < self.pixels
-        first, last = (max(0, x.output - rest - tile.pixels) for rest in (0 if is_last else x.output, 0))
+        last = max(0, x.output - tile.pixels)
+        first = last if tile.pixels < self.pixels else 0  # Only the last strip of a row is narrow.
         lowest = first * x.stride - x.padding
         highest = last * x.stride - x.padding + (x.taps - self.span.length) * x.dilation
         every = sorted({source for sources, _ in self.words(tile) for source in sources})

@@ -32,13 +32,16 @@ class DepthwiseStrip:
     """What templates/backends/portable/depthwise.c.j2 needs to know of a strip."""
 
     columns: Columns
+    """In elements, as `DepthwiseKernel.inputs_of` gives them."""
     runs_down: bool
     """Whether its pixels are the rows of a time series. Its columns then are places in `lines`."""
     height: int
     is_unrolled: bool
     input: str
     sum: str
+    groups: int
     depth: int
+    """The input channels of a group."""
     multiplier: int
     width: int
     """The channels that are summed together."""
@@ -78,11 +81,12 @@ class DepthwiseStrip:
 class ScalarDepthwise(DepthwiseKernel):
     name = "scalar depthwise"
     variants = ALL_VARIANTS
+    takes_groups = True
 
     @only_if
     def columns_are_few(self) -> bool:
-        """The window is at most 32 columns wide, since they are unrolled."""
-        return self.geometry.x.taps <= WIDEST_WINDOW
+        """A row of the filter has at most 32 weights, since they are unrolled."""
+        return self.row_taps <= WIDEST_WINDOW
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -96,7 +100,11 @@ class ScalarDepthwise(DepthwiseKernel):
         pixels = ceil_div(x.output, ceil_div(x.output, 2 if is_cramped else sizes.depthwise_pixels))
         # A strip of one pixel takes several channels instead.
         most_channels = 2 if is_cramped else sizes.dense_channels // 2
-        width = largest_divisor(geometry.output_channels, most_channels) if pixels == self.multiplier == 1 else 1
+        width = (
+            largest_divisor(geometry.output_channels, most_channels)
+            if pixels == self.multiplier == self.problem.depth == 1
+            else 1
+        )
         yield self._strips(pixels, 1, width)
         # Or it runs down a time series, which takes a register for each of its input rows.
         rows = largest_divisor(y.output, sizes.depthwise_pixels)
@@ -109,7 +117,7 @@ class ScalarDepthwise(DepthwiseKernel):
 
     def _strips(self, pixels: int, rows: int, width: int) -> Strips:
         problem, geometry, chip, outputs = self.problem, self.geometry, self.chip, self.outputs
-        sizes, count, height, taps = table_of(chip).sizes, geometry.output_channels, geometry.y.taps, geometry.x.taps
+        sizes, count, height, taps = table_of(chip).sizes, geometry.output_channels, geometry.y.taps, self.row_taps
         # The other types have longer output stages, so that writing out the rows would gain them less.
         is_unrolled = height == 1 or (problem.is_int8 and max(height, taps) <= 3 and sizes.unroll > height * taps)
         weights = outputs.weights.astype(np.int16) + outputs.weight_offset if outputs.weight_offset else outputs.weights
@@ -125,9 +133,9 @@ class ScalarDepthwise(DepthwiseKernel):
         pads_rows, loads_ahead = geometry.y.is_padded and rows == 1, sizes.loads_ahead and outputs.sum_type == "int32"
 
         def routines(strip: Strip) -> list[Routine]:
-            along = strip.columns, False, height, is_unrolled
+            along = self.inputs_of(strip), False, height, is_unrolled
             shape = (_rows_read(geometry.y, rows), True, 1, True) if strip.rows > 1 else along
-            channels = geometry.input_channels, self.multiplier, width
+            channels = problem.groups, problem.depth, self.multiplier, width
             facts = DepthwiseStrip(*shape, *types, *channels, self.fill, pads_rows, loads_ahead)
             # Down a time series, each input also takes a pointer of its own.
             loads = sum(len(held) + len(inputs) * (1 + 2 * facts.runs_down) for held, _, inputs in facts.loads(True))
@@ -149,7 +157,7 @@ class ScalarDepthwise(DepthwiseKernel):
 
     def _stage(self) -> tuple[dict[str, Argument], list[str], dict[str, object], Measures]:
         """The operands of the output stage, their declarations, what the template needs to know of it, and cycles."""
-        if self.problem.is_int8:
+        if self.variant == "int8":
             requantizer, records = channel_records(self.problem, self.chip)
             facts: dict[str, object] = {"requantizer": requantizer, "finish": None, "tables": (("channels", 3),)}
             return (

@@ -62,8 +62,9 @@ class Scheme:
 
 
 def multiply(scheme: Scheme, chip: Chip) -> Routine:
+    """One call for the full tiles of filters, and perhaps one for a last tile of fewer."""
     tile, slices, prices, sizes = scheme.tile, scheme.gathering.slices, chip.prices, bytes_of(chip)
-    last, unroll = scheme.filters % tile.channels, table_of(chip).sizes.unroll
+    last, full_pixels, unroll = scheme.filters % tile.channels, scheme.gathering.pixels, table_of(chip).sizes.unroll
     if chip.flash.wait_states and chip.flash.code_cache_bytes:
         unroll = min(unroll, chip.flash.code_cache_bytes // _BYTES_PER_MULTIPLICATION)
     cycles, size, calls = 0.0, 0.0, []
@@ -71,8 +72,8 @@ def multiply(scheme: Scheme, chip: Chip) -> Routine:
         if count:
             part = replace(tile, channels=channels)
             # The last filters and the last pixels are little of the work, and get less code.
-            rarity = (first > 0) + (tile.pixels < scheme.gathering.pixels) + (2 * tile.pixels < scheme.gathering.pixels)
-            body, passes, rest = _loop(part, max(1, unroll >> rarity))
+            halvings = (first > 0) + (tile.pixels < full_pixels) + (2 * tile.pixels < full_pixels)
+            body, passes, rest = _loop(part, max(1, unroll >> halvings))
             calls.append(_call(scheme, replace(part, steps=rest), body, passes, first, count))
             own = 80 + _products(part, sizes, body + rest) + channels * (_excess(tile, sizes) + 14) * tile.has_excess
             waits = loop_waits(chip, own + channels * tile.pixels * sizes.output)
@@ -104,13 +105,14 @@ def _loop(tile: LaneTile, multiplications: int) -> tuple[int, int, int]:
 def _call(
     scheme: Scheme, rest: LaneTile, body: int, passes: int, first: int, count: int
 ) -> tuple[Code, tuple[str, ...]]:
-    """The function and the arguments for `count` filters from `first` on."""
+    """The function and the arguments for `count` filters from `first` on. `rest` has the steps after the loop."""
     name = f"{rest.pixels}_pixels_by_{rest.channels}_filters"
     if scheme.gathering.slices > 1:
         code = Code("portable/products.accumulate", name=f"accumulate_{name}", products=rest, body=body)
         arguments = ["columns", "weights", "sums", "count"]
     else:
-        facts = {"products": rest, "body": body, "requantizer": (requantizer := scheme.requantizer.shared)}
+        requantizer = scheme.requantizer.shared
+        facts = {"products": rest, "body": body, "requantizer": requantizer}
         code = Code("portable/products.multiply", name=f"multiply_{name}", **facts)
         steps = {"weights": 2 * scheme.tile.steps, "channels": 3, "output": 1}
         arguments = ["columns", *(f"{name} + {first * step}" if first else name for name, step in steps.items())]
@@ -120,6 +122,7 @@ def _call(
 
 
 def _products(tile: LaneTile, each: Measures, steps: int) -> float:
+    """What so many steps of a tile take."""
     lanes = len(tile.lanes)
     tap = (lanes + tile.channels) * each.load + lanes * tile.channels * each.multiply_add
     return 2 * steps * tap + replace(tile, steps=steps).rounds * tile.channels * (tile.pixels // 2) * 3 * each.step
