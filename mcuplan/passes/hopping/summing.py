@@ -21,15 +21,13 @@ _SLOWNESS = 4
 
 def suits_running_total(operator: Operator, motions: Mapping[Tensor, Motion]) -> bool:
     """Whether it adds up the integers of each channel over the whole window, of which a hop changes only a little."""
-    if not (operator.inputs and operator.outputs and (motion := motions.get(operator.input))):
+    if not isinstance(operator, PoolOperator | Total) or not (motion := motions.get(operator.input)):
         return False
     input, channels = operator.input, operator.output.count
-    is_mean_pool = isinstance(operator, PoolOperator) and operator.kind == "AVERAGE_POOL_2D" and input.type != "float32"
-    if not (is_mean_pool or (isinstance(operator, Total) and is_quantized(input))):
-        return False
-    assert isinstance(operator, PoolOperator | Total)
+    is_integer_mean = operator.kind == "AVERAGE_POOL_2D" and input.type != "float32"
+    is_sum = is_quantized(input) if isinstance(operator, Total) else is_integer_mean
     touched = motion.head + motion.tail + motion.shift
-    is_worthwhile = _SLOWNESS * touched < input.count
+    is_worthwhile = is_sum and _SLOWNESS * touched < input.count
     return is_worthwhile and reduces_window(operator) and not any(count % channels for count in motion)
 
 
