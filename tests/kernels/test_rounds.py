@@ -57,7 +57,7 @@ def test_blocks_whose_lists_differ_in_length_share_one_function(monkeypatch):
 
 @pytest.mark.parametrize("target", ["portable", "rv32imc"])
 def test_windows_in_pieces_and_tiles_across_rows(target, monkeypatch):
-    take_turns(monkeypatch)
+    take_turns(monkeypatch, lambda layer: layer.kernel_name in ("scalar convolution", "scalar depthwise"))
     net = Layers(seed=6)
     net.convolution((1, 2, 23, 1), 2, (1, 31), (1, 2))  # The two spans overlap.
     net.convolution((1, 1, 9, 5), 2, (1, 11), dilation=(1, 2))

@@ -100,19 +100,14 @@ class ScalarDepthwise(DepthwiseKernel):
         pixels = ceil_div(x.output, ceil_div(x.output, 2 if is_cramped else sizes.depthwise_pixels))
         # A strip of one pixel takes several channels instead.
         most_channels = 2 if is_cramped else sizes.dense_channels // 2
-        width = (
-            largest_divisor(geometry.output_channels, most_channels)
-            if pixels == self.multiplier == self.problem.depth == 1
-            else 1
-        )
+        is_single = pixels == self.multiplier == self.problem.depth == 1
+        width = largest_divisor(geometry.output_channels, most_channels) if is_single else 1
         yield self._strips(pixels, 1, width)
         # Or it runs down a time series, which takes a register for each of its input rows.
         rows = largest_divisor(y.output, sizes.depthwise_pixels)
         rows = rows if rows > 2 else min(4, y.output)
-        is_series = (
-            x.input == x.taps == x.output == 1 and not x.is_padded and y.stride < y.taps <= MOST_POINTERS // rows
-        )
-        if is_series and rows > 1 and self.problem.is_int8 and sizes.loads_ahead:
+        is_series = x.input == x.taps == x.output == 1 and not x.is_padded and self.problem.is_int8
+        if is_series and sizes.loads_ahead and rows > 1 and y.stride < y.taps <= MOST_POINTERS // rows:
             yield self._strips(1, rows, 1)
 
     def _strips(self, pixels: int, rows: int, width: int) -> Strips:
