@@ -20,7 +20,7 @@ from mcuplan.ir.problems import Axis, Contraction, Dequantization
 from mcuplan.kernels.common import call_outline, shape_name
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, only_if, register
-from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest, in_place_of, ordinary_candidates, tile_candidates
+from mcuplan.kernels.rewritten.ordinary import fastest_and_leanest, in_place_of, ordinary_candidates
 from mcuplan.kernels.windows import ring_arguments
 
 MOST_JOINED = 8
@@ -28,8 +28,7 @@ MOST_JOINED = 8
 MOST_TURNS = 64
 """The kernels are asked for each."""
 SHORTEST_RUN = 4
-"""In bytes. A kernel may read a whole word where a row has one, which past a later group's last run it has not.
-Only the tiles of sums take shorter runs."""
+"""In bytes. A kernel may read a whole word where a row has one, which past a later group's last run it has not."""
 
 
 @register
@@ -59,30 +58,24 @@ class GroupedAsOrdinary(Kernel[Contraction]):
         return bool(self._joinings())
 
     def candidates(self) -> Iterator[Candidate]:
-        chip = replace(self.chip, longest_call=None)
         for joined in self._joinings():
             parts = [self._part(first, joined) for first in range(0, self.problem.groups, joined)]
             if len(parts) == 1:
                 yield from in_place_of(self.problem, parts[0], self.name, self.chip)
                 continue
-            ask = tile_candidates if joined * self._run_bytes < SHORTEST_RUN else ordinary_candidates
-            offers = [{call_outline(each): each for each in ask(part, chip)} for part in parts]
+            offers = [{call_outline(each): each for each in ordinary_candidates(part, self.chip)} for part in parts]
             shared = [layer for call, layer in offers[0].items() if all(call in offer for offer in offers)]
             if tuned := [layer for layer in shared if layer.kernel_name != PLAIN_C]:
                 for layer in dict.fromkeys(fastest_and_leanest(tuned, self.problem.geometry.y.output)):
                     yield self._in_turn([offer[call_outline(layer)] for offer in offers])
 
-    @property
-    def _run_bytes(self) -> int:
-        return self.problem.depth * self.problem.input.dtype.itemsize
-
     def _joinings(self) -> list[int]:
-        """The fewest groups that can be joined, the fewest that make a run of a word, and all of them."""
+        """The fewest groups that can be joined, and all of them."""
         problem, groups = self.problem, self.problem.groups
         counts = range(1, 1 + (1 if problem.input.type == "float32" else MOST_JOINED))
-        able = [n for n in counts if groups % n == 0 and groups <= n * MOST_TURNS] if problem.depth > 1 else []
-        in_words = [n for n in able if n * self._run_bytes >= SHORTEST_RUN]
-        return sorted({*able[:1], *in_words[:1], *[groups] * (groups in counts)})
+        run = problem.depth * problem.input.dtype.itemsize
+        able = [n for n in counts if groups % n == 0 and groups <= n * MOST_TURNS and n * run >= SHORTEST_RUN]
+        return sorted({*able[: problem.depth > 1], *[groups] * (groups in counts)})
 
     def _part(self, first: int, joined: int) -> Contraction:
         """The ordinary convolution of so many groups, from `first` on."""

@@ -61,15 +61,20 @@ class MatrixProducts(Kernel[Contraction]):
 
     def _stand_in(self) -> Contraction:
         """One product, with the constant weights that allow a microkernel the fewest shortcuts."""
-        problem, weights = self.problem, self.problem.weights
+        problem, weights, bias = self.problem, self.problem.weights, self.problem.bias
         limits = np.iinfo(weights.dtype) if weights.dtype.kind == "i" else None
         worst = 1 if not limits else limits.max if problem.weight_zero_point < 0 else limits.min
+        if problem.input.type == "int8":
+            # The packing brings the real biases. These have the sign of the largest sum, so that they bound all others.
+            is_positive = (problem.weight_zero_point < 0) == (problem.input.zero_point < 0)
+            bias = np.abs(bias) if is_positive else -np.abs(bias)
         return replace(
             problem,
             input=replace(problem.input, shape=(self._rows, problem.depth)),
             output=replace(problem.output, shape=(self._rows, problem.pixel_pitch)),
             geometry=replace(problem.geometry, y=Axis(self._rows, self._rows)),
             weights=np.full_like(weights, worst),
+            bias=bias,
             weight_tensor=None,
             matrices=None,
         )
@@ -82,7 +87,7 @@ class MatrixProducts(Kernel[Contraction]):
         """Also gives the arguments that it needs."""
         problem, bias = self.problem, self.problem.bias
         zero_point = problem.input.zero_point if problem.input.type == "int8" else 0
-        if zero_point:
+        if problem.input.type != "float32":
             bias = (bias.astype(np.int64) + problem.depth * zero_point * problem.weight_zero_point).astype(np.int32)
         constants = (layer.arguments.get(name) for name in ("weights", "starts"))
         size = sum(round_up(each.bytes, 4) for each in constants if isinstance(each, Constant))

@@ -1,7 +1,7 @@
-"""A narrow time series, as from a microphone or an inertial sensor, becomes one row of an image for each few steps.
+"""Runs a time series a block of steps at a time, each block as one row of an image.
 
-Each step is a row of its own, with so few channels that finding its inputs takes longer than multiplying them. Side by
-side in scratch, a block of steps shares that work, and the taps of a window are contiguous.
+Each step is a row of its own. Where an output reads few channels, finding its inputs takes longer than the products.
+Side by side in scratch, the steps of a block share that work and their loads, and the taps of a window are contiguous.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcuplan.integers import ceil_div, round_up
-from mcuplan.ir.arguments import Code, Scratch
+from mcuplan.ir.arguments import Code, Scratch, Struct
 from mcuplan.ir.candidate import PLAIN_C, Candidate
 from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Axis, Contraction, Geometry
@@ -53,11 +53,12 @@ class SeriesInBlocks(Kernel[Contraction]):
             geometry=Geometry(1, Axis(1, 1), along, geometry.input_channels, geometry.output_channels),
             weights=problem.weights.swapaxes(-3, -2),
         )
-        layers = (
-            each for each in candidates_for(block, self.chip) if each.kernel_name != PLAIN_C and not each.is_packed
-        )
-        if layer := next(layers, None):
-            yield self._in_blocks(block, layer)
+        for layer in candidates_for(block, self.chip):
+            # A struct describes the input's ring, which a block in scratch has not.
+            is_shared = any(isinstance(argument, Struct) for argument in layer.values)
+            if not (is_shared or layer.is_packed or layer.kernel_name == PLAIN_C):
+                yield self._in_blocks(block, layer)
+                return
 
     @property
     def _copies_by_elements(self) -> bool:
@@ -74,8 +75,7 @@ class SeriesInBlocks(Kernel[Contraction]):
         return prices.of(**{"memcpy call": 1, "memcpy byte, unaligned" if size % 4 else "memcpy byte": size})
 
     def _in_blocks(self, block: Contraction, layer: Candidate) -> Candidate:
-        problem, geometry, prices = self.problem, self.problem.geometry, self.chip.prices
-        along = block.geometry.x
+        problem, geometry, along = self.problem, self.problem.geometry, block.geometry.x
         tensors = {block.input: Value("inputs"), block.output: Value("outputs")}
         call, gained = inner_call([layer], "block", Surroundings(tensors))
         inputs_bytes = round_up(block.input.bytes, 4)
@@ -94,21 +94,6 @@ class SeriesInBlocks(Kernel[Contraction]):
             fill=problem.input.zero_point if problem.input.type != "float32" else 0,
             each=call,
         )
-        gathering = along.input * (prices.of(step=6, loop=1) + self._copying_cycles)
-        each_block = geometry.batch * (30 + gathering + layer.cost.cycles(1))
-        # A block takes its whole time however few of its steps are wanted, and then those are copied.
-        rest = each_block + geometry.batch * block.output.bytes
-        once = (
-            rest - geometry.y.output % along.output / along.output * each_block
-            if geometry.y.output % along.output
-            else 0
-        )
-        cost = Cost(
-            once=0 if self.chip.longest_call else once,
-            per_call=20 + (rest if self.chip.longest_call else 0),
-            per_row=each_block / along.output,
-            code_bytes=layer.cost.code_bytes + 160,
-        )
         return Candidate(
             code,
             arguments | gained,
@@ -116,7 +101,18 @@ class SeriesInBlocks(Kernel[Contraction]):
             grain=along.output,
             batch=geometry.batch,
             multiplies=problem.multiplies,
-            cost=cost,
+            cost=self._cost(block, layer.cost),
             is_bulky=True,
             kernel_name=f"{layer.kernel_name} on {self.name}",
         )
+
+    def _cost(self, block: Contraction, inner: Cost) -> Cost:
+        geometry, along = self.problem.geometry, block.geometry.x
+        gathering = along.input * (self.chip.prices.of(step=6, loop=1) + self._copying_cycles)
+        each_block = geometry.batch * (30 + gathering + inner.cycles(1))
+        cost = Cost(per_call=20, per_row=each_block / along.output, code_bytes=inner.code_bytes + 160)
+        # A short block takes the time of a whole one, and then its outputs are copied. Any time slice may end in one.
+        short, rest = each_block + geometry.batch * block.output.bytes, geometry.y.output % along.output
+        if self.chip.longest_call:
+            return replace(cost, per_call=cost.per_call + short)
+        return replace(cost, once=short - rest * cost.per_row) if rest else cost
