@@ -244,6 +244,7 @@ def _filters() -> Iterator[Case]:
         ((10, 10, 48), (1, 1), 48, 3, {}),
         ((10, 10, 32), (1, 1), 64, 4, {}),
         ((1, 48, 32), (1, 5), 32, 4, {}),
+        ((1, 64, 8), (1, 5), 16, 4, {"padding": "VALID"}),
     ]:
         yield _case("grouped", convolution, image, taps, channels, groups=groups, types=SIGNED, **options)
     for image, taps, multiplier, options in [

@@ -12,6 +12,7 @@ from tests.support import load
 
 PLAIN, OWN = "plain C", "its own C"
 BLOCKS = "( on blocks of steps)?"
+DEPTHWISE = "scalar depthwise|DSP depthwise strips"
 PRODUCTS = {
     "int8": (
         "scalar (convolution|dense)",
@@ -36,7 +37,11 @@ def scalar_or(scalar, helium, dsp=None):
 
 RULES = {
     **{f"{type} (convolution|dense)": around("{}" + BLOCKS, row) for type, row in PRODUCTS.items()},
-    "int8 grouped 9x9x15": around("groups on {}", PRODUCTS["int16"]),
+    # Groups of 2 to 4 channels are also taps of a depthwise filter, which is about as quick for 4.
+    **{
+        f"{type} grouped (1x64x8|.*groups=(5|16))": around(f"(groups on {{}}|{DEPTHWISE}){BLOCKS}", row)
+        for type, row in PRODUCTS.items()
+    },
     **{f"{type} grouped": around("groups on {}", row) for type, row in PRODUCTS.items()},
     **{f"{type} transposed": around("phases on {}", row) for type, row in PRODUCTS.items()},
     r"\w+ product (\d+ 1 |.* x$)": scalar_or("matrices", "matrices"),

@@ -5,6 +5,7 @@ import pytest
 
 import mcuplan
 from mcuplan.codegen import render
+from mcuplan.kernels import depthwise
 from tests.interface.review import findings
 from tests.kernels.choosing import kernels_of, take_turns
 from tests.kernels.wide_layers import (
@@ -12,6 +13,7 @@ from tests.kernels.wide_layers import (
     filters,
     grouped,
     multipliers,
+    narrow_groups,
     pools,
     recurrent,
     rewritten,
@@ -20,6 +22,7 @@ from tests.kernels.wide_layers import (
     worst_hybrid,
     worst_products,
 )
+from tests.ops.test_dense import add_fully_connected
 from tests.ops.test_recurrent import add_lstm
 from tests.ops.weighted_models import Net
 from tests.support import assert_matches_reference, load
@@ -123,6 +126,26 @@ def test_computed_weights_are_packed_for_the_microkernels(variant, target, optio
     assert check(attention(variant), target, **options) == {f"matrices on {expected}"}
 
 
+def test_a_computed_dense_layer_on_helium_saturates_sums_that_its_bias_makes_larger(monkeypatch):
+    """The largest product is negative here, and yet only the positive sums pass 16 bits once they are scaled."""
+    take_turns(monkeypatch, is_packing)
+    net, inputs = Net("int8"), [np.full((1, 4, 4), 127, np.int8)] * 2
+    operands = [
+        net.input((4, 4), "int8", 1.0, -128),
+        net.input((4, 4), "int8", 1.0),
+        net.constant([40000] * 4, "int32", 1.0),
+    ]
+    net.add("FULLY_CONNECTED", operands, net.tensor((4, 4), "int8", 4.5))
+    assert check(net, "cortex-m55", inputs=inputs) == {"matrices on Helium dot products"}
+
+
+def test_a_computed_16x8_dense_layer_on_helium_gets_its_biases(monkeypatch):
+    take_turns(monkeypatch, is_packing)
+    net = Net("int16")
+    add_fully_connected(net, (6, 21), 21, 10, constant=False)
+    assert check(net, "cortex-m55") == {"matrices on Helium dot products"}
+
+
 def test_attention_keeps_its_least_ram():
     """Packing takes scratch, so a plan that is short of RAM must still be able to read the matrix where it lies."""
     net = Net("int8")
@@ -184,10 +207,24 @@ def test_rewritten_contractions(variant, options):
         ("float32", "cortex-m4", {}),
     ],
 )
-def test_groups_and_depth_multipliers_never_fall_to_plain_c(variant, target, options):
+def test_groups_and_depth_multipliers_never_fall_to_plain_c(variant, target, options, monkeypatch):
+    monkeypatch.setattr(depthwise, "DEEPEST_GROUP", 1)  # Otherwise the narrow groups would not take turns.
     plan = assert_matches_reference(grouped(variant), against="litert", target=target, **options)
     assert not any("plain" in name for name in kernels(plan))
     assert sum(layer.kernel.macro == "rewritten.by_groups" for layer in plan.layers) >= 3
+
+
+@pytest.mark.parametrize(
+    ("variant", "target", "options", "expected"),
+    [
+        ("int8", "cortex-m4", RESTRICTED, "DSP depthwise strips"),
+        *((variant, "portable", {}, "scalar depthwise") for variant in ("int8", "int16", "float32")),
+    ],
+)
+def test_narrow_groups_are_taps_of_a_depthwise_filter(variant, target, options, expected, monkeypatch):
+    take_turns(monkeypatch, lambda layer: layer.kernel_name == expected)
+    plan = assert_matches_reference(narrow_groups(variant), against="litert", target=target, **options)
+    assert kernels(plan) == {expected}
 
 
 @pytest.mark.parametrize(

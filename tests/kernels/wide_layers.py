@@ -78,7 +78,16 @@ def grouped(variant):
     net.convolve(net.activations((2, 3, 5, 50)), (1, 1), 30, groups=10)
     net.convolve(net.activations((1, 9, 1, 63)), (3, 1), 18, groups=9, dilations=(2, 1))
     net.convolve(net.activations((1, 5, 7, 3)), (3, 3), 6, kind=DEPTHWISE)
-    net.convolve(net.activations((1, 4, 5, 33)), (3, 3), 22, groups=11)
+    return net
+
+
+def narrow_groups(variant):
+    """A row of the filter has each remainder of four weights, and meets padding on both sides."""
+    net = Net(variant)
+    net.convolve(net.activations((1, 4, 9, 6)), (3, 3), 3, groups=3, activation="RELU")
+    net.convolve(net.activations((2, 5, 8, 15)), (4, 3), 10, groups=5, strides=(1, 2))
+    net.convolve(net.activations((1, 3, 7, 8)), (1, 2), 6, groups=2, dilations=(1, 3))
+    net.convolve(net.activations((1, 3, 1, 21)), (2, 1), 7, groups=7)
     return net
 
 
