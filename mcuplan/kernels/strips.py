@@ -121,8 +121,9 @@ class Strips(Way):
             return kernel.row_table_cycles + cycles / rows
 
         cost = Cost(
-            # Calls are cut at multiples of the tall strip, so only the last rows are left to the short one.
-            once=geometry.y.output % self.rows * (row_cycles(1) - row_cycles(self.rows)),
+            # Calls are cut at multiples of the tall strip, so only the last rows are left to the short one. At least
+            # one counts, since an outer kernel that calls single rows takes their cost from here.
+            once=max(1, geometry.y.output % self.rows) * (row_cycles(1) - row_cycles(self.rows)),
             per_call=30 + per_call + chip.code_waits(size),
             per_row=row_cycles(self.rows),
             code_bytes=size,
