@@ -43,9 +43,10 @@ RULES = {
         for type, row in PRODUCTS.items()
     },
     **{f"{type} grouped": around("groups on {}", row) for type, row in PRODUCTS.items()},
+    "int8 transposed 1x": around("phases on ({}|Thumb-1 tiles)", PRODUCTS["int8"]),
     **{f"{type} transposed": around("phases on {}", row) for type, row in PRODUCTS.items()},
-    r"\w+ product (\d+ 1 |.* x$)": scalar_or("matrices", "matrices"),
-    "int8 product": around("matrices on {}", PRODUCTS["int16"]),
+    r"\w+ product \d+ 1 ": scalar_or("matrices", "matrices"),
+    "int8 product": (*around("matrices on {}", PRODUCTS["int16"][:3]), "matrices( on C tiles)?"),
     "int16 product": scalar_or("matrices", "matrices on DSP tiles", "matrices on DSP tiles"),
     "float32 product": around("matrices on {}", PRODUCTS["float32"]),
     "float32 depthwise 20x20x3": scalar_or("scalar depthwise", "scalar depthwise"),

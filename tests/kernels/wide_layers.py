@@ -66,6 +66,8 @@ def attention(variant):
         right = net.activations((batches[1], *((columns, depth) if is_adjoint else (depth, columns))))
         output = net.tensor((max(batches), rows, columns), net.type, **net.quantization(16))
         net.add("BATCH_MATMUL", [left, right], output, adjoint_rhs=is_adjoint)
+    output = net.tensor((2, 5, 4), net.type, **net.quantization(16))
+    net.add("BATCH_MATMUL", [net.activations((2, 9, 5)), net.activations((2, 9, 4))], output, adjoint_lhs=True)
     add_fully_connected(net, (6, 21), 21, 10, constant=False, zero_point=-9 if variant == "int8" else 0)
     return net
 

@@ -29,7 +29,7 @@ class MatrixProduct:
     unrolled: int
     finish: Finish
     has_short_products: bool
-    """Whether each product of a long sum is made in 32 bits, which it fits, as the core has no long multiplication."""
+    """Whether each product of a long sum is made in 32 bits, as the core's long multiplication is slow."""
 
 
 def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
@@ -43,7 +43,9 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
         widest = max(channels for _, channels in table_of(chip).sizes.sum_tiles[outputs.sum_type])
     columns, prices = geometry.output_channels, chip.prices
     tiles = ceil_div(columns, widest)
-    is_long = outputs.sum_type == "int64"
+    # The product of two int16 fits 32 bits, and adding that to a long sum takes a few steps.
+    short = prices.of(multiply_add=1, step=6 if chip.target.backend.has_few_registers else 4)
+    is_short = outputs.sum_type == "int64" and not problem.input.zero_point and short < prices.long_multiply_add
     product = MatrixProduct(
         types=(problem.input.type, right.type),
         zero_points=(0 if right.type == "float32" else problem.input.zero_point, problem.weight_zero_point),
@@ -55,12 +57,12 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
         tile_columns=ceil_div(columns, tiles),
         unrolled=min(depth, 2 if widest > 4 else 4),
         finish=outputs.finish,
-        has_short_products=is_long and not (problem.input.zero_point or chip.target.backend.has_long_multiply),
+        has_short_products=is_short,
     )
     arguments: dict[str, Argument] = {"input": Read(problem.input, "rows"), "weights": Read(right)}
     arguments |= {"output": problem.write, "pixels": RowCount(geometry.x.output)}
     arguments |= {"bias": Constant("bias", problem.bias)} if product.has_bias else {}
-    each = prices.of(multiply_add=1, step=3) if product.has_short_products else prices.product(outputs.sum_type)
+    each = short if is_short else prices.product(outputs.sum_type)
     multiplying = product.tile_columns * (prices.load + each)
     step = prices.load + 2 + multiplying + (prices.loop + 1) / product.unrolled
     tile = 10 + depth * step + product.tile_columns * outputs.cycles(chip)

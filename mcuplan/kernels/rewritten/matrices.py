@@ -52,12 +52,11 @@ class MatrixProducts(Kernel[Contraction]):
 
     @property
     def _can_pack(self) -> bool:
-        """The left matrix must have several rows that are contiguous, and only int8 may have zero points."""
+        """The left matrix must have several rows, and only int8 may have zero points."""
         problem, geometry = self.problem, self.problem.geometry
         is_symmetric = problem.variant == "int16" and not (problem.input.zero_point or problem.weight_zero_point)
-        is_contiguous = not problem.matrices or problem.matrices.input_steps[1] == 1
         has_rows = self._rows > 1 and geometry.x.output == geometry.batch == 1
-        return has_rows and is_contiguous and (is_symmetric or problem.variant in ("float32", "other int8"))
+        return has_rows and (is_symmetric or problem.variant in ("float32", "other int8"))
 
     def _stand_in(self) -> Contraction:
         """One product, with the constant weights that allow a microkernel the fewest shortcuts."""
@@ -94,7 +93,11 @@ class MatrixProducts(Kernel[Contraction]):
         steps = problem.matrices.weight_steps if problem.matrices else (problem.depth, 1)
         has_table = bool(layout.biases and (bias != bias[0]).any())
         packer = Packer(layout, size, len(bias), steps, zero_point, None if has_table else bias[0].item())
-        return packer, {"packed": Scratch(size), **({"bias": Constant("bias", bias)} if has_table else {})}
+        arguments: dict[str, Argument] = {"packed": Scratch(size)}
+        arguments |= {"bias": Constant("bias", bias)} if has_table else {}
+        if problem.matrices and problem.matrices.input_steps[1] > 1:  # A microkernel reads contiguous rows.
+            arguments["turned"] = Scratch(self._rows * problem.depth * problem.input.dtype.itemsize)
+        return packer, arguments
 
     def _each_product(self, layer: Candidate, layout: WeightLayout | None) -> Candidate:
         """Runs a layer of one product for the rows that a call has of each."""
@@ -114,6 +117,7 @@ class MatrixProducts(Kernel[Contraction]):
             arguments |= needed
             given["starts"] = Value("(const int32_t *)packed", layout.biases[0] if layout.biases else 0)
         call, gained = inner_call([layer], "product", Surroundings({}, ring_rows=self._rows, given=given))
+        turned_depth = problem.depth if "turned" in arguments else 0
         code = Code(
             "matrices.each_product",
             name=f"{'pack_and_multiply' if packer else 'products_of'}_{problem.depth}x{len(problem.bias)}",
@@ -121,9 +125,12 @@ class MatrixProducts(Kernel[Contraction]):
             rows=self._rows if matrices else None,
             pitches=(matrices.input_steps[0] if matrices else problem.depth, problem.pixel_pitch),
             packer=packer,
+            turned_depth=turned_depth,
             has_scratch=bool(layer.scratches),
             product=call,
         )
+        turning = turned_depth * self.chip.prices.of(load=1, store=1, step=1, loop=1)
+        inner = replace(layer.cost, per_row=layer.cost.per_row + turning)
         return Candidate(
             code,
             arguments | gained,
@@ -131,7 +138,7 @@ class MatrixProducts(Kernel[Contraction]):
             grain=self._rows if packer and not self.chip.longest_call else 1,
             multiplies=problem.multiplies,
             is_bulky=bool(packer),
-            cost=self._cost(layer.cost, packer.cost(self.chip.prices) if packer else Cost()),
+            cost=self._cost(inner, packer.cost(self.chip.prices) if packer else Cost()),
             kernel_name=f"{self.name} on {layer.kernel_name}" if packer else self.name,
         )
 
