@@ -79,7 +79,8 @@ class Summation(NamedTuple):
     """From the stored weights [tile, channel, run, length] to [tile, weight_count]."""
     pack_starts: Callable[[Array], Array] = np.asarray
     places: Callable[[], Sequence[tuple[int, int]]] | None = None
-    """`WeightLayout.places` for a tile of one run, unless the channels' weights for each input lie side by side."""
+    """Gives `WeightLayout.places` for a tile of one run, or none if they cannot describe it. It is left out where the
+    channels' weights for each input lie side by side."""
 
 
 class SumKernel(ProductKernel):
@@ -200,10 +201,8 @@ class SumKernel(ProductKernel):
     def _layout(self, tile: SumTile, summation: Summation, size: int) -> WeightLayout | None:
         """The `starts` follow the `size` bytes of weights."""
         length = summation.weight_count * np.dtype(summation.weight_type).itemsize // np.dtype(tile.weight).itemsize
-        places = (
-            summation.places() if summation.places else [(k * length // tile.length, 1) for k in range(tile.length)]
-        )
-        if not places:
+        side_by_side = [(k * length // tile.length, 1) for k in range(tile.length)]
+        if not (places := summation.places() if summation.places else side_by_side):
             return None
         biases = (ceil_div(size, 4), tile.channels) if tile.has_starts else None
         return WeightLayout(tile.weight, tile.channels, length, tuple(places), biases, -tile.weight_offset)

@@ -72,9 +72,8 @@ def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor) -> Lower
         "border": struct,
     }
     cost = copying_cost(output.bytes, step * (output.shape[axis + rank - 1] if rank > 1 else 1), each="padded run")
-    is_one_byte = (
-        value.is_constant and len(set(value.value.tobytes())) == 1
-    )  # As 0.0 is, which memset can then fill in.
+    # A value whose bytes are all the same, such as 0.0, can be filled in byte by byte, which memset does fast.
+    is_one_byte = value.is_constant and len(set(value.value.tobytes())) == 1
     size = 1 if is_one_byte else output.dtype.itemsize
     return Candidate(Code("padding.pad", rank=rank, size=size), arguments, rows=output.rows, cost=cost)
 

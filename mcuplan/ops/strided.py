@@ -116,11 +116,12 @@ def strided_copy(source: Tensor, view: View, target: Tensor) -> Lowered:
         "rows": RowCount(),
         "walk": Struct(Code("strided.walk", rank=parameters["rank"]), walk),
     }
-    cost, outer_sizes = copying_cost(target.bytes, row.run_bytes(source)), row.collapsed().sizes[: parameters["rank"]]
-    finding = {"instruction": 14 * rows, "loop": 1.5 * rows * math.prod(outer_sizes[:-1]) * (len(outer_sizes) > 1)}
-    return Candidate(
-        Code("strided.copy_rows", **parameters), arguments, rows=rows, cost=replace(cost, work={**cost.work, **finding})
-    )
+    # Each row is found first, and the innermost loop starts anew for each index of the axes around it.
+    sizes = row.collapsed().sizes[: parameters["rank"]]
+    finding = {"instruction": 14 * rows, "loop": 1.5 * rows * math.prod(sizes[:-1]) * (len(sizes) > 1)}
+    cost = copying_cost(target.bytes, row.run_bytes(source))
+    cost = replace(cost, work={**cost.work, **finding})
+    return Candidate(Code("strided.copy_rows", **parameters), arguments, rows=rows, cost=cost)
 
 
 class Strided(Movement):

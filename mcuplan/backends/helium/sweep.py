@@ -114,9 +114,8 @@ class Sweep:
             if self.group_bytes:
                 asm.add(self.weights, self.weights, self.group_bytes)
             asm.add(self._offset, self._offset, row.group * row.element_bytes - moved)
-            asm.add(
-                self.output, self.output, row.multiplier * (row.group * row.element_bytes - x.output * row.pixel_bytes)
-            )
+            back = x.output * row.pixel_bytes - row.group * row.element_bytes
+            asm.add(self.output, self.output, -row.multiplier * back)
             asm.op("subs", left, left, row.group)
             if row.channels % row.group:
                 self._overlap_last_group(left)
