@@ -80,9 +80,9 @@ def _slicing(layer: Layer, call_rows: Sequence[int], stall: float, managing: flo
     rows = _most(longest, layer.grain, lambda count: piece_cycles(layer, count, 1, stall, margin) <= room)
     # Nothing is known of the user's own function, so it gets a slice to itself.
     is_unknown = isinstance(layer.operator, Custom) and math.isfinite(budget)
-    cycles = room if is_unknown else piece_cycles(layer, rows, images, stall, margin)
+    cycles = budget - once if is_unknown else managing + piece_cycles(layer, rows, images, stall, margin)
     bands = sum(max(1, ceil_div(count, rows)) for count in call_rows)
-    return Slicing(rows, images, cycles + managing, once, bands, bands * ceil_div(layer.batch, images))
+    return Slicing(rows, images, cycles, once, bands, bands * ceil_div(layer.batch, images))
 
 
 def _most(whole: int, grain: int, fits: Callable[[int], bool]) -> int:
