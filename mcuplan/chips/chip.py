@@ -69,7 +69,8 @@ class Chip:
         backend = self.target.backend
         prices: Prices = backend.module("timings").prices(self.core, backend.has_float_unit)
         if self.reads_unaligned:
-            return prices
+            # Before version 19, clang avoids unaligned words by default, and a slice must keep its limit even then.
+            return prices if self.longest_call is None else prices.without_inline_copies()
         return prices.without_unaligned_words(has_own_loop=self.needs_alignment, may_be_odd=self.has_imported_buffers)
 
     @property

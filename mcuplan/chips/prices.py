@@ -49,7 +49,12 @@ class Prices:
             cycles[f"{function} byte, unaligned"] = slow = max(cycles[f"{function} byte, unaligned"], byte)
             if may_be_odd:
                 cycles[f"{function} byte"] = slow
-        return Prices(cycles | {f"inline {unit}": cycles[unit] for unit in cycles if unit.startswith("memcpy")})
+        return Prices(cycles).without_inline_copies()
+
+    def without_inline_copies(self) -> "Prices":
+        """For a compiler that calls memcpy even for a short length that it knows."""
+        calls = {f"inline {unit}": cycles for unit, cycles in self.by_unit.items() if unit.startswith("memcpy")}
+        return Prices({**self.by_unit, **calls})
 
     def product(self, sum_type: str) -> float:
         """The cycles of multiplying two values and adding the product to a sum of this type."""

@@ -26,7 +26,7 @@ class _StoredLimits(msgspec.Struct):
     time_limit: str | None
     model_bytes: int
     checksum: int
-    """Of the file's last `model_bytes`, which are the model without metadata. The limits hold for no other model."""
+    """It covers the file's last `model_bytes`, which are the model itself. The limits hold for no other model."""
 
 
 def store_limits(content: bytes, options: Options) -> bytes:

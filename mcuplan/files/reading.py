@@ -26,7 +26,7 @@ def one_command() -> Iterator[None]:
 
 
 def protect(*paths: Path | str) -> None:
-    """For files that are read in another way than by the functions below, such as in pieces or by a compiler."""
+    """Remembers files that the functions below do not read, such as those that are read in pieces or by a compiler."""
     _INPUTS.get({}).update({identity: path for path in map(Path, paths) if (identity := _identity(path))})
 
 

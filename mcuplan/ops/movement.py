@@ -104,6 +104,6 @@ def copying_work(total: int, run: int, *, by: str = "memcpy", is_aligned: bool =
 
 
 def copying_cost(total: int, run: int, *, by: str = "memcpy", is_aligned: bool = True, each: str | None = None) -> Cost:
-    """Of a kernel that only copies. `each` names the work that finds a run, if that is more than one step."""
+    """The cost of a kernel that only copies. `each` names the work that finds a run, if that is more than a step."""
     finding = {each: total / max(run, 1)} if each else {}
     return Cost(work={**copying_work(total, run, by=by, is_aligned=is_aligned), **finding}, code_bytes=120)

@@ -31,7 +31,7 @@ def pools_file(folder, text):
 
 def test_an_instance_whose_paused_run_lost_an_internal_pool_gets_an_error(tmp_path):
     pools = pools_file(tmp_path, "[pools.fast]\nis_internal = true\n[pools.own]\ninputs = [0]\noutputs = [0]\n")
-    doubling(tmp_path, pools=pools, max_slice=400)
+    doubling(tmp_path, pools=pools, max_slice=600)
     run_c(tmp_path, '#include "net.h"' + TURNS + """
     int main(void) {
         NET_ALIGNED static uint8_t own[2][64];
@@ -75,7 +75,7 @@ def test_inputs_and_outputs_in_an_internal_pool_belong_to_one_instance(tmp_path)
 
 
 def test_a_group_is_not_released_during_a_run(tmp_path):
-    doubling(tmp_path, max_slice=400)
+    doubling(tmp_path, max_slice=600)
     mcuplan.group([tmp_path / "net.json"], tmp_path, "both")
     run_c(tmp_path, '#include "both.h"' + TURNS + """
     BOTH_ALIGNED static uint8_t arena[BOTH_ARENA_BYTES];

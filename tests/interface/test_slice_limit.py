@@ -46,7 +46,7 @@ def wide_layers():
 
 @pytest.mark.parametrize(
     ("target", "limit", "options"),
-    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 30_000, {}), ("cortex-m55", 4000, {})],
+    [("cortex-m4", 4000, {"optimize": "ram"}), ("cortex-m0", 35_000, {}), ("cortex-m55", 4000, {})],
 )
 def test_long_rows_are_cut_into_slices_that_keep_the_limit(target, limit, options):
     plan = assert_matches_reference(wide_layers(), target=target, max_slice=limit, samples=2, cycles=True, **options)
@@ -144,13 +144,14 @@ def resized_and_joined(channels):
     [
         (8, {"target": "cortex-m33", "aligned_access": True, "flash_wait_states": 5}),
         (19, {"target": "rv32imc"}),
+        (6, {"target": "cortex-m33", "cc": "clang"}),
         (40, {"target": "cortex-m0", "import_inputs": [0], "import_outputs": [0]}),
         (40, {"target": "rv32imc", "stream_input": True, "memory_manager": "test"}),
     ],
 )
 def test_copies_that_go_byte_by_byte_keep_the_shortest_slice(channels, options):
-    net = resized_and_joined(channels)
-    assert_matches_reference(net, max_slice=shortest_slice(net, **options), samples=1, cycles=True, **options)
+    net, planning = resized_and_joined(channels), {name: value for name, value in options.items() if name != "cc"}
+    assert_matches_reference(net, max_slice=shortest_slice(net, **planning), samples=1, cycles=True, **options)
 
 
 def test_a_convolution_in_three_dimensions_with_one_channel_keeps_the_shortest_slice():

@@ -36,7 +36,7 @@ def _compare_in_possible_slices(model, options):
     if options.get("memory_manager") == "simple":  # The harness's own allocator would be counted in each slice.
         options = {name: value for name, value in options.items() if name != "max_slice"}
     if "max_slice" in options:
-        options = options | {"cflags": ["-O2"]}
+        options = options | {"cflags": ["-O2"], "cycles": True}
         planning = {name: value for name, value in options.items() if name in Options.__dataclass_fields__}
         try:
             mcuplan.plan(model, **{"rounding": options["against"]} | planning)
