@@ -43,17 +43,17 @@ class Packer:
     bytes: int
     columns: int
     steps: tuple[int, int]
-    """In the matrix: to the next column, and along the depth."""
+    """The elements from one of the matrix's columns to the next, and along its depth."""
     input_zero_point: int
     bias: float | None
-    """That of all columns, with what the two zero points together add. None if the parameter `bias` has them."""
+    """The bias of all columns, with what both zero points together add. It is None if the parameter `bias` has them."""
 
     unrolled = 16
     """The inputs that one pass takes. Every layout repeats after so many."""
 
     @cached_property
     def passes(self) -> int:
-        """Of the loop along the depth, which goes on for as long as the places repeat. The rest is written out."""
+        """The passes of the loop along the depth, which goes on while the places repeat. The rest is written out."""
         places = self.layout.places
         repeats = (
             places[k] == (places[k - self.unrolled][0] + self.pass_step, places[0][1])
@@ -72,7 +72,7 @@ class Packer:
         return self.bytes > self.columns * (size * len(layout.places) + 4 * bool(layout.biases))
 
     def cost(self, prices: Prices) -> Cost:
-        """Of one call."""
+        """The cost of packing one matrix."""
         depth = len(self.layout.places)
         steps = 10 + depth * bool(self.input_zero_point)
         cycles = self.columns * prices.of(load=depth, store=depth, step=steps, loop=self.passes + 1)

@@ -102,7 +102,7 @@ def extremes(net):
         net.depthwise((1, 8, 6, 6), **case)
     for case in cases[:4]:
         net.fully_connected((1, 24), 32, **case)
-        net.depthwise((1, 20, 1, 8), (3, 1), **case)
+        net.depthwise((1, 15, 1, 8), (3, 1), **case)  # A longer series would run in blocks of steps.
     net.fully_connected((1, 2001), 7, weights=(100, 127), gains=[2**-18])
     net.convolution((1, 2, 3, 1200), 4, weights=(-127, -100), gains=[2**-18])
 

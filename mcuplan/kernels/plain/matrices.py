@@ -33,7 +33,7 @@ class MatrixProduct:
 
 
 def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
-    """For one product of a batch, or for a whole dense layer."""
+    """The candidate for one product of a batch, or for a whole dense layer."""
     matrices, geometry, depth, right = problem.matrices, problem.geometry, problem.depth, problem.weight_tensor
     assert right
     outputs = Outputs(replace(problem, weight_zero_point=0))  # The kernel itself takes out both zero points.

@@ -21,7 +21,7 @@ from mcuplan.kernels.plain.matrices import unpacked_product
 from mcuplan.kernels.rewritten.ordinary import ordinary_candidates, tile_candidates
 
 PRODUCT_CYCLES = 30
-"""Finding a product's matrices and rows."""
+"""What it takes to find a product's matrices and rows."""
 
 
 @register
@@ -47,7 +47,7 @@ class MatrixProducts(Kernel[Contraction]):
 
     @property
     def _rows(self) -> int:
-        """Of one product."""
+        """The rows of one product."""
         return self.problem.matrices.rows if self.problem.matrices else self.problem.geometry.y.output
 
     @property
@@ -83,7 +83,7 @@ class MatrixProducts(Kernel[Contraction]):
         return weights.layout() if isinstance(weights, LaidOutWeights) else None
 
     def _packer(self, layer: Candidate, layout: WeightLayout) -> tuple[Packer, dict[str, Argument]]:
-        """Also gives the arguments that it needs."""
+        """The packing for this layout, and the arguments that the outer layer gains by it."""
         problem, bias = self.problem, self.problem.bias
         zero_point = problem.input.zero_point if problem.input.type == "int8" else 0
         if problem.input.type != "float32":

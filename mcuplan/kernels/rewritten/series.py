@@ -24,7 +24,7 @@ BLOCKS = (16, 12, 8)
 WIDEST = 7
 """The input channels that one output channel reads. With more, little of the time is spent on finding them."""
 LONGEST_INLINE_COPY = 64
-"""In bytes. For more, gcc calls memcpy."""
+"""The most bytes that gcc copies without calling memcpy."""
 
 
 @register
