@@ -14,7 +14,7 @@ from mcuplan.kernels.winograd.driver import ProductBlock
 
 _PARAMETERS = "const void *input", "const int16_t *weights", "uint32_t *sums", "int32_t blocks"
 _MNEMONICS = {1: ("ldrsh", "mul", "mla"), 2: ("ldr", "smuad", "smlad")}
-"""By the lanes: how to load them, how to start a sum from their products, and how to add to one."""
+"""For one lane and for two, the instructions that load them, that start a sum, and that add to one."""
 _BESIDE_LOOP_BYTES = 120
 """The instructions that store a block's sums and move on to the next."""
 

@@ -38,7 +38,7 @@ class Partition(NamedTuple):
 
     @property
     def indices(self) -> Array:
-        """[part, place in it]"""
+        """The index of each item, as [part, place in it]."""
         starts = np.arange(0, self.total, self.length).clip(max=self.total - self.length)
         return np.asarray(np.add.outer(starts, np.arange(self.length)))
 
@@ -47,16 +47,16 @@ class Source(NamedTuple):
     """An input pixel of a piece."""
 
     line: int
-    """Counted from the first pixel's. In a time series, each pixel has lines of its own."""
+    """It is counted from the first pixel's line. In a time series, each pixel has lines of its own."""
     column: int
-    """Counted from the piece's first."""
+    """It is counted from the piece's first column."""
 
 
 @dataclass(frozen=True)
 class LaneGathering:
     geometry: Geometry
     pixels: int
-    """Of a full tile."""
+    """The pixels of a full tile."""
     span: Partition
     run: Partition
     slices: int
@@ -102,7 +102,7 @@ class LaneGathering:
         return run if self.piece_taps <= 9 else min(run, max(1 + span % 2, 8 // span))
 
     def words(self, tile: LaneTile) -> list[tuple[tuple[Source, ...], list[tuple[int, int]]]]:
-        """For one channel of a piece: the sources of each word, and every (tap, lane) that gets that word."""
+        """The sources of each word in one channel of a piece, with every (tap, lane) that gets that word."""
         x, height = self.geometry.x, self.geometry.y.taps
         line, column = (height, 0) if x.output == 1 else (0, x.stride)
         places: dict[tuple[Source, ...], list[tuple[int, int]]] = {}
@@ -113,7 +113,7 @@ class LaneGathering:
         return sorted(places.items())
 
     def sources(self, tile: LaneTile) -> dict[Source, bool]:
-        """Each with whether it lies outside the image in some strip of this width."""
+        """The sources, each with whether it lies outside the image in some strip of this width."""
         x = self.geometry.x
         last = max(0, x.output - tile.pixels)
         first = last if tile.pixels < self.pixels else 0  # Only the last strip of a row is narrow.

@@ -17,7 +17,7 @@ from mcuplan.kernels.common import padded
 
 LARGEST_TOTAL = LIFT // 128
 _MOST_ENTRIES = 0.05
-"""As a share of the weights. Not many more would take all the time that a longer round saves."""
+"""The share of the weights that may be multiplied singly. Not many more would cost all that a longer round saves."""
 _LONGEST_DISTANCE = 255
 
 
@@ -26,7 +26,7 @@ class Rounds:
     weights: Array
     """int8 [filter, tap], in the order in which the kernel takes them."""
     taps: int
-    """In one round."""
+    """The taps of one round."""
 
     @cached_property
     def is_excess(self) -> Array:

@@ -43,7 +43,7 @@ class Scheme:
 
     @property
     def parameters(self) -> list[str]:
-        """Of a function that multiplies the columns by every filter, and stores the outputs."""
+        """The parameters of a function that multiplies the columns by every filter, and stores the outputs."""
         parameters = ["const uint32_t *columns", "const int8_t *weights", "const int32_t *channels", "int8_t *output"]
         return parameters + ["const uint8_t *excess"] * self.tile.has_excess
 

@@ -60,14 +60,14 @@ class AxisTransform:
 
     @property
     def weight_factors(self) -> Array:
-        """[product, span, tap]: how often each tap's weight counts in each transformed weight."""
+        """How often each tap's weight counts in each transformed weight, as [product, span, tap]."""
         of_one_span = _WEIGHT_FACTORS if self.is_minimal else np.ones((1, 1), int)
         by_span = np.einsum("pt,su->psut", of_one_span, np.eye(self.spans, dtype=int))
         return np.asarray(by_span.reshape(self.products, self.spans, -1)[..., : self.axis.taps])
 
 
 def transformed_weights(weights: Array, y: AxisTransform, x: AxisTransform) -> Array:
-    """From [channel, y, x, input] to [channel, x product, y product, y span, x span, input].
+    """Turns weights [channel, y, x, input] into [channel, x product, y product, y span, x span, input].
 
     Each is a sum of at most nine weights of nine bits, so it fits 16 bits.
     """
