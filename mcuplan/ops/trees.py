@@ -49,7 +49,7 @@ class TreeEnsemble(Operator):
         return [self.output.shape]
 
     def lower(self, context: Context) -> Iterator[Candidate]:
-        """A row is a tree, so that a time slice can end between two."""
+        """A row is one tree of one sample, so that a time slice can end between two."""
         forest, (samples, features) = self.forest, self.input.shape
         trees, width = len(forest.roots), forest.leaves.shape[1]
         node_type = np.min_scalar_type(len(forest.tests) + len(forest.leaves))
@@ -66,7 +66,7 @@ class TreeEnsemble(Operator):
             "trees.walk",
             name=f"walk_{trees}_trees",
             tables=tuple((name, table.dtype.name) for name, table in tables.items()),
-            sizes=(samples, features, self.output.shape[1], len(forest.tests), width),
+            sizes=(samples, trees, features, self.output.shape[1], len(forest.tests), width),
             has_equality=bool((forest.tests & TESTS_EQUALITY).any()),
         )
         arguments: dict[str, Argument] = {
@@ -76,6 +76,7 @@ class TreeEnsemble(Operator):
             "count": RowCount(),
             **{name: Constant(name, table) for name, table in tables.items()},
         }
-        visits, sums = samples * trees * forest.depth, samples * trees * width
-        work = {"instruction": 18 * visits + 5 * sums + 10 * samples * trees, "float_operation": sums}
-        yield Candidate(kernel, arguments, rows=trees, ordered=True, cost=Cost(work=work, code_bytes=190))
+        rows = samples * trees
+        visits, sums = rows * forest.depth, rows * width
+        work = {"instruction": 18 * visits + 5 * sums + 10 * rows + 10 * samples, "float_operation": sums}
+        yield Candidate(kernel, arguments, rows=rows, ordered=True, cost=Cost(work=work, code_bytes=190))
