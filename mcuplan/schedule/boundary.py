@@ -90,6 +90,9 @@ def _reading(input: Tensor, chip: Chip) -> Candidate:
     to, row_bytes = Write(input, "rows"), input.bytes // input.rows
     # A pushed row is copied from the FIFO. The caller's own function is unknown, but it too must fill the row.
     work = calling_work("memcpy", input.bytes, row_bytes) + Counter(instruction=45 * input.rows)
+    if chip.longest_call is not None and chip.target.backend.block_copy:
+        # The prices are those of the back end's own copy. The caller has only the C library's, which may go by bytes.
+        work.update(dict.fromkeys(("load", "store", "loop"), input.bytes))
     return Candidate(
         Code("transfer.read_rows"),
         {
