@@ -47,7 +47,9 @@ class ScalarPooling(PoolKernel):
         per_output = prices.step if problem.is_maximum else self._dividing(values // width * height)
         group = height * row + width * per_output + prices.of(step=width, store=width, loop=1)
         # A mean of bytes divides once for each window, to find the reciprocal of its count.
-        entry = prices.of(step=ENTRY_STEPS, division=not problem.is_maximum and geometry.y.is_padded)
+        # Without padding the compiler mostly knows that count, but a time slice cannot rely on it.
+        may_divide = geometry.y.is_padded or self.chip.longest_call is not None
+        entry = prices.of(step=ENTRY_STEPS, division=not problem.is_maximum and may_divide)
         limits = np.finfo(type) if is_float else np.iinfo(type)
         low, high = map(float if is_float else int, (max(problem.low, limits.min), problem.high))
         # The sum of a float mean may overflow, and the reference then gives the largest float.
