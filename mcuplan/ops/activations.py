@@ -26,7 +26,8 @@ BOUNDS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1
 class Relu(RealFunction):
     def plain_formula(self) -> Formula:
         bounds = finite(BOUNDS[self.kind])
-        return Formula("activations.clamped", lambda a: np.clip(a, *bounds), {"low": bounds[0], "high": bounds[1]})
+        form, arguments = arithmetic.Elementary((self.input,), "clamp", bounds), {"low": bounds[0], "high": bounds[1]}
+        return Formula("activations.clamped", lambda a: np.clip(a, *bounds), arguments, arithmetic=[form])
 
     def quantized_formula(self, rounding: Rounding) -> Formula:
         low, high = (bound - self.output.zero_point for bound in stored_range(BOUNDS[self.kind], self.output))
@@ -45,7 +46,8 @@ class LeakyRelu(RealFunction):
         return math.isfinite(self.alpha)
 
     def plain_formula(self) -> Formula:
-        return Formula("activations.leaky_relu", lambda a: np.where(a > 0, a, a * self.alpha), {"alpha": self.alpha})
+        form, arguments = arithmetic.Elementary((self.input,), "leaky_relu", (self.alpha,)), {"alpha": self.alpha}
+        return Formula("activations.leaky_relu", lambda a: np.where(a > 0, a, a * self.alpha), arguments, {}, [form])
 
     def quantized_formula(self, rounding: Rounding) -> Formula:
         above = Scaling.of(self.input, self.input.scale / self.output.scale)
@@ -77,7 +79,8 @@ class Prelu(Rescaling, Elementwise):
 
     def formula(self, rounding: Rounding) -> Formula:
         if self.input.type == "float32":
-            return Formula("activations.prelu_float", lambda a, b: np.where(a >= 0, a, a * b))
+            form = arithmetic.Elementary(tuple(self.inputs), "prelu")
+            return Formula("activations.prelu_float", lambda a, b: np.where(a >= 0, a, a * b), arithmetic=[form])
         alpha = self.inputs[1]
         above = Scaling.of(self.input, self.input.scale / self.output.scale)
         below = self.input.scale * alpha.scale / self.output.scale
@@ -171,6 +174,9 @@ def _log2(scale: float) -> int | None:
 
 @register("HARD_SWISH", types=["float32", "int8", "uint8"])
 class HardSwish(RealFunction):
+    def plain_formula(self) -> Formula:
+        return replace(super().plain_formula(), arithmetic=[arithmetic.Elementary((self.input,), self.name)])
+
     def quantized_formula(self, rounding: Rounding) -> Formula:
         """The references work in 16 bits: the input, with 7 more bits, times a gate from 0 to 1."""
         fine_scale = self.input.scale / 128

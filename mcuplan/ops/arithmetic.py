@@ -9,7 +9,7 @@ import numpy as np
 from mcuplan.ir.arguments import Argument, Constant
 from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ir.problems import Formula, Product, Sum
-from mcuplan.ir.problems.arithmetic import FloatArithmetic, Rescaled
+from mcuplan.ir.problems.arithmetic import Elementary, FloatArithmetic, Rescaled
 from mcuplan.ops.elementwise import Elementwise, Rescaling, SameType, broadcast
 from mcuplan.ops.integer_math import bit_length, ratio, reciprocal, shift_right
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused, finite
@@ -58,7 +58,8 @@ class Binary(SameType, Elementwise):
     required_inputs = 2
 
     def formula(self, rounding: Rounding) -> Formula:
-        return Formula("arithmetic.plain", PLAIN.get(self.kind), {}, {"operation": self.kind.lower()})
+        form = Elementary(tuple(self.inputs), self.kind.lower())
+        return Formula("arithmetic.plain", PLAIN.get(self.kind), {}, {"operation": form.operation}, [form])
 
 
 @register("POW", types=["float32", "int32"])

@@ -110,6 +110,40 @@ def float_arithmetic(net):
     return net
 
 
+def elementary_floats(net):
+    for kind, shapes in itertools.product(["MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU"], BROADCASTS[:5]):
+        if kind != "PRELU" or shapes[0] == np.broadcast_shapes(*shapes):
+            net.add(kind, [net.operand(shape, "float32") for shape in shapes], net.tensor(np.broadcast_shapes(*shapes)))
+    special = np.float32([0, -0.0, 1, -1, 3, -3, 6, -2.9999998, 1e30, -1e30, np.inf, -np.inf, np.nan])
+    values = np.append(special, np.linspace(-7, 7, 22, dtype=np.float32))
+    net.unary("RELU", values[values != np.inf], (), "float32")  # Every kernel clamps to the largest float.
+    for kind in ("RELU6", "HARD_SWISH"):
+        net.unary(kind, values, (), "float32")
+    for alpha in (0.2, -1.5):
+        net.unary("LEAKY_RELU", values, (), "float32", alpha=alpha)
+    for kind in ("MAXIMUM", "MINIMUM"):
+        net.add(kind, [net.given(special[:, None]), net.given(special)], net.tensor((len(special),) * 2))
+    return net
+
+
+def integer_extremes(net, types):
+    for kind, type, shapes in itertools.product(["MAXIMUM", "MINIMUM"], types, BROADCASTS[:4]):
+        net.binary(kind, type, shapes, (0.03,) * 3)
+    return net
+
+
+def float_reductions(net):
+    """With totals that are carried, that are stored at once, and that lie along the last axis."""
+    cases = [((1, 3, 3, channels), (1, 2)) for channels in (3, 16, 37)]
+    cases += [((2, 3, channels), (1,)) for channels in (2, 19, 32)]
+    cases += [((vectors, depth), (1,)) for vectors, depth in [(2, 3), (5, 16), (3, 33)]]
+    for kind, (shape, axes) in itertools.product(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"], cases):
+        # An idle lane holds 0, which must not pass for the largest or the smallest.
+        values = (np.abs(net.draw(shape, "float32")) + 1) * (-1 if kind == "REDUCE_MAX" else 1)
+        net.add(kind, [net.given(values), axes], net.tensor([n for axis, n in enumerate(shape) if axis not in axes]))
+    return net
+
+
 def sums(net):
     """The totals are carried from row to row where there are at least 8 pixels of int8."""
     cases = [((1, 3, 3, channels), (1, 2)) for channels in (3, 16, 37)]
@@ -197,6 +231,8 @@ def one_of_each(net):
     net.add("QUANTIZE", [real], net.like(x, scale=0.0271828))
     net.add("SUB", [real, net.add("LOGISTIC", [real], net.like(real))], net.like(real))
     net.add("SOFTMAX", [real], net.like(real), beta=1.0)
+    net.add("MAXIMUM", [real, net.add("HARD_SWISH", [real], net.like(real))], net.like(real))
+    net.add("MEAN", [real, [3]], net.tensor((1, 5, 7)))
     window = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2, "padding": "SAME"}
     net.add("MAX_POOL_2D", [real], net.tensor((1, 3, 4, 19)), **window)
     return net

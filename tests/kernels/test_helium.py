@@ -184,6 +184,28 @@ def test_worst_case_values(layers, family):
     )
 
 
+@pytest.mark.parametrize(
+    ("layers", "options"),
+    [(Layers, {"cc": "clang"}), (Layers16x8, {"reserve_r9": True}), (Uint8Layers, {"optimize": "ram"})],
+)
+def test_pools_of_fewer_channels_than_lanes(layers, options):
+    net = layers(seed=55)
+    for kind in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
+        for channels, taps, stride in [(1, (1, 4), 2), (2, (5, 2), 1), (3, (2, 2), 2), (5, (3, 3), 1), (7, (3, 3), 2)]:
+            net.pool(kind, net.source((1, 6, 15, channels)), taps, (stride, stride))
+    assert_computed_by(["Helium pool"], net, against=reference_for(net), inputs=extreme_inputs(net), **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"cc": "clang", "reserve_r9": True}, {"cflags": [INTEGERS_ONLY]}])
+def test_float_depthwise_layers_of_fewer_channels_than_lanes(options):
+    net = FloatLayers(seed=55)
+    for channels, activation in [(2, "NONE"), (3, "RELU6")]:
+        net.depthwise((1, 4, 11, channels), activation=activation)
+        net.depthwise((1, 5, 9, channels), stride=(2, 2), multiplier=3, activation=activation)
+        net.depthwise((1, 9, 1, channels), (5, 1), activation=activation)
+    assert_computed_by([FLOAT_DEPTHWISE], net, **options)
+
+
 def test_sums_beyond_32_bits():
     net = Layers16x8(seed=55)
     net.fully_connected((1, 512), 4, weights=(-128, -128), gains=[2**-15], biases=[0], activation="NONE")

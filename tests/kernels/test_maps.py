@@ -62,6 +62,20 @@ def test_helium_floats(check, options):
     check(net, [f"Helium {name}" for name in names], "cortex-m55", **options)
 
 
+@pytest.mark.parametrize(
+    "options", [{"cc": "clang"}, RESTRICTED | {"optimize": "ram"}, {"cflags": ["-mcpu=cortex-m55+nomve.fp"]}]
+)
+def test_helium_elementary_functions_and_float_reductions(check, options):
+    net = layers.float_reductions(layers.integer_extremes(layers.elementary_floats(Maps()), ["int8", "int16"]))
+    check(net, ["Helium elementary", "Helium hard swish", "Helium float reduction"], "cortex-m55", **options)
+
+
+def test_the_place_of_the_largest_float_is_not_taken_for_its_value():
+    net = Maps()
+    net.add("ARG_MAX", [net.operand((5, 21), "float32"), [1]], net.tensor((5,), "int32"))
+    assert_matches_reference(net, inputs=net.values, target="cortex-m55")
+
+
 @pytest.mark.parametrize(("kernel", "target"), [("Helium linear add", "cortex-m55"), ("scalar add", "cortex-m3")])
 def test_subtraction_as_a_sum(check, kernel, target):
     net = Maps()
@@ -75,7 +89,8 @@ def test_uint8_on_helium(check):
     for kind, scale in [("ADD", 0.0432971), ("SUB", 0.0432971), ("MUL", 0.11)]:
         net.binary(kind, "uint8", layers.BROADCASTS[1], (0.0314159, 0.0123457, scale), (255, 0, 130))
     net.add("SUM", [net.operand((3, 19), "uint8"), [1]], net.result((3,), "uint8", 80))
-    check(net, ["Helium arithmetic", "Helium sum"], "cortex-m55", against="litert")
+    layers.integer_extremes(net, ["uint8"])
+    check(net, ["Helium arithmetic", "Helium sum", "Helium elementary"], "cortex-m55", against="litert")
 
 
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "cortex-m55"])

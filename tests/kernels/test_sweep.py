@@ -49,7 +49,6 @@ RULES = {
     "int8 product": (*around("matrices on {}", PRODUCTS["int16"][:3]), "matrices( on C tiles)?"),
     "int16 product": scalar_or("matrices", "matrices on DSP tiles", "matrices on DSP tiles"),
     "float32 product": around("matrices on {}", PRODUCTS["float32"]),
-    "float32 depthwise 20x20x3": scalar_or("scalar depthwise", "scalar depthwise"),
     "float32 depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium float depthwise")),
     r"\w+ depthwise \d+x\d+x[36] ": around(
         "{}" + BLOCKS,
@@ -60,10 +59,13 @@ RULES = {
     r"float32 pool \w+ 7x7": scalar_or(PLAIN, PLAIN),
     r"\w+ pool \w+ 7x7": scalar_or(PLAIN, "Helium global pool"),
     "float32 pool": scalar_or("scalar pooling", "Helium float pool"),
-    r"\w+ pool \w+ 24x24x3": scalar_or("scalar pooling", "scalar pooling"),
+    r"\w+ pool \w+ 24x24x3": scalar_or("scalar pooling", "Helium pool"),
     "int8 pool": scalar_or("scalar pooling", "Helium pool", "DSP pooling"),
     r"\w+ pool": scalar_or("scalar pooling", "Helium pool"),
-    r"\w+ binary MAXIMUM|float32 binary (SQUARED|PRELU)": scalar_or(PLAIN, PLAIN),
+    r"\w+ binary MAXIMUM|float32 binary (SQUARED|PRELU)": scalar_or(PLAIN, "Helium elementary"),
+    r"float32 unary (LEAKY_)?RELU": scalar_or(PLAIN, "Helium elementary"),
+    "float32 unary HARD_SWISH": scalar_or(PLAIN, "Helium hard swish"),
+    "float32 reduction (MEAN|REDUCE_MAX)": scalar_or(PLAIN, "Helium float reduction"),
     "float32 binary": scalar_or(PLAIN, "Helium float arithmetic"),
     "int8 binary (ADD|SUB|MUL)": scalar_or(
         "scalar (add|multiply|arithmetic)", "Helium (linear add|arithmetic)", "DSP (add|multiply)"

@@ -73,6 +73,11 @@ class HeliumDepthwise(SweepKernel[Contraction], IntegerSums, DepthwiseKernel):
     tile_pixels = 2
 
     @only_if
+    def fills_a_vector(self) -> bool:
+        """There are at least 8 channels."""
+        return self.geometry.input_channels >= HALFWORD_LANES
+
+    @only_if
     def keeps_its_type(self) -> bool:
         """The output has the input's type, and its pixels follow one another without a gap."""
         problem = self.problem

@@ -25,6 +25,11 @@ class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction], DepthwiseKernel)
     tile_pixels = 3
 
     @only_if
+    def lanes_are_filled(self) -> bool:
+        """There are at least 2 channels."""
+        return self.geometry.input_channels >= 2
+
+    @only_if
     def pixels_are_adjacent(self) -> bool:
         """The output's pixels follow one another without a gap."""
         return self.problem.pixel_pitch == self.geometry.output_channels
@@ -50,8 +55,8 @@ class FloatDepthwise(RoundsOtherwise, SweepKernel[Contraction], DepthwiseKernel)
 def _function(row: SweptRow, bounds: Bounds, chip: Chip) -> Function:
     return _FloatSweep(row, bounds, chip).build(
         f"depthwise_row_{row.rows}x{row.x.taps}_{row.x.output}x{row.channels}",
-        f"One output row of a {row.rows}x{row.x.taps} depthwise filter, for {LANES} of {row.channels} channels at a "
-        "time. `lines` points to the input row under each tap.",
+        f"One output row of a {row.rows}x{row.x.taps} depthwise filter, for up to {LANES} of {row.channels} channels "
+        "at a time. `lines` points to the input row under each tap.",
     )
 
 
@@ -72,6 +77,7 @@ class _FloatSweep(Sweep):
             def end() -> None:
                 asm.add(self.weights, self.weights, -self.group_bytes)
                 clamp_floats(asm, sums, self.bounds)
+                self.switch_off_idle_lanes()
                 self.store("vstrw.32", sums, len(sums))
 
             self.window(4 if len(columns) == 1 else 1, start, lambda rows, _: self._add(sums, columns, rows), end)

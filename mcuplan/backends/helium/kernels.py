@@ -2,11 +2,13 @@
 
 from mcuplan.backends.dsp import kernels as dsp
 from mcuplan.backends.helium.depthwise import HeliumDepthwise
+from mcuplan.backends.helium.elementary import HeliumElementary, HeliumHardSwish
 from mcuplan.backends.helium.exponential import HeliumFloatSigmoid, HeliumFloatSoftmax
 from mcuplan.backends.helium.float_convolution import FloatConvolution
 from mcuplan.backends.helium.float_depthwise import FloatDepthwise
 from mcuplan.backends.helium.float_maps import HeliumConversion, HeliumFloatArithmetic
 from mcuplan.backends.helium.float_pooling import FloatPool
+from mcuplan.backends.helium.float_reduction import FloatReduction
 from mcuplan.backends.helium.float_unpacked import UnpackedFloats
 from mcuplan.backends.helium.hybrid import HybridConvolution
 from mcuplan.backends.helium.integer_convolution import IntegerConvolution
@@ -24,7 +26,7 @@ from mcuplan.backends.helium.svdf import HeliumSvdf
 TABLE = dsp.TABLE.extended(
     *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedFloats),
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
-    *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid),
+    *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid, HeliumElementary, HeliumHardSwish),
     *(HeliumFloatArithmetic, HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumFloatSoftmax),
-    *(HeliumSum, GlobalPool, HeliumLstm, HeliumSvdf),
+    *(HeliumSum, FloatReduction, GlobalPool, HeliumLstm, HeliumSvdf),
 )

@@ -42,10 +42,10 @@ class MapLoop:
         return vector
 
     def single(self, index: int) -> Register:
-        """A vector with an input's one value in each 32-bit lane."""
+        """A vector with an input's one value in each lane."""
         asm, vector = self.asm, self.asm.take_one("the single value of an input", "q")
         asm.op(LOADS[self._types[index]], pointer := self._pointers[index], at(pointer))
-        asm.op("vdup.32", vector, pointer)
+        asm.op(f"vdup.{128 // self._lanes}", vector, pointer)
         return vector
 
     def load(self, index: int) -> Register:
@@ -60,9 +60,8 @@ class MapLoop:
         with asm.repeated(self._count, times=0, lanes=self._lanes) as loop, asm.interleaved():
             asm.step(store_type(type, self._lanes), body(), self._output, self._bytes(type))
         function = asm.finish(name, summary)
-        return function, MapRoutine(
-            function.code, function.cycles + loop.cycles / 2, loop.cycles / self._lanes, function.bytes
-        )
+        cycles = loop.cycles + 1  # The first load of a pass waits for the last one's store to leave the pipeline.
+        return function, MapRoutine(function.code, function.cycles + cycles / 2, cycles / self._lanes, function.bytes)
 
     def _bytes(self, type: str) -> int:
         return self._lanes * np.dtype(type).itemsize

@@ -73,8 +73,8 @@ def _row_function(pool: SweptPool, chip: Chip) -> Function:
     weights = "" if pool.is_maximum else " `weights` has a reciprocal for each number of columns inside the image."
     return _PoolSweep(pool, chip).build(
         f"{reduction}_row_{row.rows}x{row.x.taps}_{row.x.output}x{row.channels}",
-        f"One output row: the {reduction} of each {row.rows}x{row.x.taps} window, for {row.group} of {row.channels} "
-        f"channels at a time.{weights}",
+        f"One output row: the {reduction} of each {row.rows}x{row.x.taps} window, for up to {row.group} of "
+        f"{row.channels} channels at a time.{weights}",
     )
 
 

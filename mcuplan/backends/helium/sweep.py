@@ -1,8 +1,8 @@
 """The loops that depthwise convolutions and pools share. Each channel is a lane of a vector.
 
 A sweep takes one group of channels along an output row, tile by tile, and then the next group. The last group overlaps
-the one before if it must. Which columns of a tile are padding is known when the code is built, so the tiles at the
-edges get code of their own.
+the one before if it must, and channels that are too few for one group leave its other lanes switched off. Which columns
+of a tile are padding is known when the code is built, so the tiles at the edges get code of their own.
 
 With a depth multiplier there is a sweep for each filter of the channels, which scatters its outputs among the others'.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from mcuplan.backends.arm.assembler import Address, Function, Register, after, at, shifted
 from mcuplan.backends.arm.assembler.operands import LR
-from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, LANES, Cursor, VectorAssembler, is_even
+from mcuplan.backends.arm.assembler.vectors import HALFWORD_LANES, Cursor, VectorAssembler, is_even
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Constant, c_type
@@ -59,10 +59,14 @@ class SweptRow:
         return np.dtype(self.type).itemsize
 
     @property
+    def has_idle_lanes(self) -> bool:
+        return self.channels < self.group
+
+    @property
     def groups(self) -> Array:
-        """The channels, as [group, lane]."""
-        firsts = np.arange(0, self.channels, self.group).clip(max=self.channels - self.group)
-        return np.asarray(firsts[:, np.newaxis] + np.arange(self.group))
+        """The channels, as [group, lane]. Idle lanes repeat the last one."""
+        firsts = np.arange(0, self.channels, self.group).clip(max=max(self.channels - self.group, 0))
+        return np.asarray(firsts[:, np.newaxis] + np.arange(self.group)).clip(max=self.channels - 1)
 
     @property
     def pixel_bytes(self) -> int:
@@ -97,8 +101,9 @@ class Sweep:
 
     def build(self, name: str, summary: str) -> Function:
         asm, row, x = self.asm, self.row, self.row.x
-        left = asm.take_one("the channels left")
+        self._left = left = asm.take_one("the channels left")
         asm.constant(left, row.channels)
+        self.switch_off_idle_lanes()
         asm.constant(self._offset, self._bias - x.padding * row.pixel_bytes)
         with asm.loop(len(row.groups)) as groups:
             moved = 0
@@ -117,10 +122,15 @@ class Sweep:
             back = x.output * row.pixel_bytes - row.group * row.element_bytes
             asm.add(self.output, self.output, -row.multiplier * back)
             asm.op("subs", left, left, row.group)
-            if row.channels % row.group:
+            if row.channels % row.group and not row.has_idle_lanes:
                 self._overlap_last_group(left)
             asm.repeat(groups, "gt")
         return asm.finish(name, summary)
+
+    def switch_off_idle_lanes(self) -> None:
+        """A tile that compares vectors must call this afterwards, since a comparison overwrites the predicate."""
+        if self.row.has_idle_lanes:
+            self.asm.op(f"vctp.{128 // self.row.group}", self._left)
 
     def _stretch(self, stretch: Stretch[TapColumns]) -> None:
         if stretch.strips == 1:
@@ -182,7 +192,7 @@ class Sweep:
         pointer = self._pointers[index % len(self._pointers)]
         self.asm.op("ldr", pointer, line)
         self.asm.op("add", pointer, pointer, self._offset)
-        return Cursor(self.asm, pointer, self._bias)
+        return Cursor(self.asm, pointer, self._bias, self.row.has_idle_lanes)
 
     def store(self, mnemonic: str, vectors: Sequence[Register], pixels: int) -> None:
         """The vectors are in the order of memory. `output` moves on to the next tile."""
@@ -200,10 +210,10 @@ class Sweep:
                 is_last = (index + 1) % per_pixel == 0
                 step = row.pixel_bytes - (per_pixel - 1) * size if is_last else size
                 if scattered:
-                    asm.op(mnemonic, vector, at(self.output, scattered[0]))
+                    (asm.predicated if row.has_idle_lanes else asm.op)(mnemonic, vector, at(self.output, scattered[0]))
                     asm.add(self.output, self.output, step * row.multiplier)
                 else:
-                    asm.step(mnemonic, vector, self.output, step)
+                    asm.step(mnemonic, vector, self.output, step, row.has_idle_lanes)
 
 
 class SweepKernel(WindowedKernel[Windowed]):
@@ -215,10 +225,9 @@ class SweepKernel(WindowedKernel[Windowed]):
         return self.geometry.output_channels // self.geometry.input_channels
 
     @only_if
-    def fills_a_vector(self) -> bool:
-        """There are at least 8 channels, or 4 in float32. A depth multiplier is at most 256."""
-        lanes = LANES if self.problem.input.type == "float32" else HALFWORD_LANES
-        return self.geometry.input_channels >= lanes and self.filters <= 256
+    def filters_are_few(self) -> bool:
+        """A depth multiplier is at most 256."""
+        return self.filters <= 256
 
     @only_if
     def code_is_short(self) -> bool:

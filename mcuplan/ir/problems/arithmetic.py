@@ -136,6 +136,15 @@ class FloatArithmetic(Arithmetic):
 
 
 @dataclass(frozen=True, eq=False)
+class Elementary(Arithmetic):
+    """A function of the stored values, such as "maximum", which ignores any scales."""
+
+    operation: str
+    constants: tuple[float, ...] = ()
+    """The bounds of "clamp", or the slope of "leaky_relu"."""
+
+
+@dataclass(frozen=True, eq=False)
 class FloatSigmoid(Arithmetic):
     """float32 LOGISTIC or TANH, to within a few units of the last place."""
 

@@ -153,7 +153,10 @@ class VectorAssembler(Assembler):
 class Cursor:
     """A pointer whose place in its data is known when the code is built. It moves so that short offsets suffice."""
 
-    def __init__(self, asm: Assembler, register: Register, position: int = 0) -> None:
+    def __init__(
+        self, asm: VectorAssembler, register: Register, position: int = 0, is_predicated: bool = False
+    ) -> None:
+        self._access = asm.predicated if is_predicated else asm.op
         self._asm = asm
         self.register = register
         self.position = position
@@ -174,6 +177,3 @@ class Cursor:
         if abs(position - self.position) > reach(mnemonic):
             self.seek(position + reach(mnemonic))
         self._access(mnemonic, vector, at(self.register, position - self.position))
-
-    def _access(self, mnemonic: str, vector: Register, address: Address) -> None:
-        self._asm.op(mnemonic, vector, address)
