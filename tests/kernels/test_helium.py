@@ -206,6 +206,17 @@ def test_float_depthwise_layers_of_fewer_channels_than_lanes(options):
     assert_computed_by([FLOAT_DEPTHWISE], net, **options)
 
 
+@pytest.mark.parametrize("options", [{}, {"cc": "clang", "reserve_r9": True}, {"cflags": [INTEGERS_ONLY]}])
+def test_float_pools_without_padding(options):
+    net = FloatLayers(seed=55)
+    cases = [(1, 15, (1, 4), 4), (3, 15, (2, 2), 2), (7, 10, (3, 3), 1), (130, 9, (5, 2), 2), (8, 1, (2, 1), 2)]
+    for kind in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
+        for channels, width, taps, stride in cases:
+            net.pool(kind, (1, 7, width, channels), taps, (stride, stride), "VALID")
+    plan = assert_computed_by(["Helium float pool"], net, optimize="speed", **options)
+    assert all(f"{reduction}_row_2x2" in "".join(render(plan).values()) for reduction in ("maximum", "mean"))
+
+
 def test_sums_beyond_32_bits():
     net = Layers16x8(seed=55)
     net.fully_connected((1, 512), 4, weights=(-128, -128), gains=[2**-15], biases=[0], activation="NONE")

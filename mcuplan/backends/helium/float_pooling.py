@@ -1,13 +1,14 @@
-"""float32 maximum and average pools, four channels of one window at a time."""
+"""float32 maximum and average pools, four channels at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 
-from mcuplan.backends.arm.assembler import Function, after, at
-from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
+from mcuplan.backends.arm.assembler import Function, Register, after, at
+from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, Cursor, VectorAssembler, float_bits
 from mcuplan.backends.helium.floats import Bounds, clamp_floats, with_plain_c
+from mcuplan.backends.helium.sweep import Sweep, SweptRow, TapColumns
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.kernels.depthwise import PoolKernel
@@ -16,6 +17,8 @@ from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.strips import Strip, Strips
 
 LOWEST = float(np.finfo(np.float32).min)
+WIDEST_SWEPT = 4
+"""A wider window repays its own loops, and would make much code if it were unrolled."""
 
 
 class FloatPool(RoundsOtherwise, PoolKernel):
@@ -48,6 +51,53 @@ class FloatPool(RoundsOtherwise, PoolKernel):
             return [routine.given(rows="inside", height="rows_inside", width=width, share=share)]
 
         yield Strips(pixels=1, routines=routines, has_padding_rows=False)
+        if not geometry.is_padded and geometry.x.taps <= WIDEST_SWEPT:
+            row = SweptRow(geometry.y.taps, geometry.x, channels, "float32", LANES, tile_pixels=3)
+            swept = _whole_row(row, problem.is_maximum, bounds, self.chip)
+            yield Strips(pixels=geometry.x.output, routines=lambda _: [swept], has_padding_rows=False)
+
+
+@cache
+def _whole_row(row: SweptRow, is_maximum: bool, bounds: Bounds, chip: Chip) -> Routine:
+    reduction, window = "maximum" if is_maximum else "mean", f"{row.rows}x{row.x.taps}"
+    function = _UnpaddedSweep(row, is_maximum, bounds, chip).build(
+        f"{reduction}_row_{window}_{row.x.output}x{row.channels}",
+        f"One output row: the {reduction} of each {window} window, for up to {LANES} channels at a time.",
+    )
+    return Routine.of(function, with_plain_c("pool_row", function, row=row, is_maximum=is_maximum, bounds=bounds))
+
+
+class _UnpaddedSweep(Sweep):
+    def __init__(self, row: SweptRow, is_maximum: bool, bounds: Bounds, chip: Chip) -> None:
+        super().__init__(row, chip, has_weights=False)
+        self.is_maximum, self.bounds = is_maximum, bounds
+
+    def tile(self, columns: TapColumns) -> None:
+        asm, row, (low, high) = self.asm, self.row, self.bounds
+        with asm.borrow(len(columns[0]), "a pixel's totals in each", "q") as totals:
+
+            def start() -> None:
+                asm.broadcast(totals[0], 32, float_bits(max(low, LOWEST) if self.is_maximum else 0))
+                for total in totals[1:]:
+                    asm.op("vmov", total, totals[0])
+
+            def end() -> None:
+                for total in () if self.is_maximum else totals:
+                    asm.with_scalar("vmul.f32", total, total, float_bits(1 / (row.rows * row.x.taps)))
+                clamp_floats(asm, totals, (-np.inf if self.is_maximum else low, high))
+                self.switch_off_idle_lanes()
+                self.store("vstrw.32", totals, len(totals))
+
+            band = row.rows if row.rows * row.x.taps <= 4 else 1
+            self.window(band, start, lambda rows, _: self._add(totals, columns, rows), end)
+
+    def _add(self, totals: Sequence[Register], columns: TapColumns, rows: Iterator[Cursor]) -> None:
+        with self.asm.borrow(2, "inputs", "q") as inputs:
+            taps = ((cursor, *each) for cursor in rows for tap in columns for each in zip(totals, tap, strict=True))
+            for turn, (cursor, total, column) in enumerate(taps):
+                assert column is not None
+                cursor.look("vldrw.32", inputs[turn % 2], column * self.row.pixel_bytes)
+                self.asm.op("vmaxnm.f32" if self.is_maximum else "vadd.f32", total, total, inputs[turn % 2])
 
 
 @cache
