@@ -191,7 +191,7 @@ class SumKernel(ProductKernel):
             operands["starts"] = Constant("starts", summation.pack_starts(padded(outputs.bias, tile.channels)))
         return Tiles(
             pixels=tile.pixels,
-            routines=lambda pixels: [self._all_channels(replace(tile, pixels=pixels), index)],
+            routines=lambda pixels: [self.all_channels(replace(tile, pixels=pixels), index)],
             gatherer=gatherer,
             narrow_pixels=self._narrow_pixels(tile),
             operands=operands | outputs.arguments,
@@ -207,7 +207,8 @@ class SumKernel(ProductKernel):
         biases = (ceil_div(size, 4), tile.channels) if tile.has_starts else None
         return WeightLayout(tile.weight, tile.channels, length, tuple(places), biases, -tile.weight_offset)
 
-    def _all_channels(self, tile: SumTile, index: int) -> Routine:
+    def all_channels(self, tile: SumTile, index: int) -> Routine:
+        """The loop over the tiles of channels, with their output stage. A microkernel may have a quicker one."""
         summation, channels, prices = self.summations(tile)[index], self.geometry.output_channels, self.chip.prices
         parameters = [f"const {c_type(tile.input)} *{'' if tile.pixel_step else 'const *'}input"]
         parameters += [f"{c_type(self.problem.output.type)} *output", f"const {c_type(summation.weight_type)} *weights"]

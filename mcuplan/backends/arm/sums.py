@@ -1,6 +1,6 @@
 """What the tiles in assembly share: their parameters, and the loops over the runs of a window and along each run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -51,6 +51,14 @@ class TileWriter:
         table_slot, pass_slot, result_slot = asm.keep(input, self.weights, result)
         (run_slot,) = asm.keep(input) if tile.runs > 1 else [pass_slot]
         asm.release(result, *([] if tile.pixel_step else [input]))
+        self.accumulate(input, starts, (table_slot, pass_slot, run_slot))
+        asm.op("ldr", self.spare, result_slot)
+        self.store_sums(self.spare)
+        return asm.finish(tile.name, tile.summary)
+
+    def accumulate(self, input: Register, starts: Register | None, slots: Sequence[Slot]) -> None:
+        """Adds up the tile's sums. The slots are for the table, if there is one, and to count passes and runs."""
+        asm, tile, (table_slot, pass_slot, run_slot) = self.asm, self.tile, slots
         self.start_sums(starts)
         self._pointers = [input] if tile.pixel_step else asm.take(tile.pixels, "each pixel's run")
         self.spare = asm.take_one("a count, or a value on its way")
@@ -59,9 +67,6 @@ class TileWriter:
             if not tile.pixel_step:
                 self._next_run(table_slot)
             self._run(pass_slot)
-        asm.op("ldr", self.spare, result_slot)
-        self.store_sums(self.spare)
-        return asm.finish(tile.name, tile.summary)
 
     @contextmanager
     def _repeated(self, times: int, count: Slot) -> Iterator[None]:
