@@ -12,7 +12,7 @@ from tests.support import load
 
 PLAIN, OWN = "plain C", "its own C"
 BLOCKS = "( on blocks of steps)?"
-DEPTHWISE = "scalar depthwise|DSP depthwise strips"
+DEPTHWISE = "scalar depthwise|DSP depthwise strips|Thumb-1 strips"
 PRODUCTS = {
     "int8": (
         "scalar (convolution|dense)",
@@ -20,8 +20,8 @@ PRODUCTS = {
         "Helium dot products",
         "scalar (convolution|dense)",
     ),
-    "uint8": ("Thumb-1 tiles", "DSP tiles( on the int8 product)?", "Helium dot products", "C tiles"),
-    "int16": ("Thumb-1 tiles", "DSP tiles", "Helium dot products", "C tiles"),
+    "uint8": ("Thumb-1 (tiles|strips)", "DSP tiles( on the int8 product)?", "Helium dot products", "C tiles"),
+    "int16": ("Thumb-1 (tiles|strips)", "DSP tiles", "Helium dot products", "C tiles"),
     "float32": (None, "FPU tiles", "Helium float products", None),
 }
 """Each row of kernels is for cortex-m0, cortex-m4, cortex-m55 and rv32imc."""
@@ -35,27 +35,29 @@ def scalar_or(scalar, helium, dsp=None):
     return scalar, dsp or scalar, helium, scalar
 
 
+def depthwise(helium, dsp="scalar depthwise"):
+    return around("{}" + BLOCKS, ("Thumb-1 strips", dsp, helium, "scalar depthwise"))
+
+
 RULES = {
+    "int8 convolution .* 1$": ("Thumb-1 strips", *PRODUCTS["int8"][1:]),
     **{f"{type} (convolution|dense)": around("{}" + BLOCKS, row) for type, row in PRODUCTS.items()},
     # Groups of 2 to 4 channels are also taps of a depthwise filter, which is about as quick for 4.
     **{
         f"{type} grouped (1x64x8|.*groups=(5|16))": around(f"(groups on {{}}|{DEPTHWISE}){BLOCKS}", row)
         for type, row in PRODUCTS.items()
     },
-    **{f"{type} grouped": around("groups on {}", row) for type, row in PRODUCTS.items()},
+    **{f"{type} grouped": around("groups on {}|Thumb-1 strips", row) for type, row in PRODUCTS.items()},
     "int8 transposed 1x": around("phases on ({}|Thumb-1 tiles)", PRODUCTS["int8"]),
     **{f"{type} transposed": around("phases on {}", row) for type, row in PRODUCTS.items()},
     r"\w+ product \d+ 1 ": scalar_or("matrices", "matrices"),
     "int8 product": (*around("matrices on {}", PRODUCTS["int16"][:3]), "matrices( on C tiles)?"),
     "int16 product": scalar_or("matrices", "matrices on DSP tiles", "matrices on DSP tiles"),
     "float32 product": around("matrices on {}", PRODUCTS["float32"]),
-    "float32 depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium float depthwise")),
-    r"\w+ depthwise \d+x\d+x[36] ": around(
-        "{}" + BLOCKS,
-        scalar_or("scalar depthwise", "groups on Helium dot products", "(scalar|DSP) depthwise( strips)?"),
-    ),
-    "int8 depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium depthwise", "DSP depthwise strips")),
-    r"\w+ depthwise": around("{}" + BLOCKS, scalar_or("scalar depthwise", "Helium depthwise")),
+    "float32 depthwise": depthwise("Helium float depthwise"),
+    r"\w+ depthwise \d+x\d+x[36] ": depthwise("groups on Helium dot products", "(scalar|DSP) depthwise( strips)?"),
+    "int8 depthwise": depthwise("Helium depthwise", "DSP depthwise strips"),
+    r"\w+ depthwise": depthwise("Helium depthwise"),
     r"float32 pool \w+ 7x7": scalar_or(PLAIN, PLAIN),
     r"\w+ pool \w+ 7x7": scalar_or(PLAIN, "Helium global pool"),
     "float32 pool": scalar_or("scalar pooling", "Helium float pool"),

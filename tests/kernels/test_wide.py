@@ -61,15 +61,16 @@ def test_float_tiles(cflags):
 
 
 @pytest.mark.parametrize(
-    ("variant", "target", "expected"),
+    ("variant", "target", "tiles", "strips"),
     [
-        ("int16", "cortex-m3", "C tiles"),
-        ("int16", "cortex-m0", "Thumb-1 tiles"),
-        ("uint8", "cortex-m0", "Thumb-1 tiles"),
+        ("int16", "cortex-m3", "C tiles", "scalar depthwise"),
+        ("int16", "cortex-m0", "Thumb-1 tiles", "Thumb-1 strips"),
+        ("uint8", "cortex-m0", "Thumb-1 tiles", "Thumb-1 strips"),
     ],
 )
-def test_tiles_of_the_scalar_cores(variant, target, expected):
-    assert check(filters(variant), target, cflags=["-O1"]) == {expected, "scalar depthwise"}
+def test_tiles_of_the_scalar_cores(variant, target, tiles, strips, monkeypatch):
+    take_turns(monkeypatch, lambda layer: layer.kernel_name == tiles)
+    assert check(filters(variant), target, cflags=["-O1"]) == {tiles, strips}
 
 
 @pytest.mark.parametrize("type", ["int16", "uint8"])

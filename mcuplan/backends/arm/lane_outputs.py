@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from mcuplan.backends.arm.assembler import Assembler, Register, Slot, after, at, shifted
 from mcuplan.backends.arm.assembler.encoding import LONGEST_OFFSET
+from mcuplan.backends.arm.thumb1_outputs import OutputWriter, Thumb1Stage
 from mcuplan.backends.portable.lanes import LaneTile
 from mcuplan.kernels.requantization import OutputFormat
 
@@ -57,59 +58,20 @@ def store_thumb1(
     products: LaneTile,
     sums: Sequence[Register],
     stage: OutputFormat,
-    pointers: tuple[Register, Register],
+    spare: Register,
     record: Slot,
     next_output: Slot,
     pitch: int,
 ) -> None:
-    """The sums already hold the bias. `pointers` are to the columns, which are spent, and to the weights."""
-    asm.comment("Take the lanes apart, requantise and store. Meanwhile the weights' pointer waits on the stack.")
-    sum, output = pointers
-    with asm.borrow(6, "requantisation") as (value, spare, lower, upper, shift, offset):
-        asm.op("ldr", spare, record)
-        asm.op("ldr", upper, at(spare, 4))
-        asm.op("ldr", shift, at(spare, 8))
-        asm.op("adds", spare, 12)
-        asm.op("str", spare, record)
-        asm.op("uxth", lower, upper)
-        asm.op("asrs", upper, upper, 16)
-        _offset(asm, stage, offset, shift)
-        asm.op("adds", shift, 1)
-        asm.op("ldr", spare, next_output)
-        asm.op("adds", value, spare, 1)
-        asm.op("str", value, next_output)
-        asm.op("push", [output])
-        asm.op("mov", output, spare)
-        partners = {lane[0]: lane[1] for lane in products.lanes if len(lane) == 2}
-        for pixel, own in enumerate(sums):
-            done = asm.label()
-            if stage.clamps_negatives:
-                asm.op("movs", value, stage.low % 256)
-            asm.op("mov", sum, own)
-            if pixel in partners:
-                asm.op("mov", spare, sums[partners[pixel]])
-                asm.op("lsls", spare, spare, 16)
-                asm.op("subs", sum, sum, spare)
-            elif stage.clamps_negatives:
-                asm.op("cmp", sum, 0)
-            if stage.clamps_negatives:
-                asm.skip_to(done, "mi")
-            with asm.counted(0.65 if stage.clamps_negatives else 1):
-                _upper_product(asm, value, sum, spare, lower, upper)
-                if stage.corrects_sign:
-                    asm.op("asrs", spare, value, 31)
-                    asm.op("adds", value, value, spare)
-                    asm.op("adds", value, value, spare)
-                asm.op("adds", value, value, offset)
-                asm.op("asrs", value, shift)
-                if stage.low > stage.zero_point or not stage.clamps_negatives:
-                    _clamp_thumb1(asm, value, spare, stage.low, "ge")
-                _clamp_thumb1(asm, value, spare, stage.high, "le")
-            asm.place(done)
-            is_in_reach = (len(sums) - 1) * pitch < 32
-            asm.add(output, output, 0 if is_in_reach or not pixel else pitch)
-            asm.op("strb", value, at(output, pixel * pitch * is_in_reach))
-        asm.op("pop", [output])
+    """The sums already hold the bias."""
+    asm.comment("Take the lanes apart, requantise and store.")
+    with asm.borrow(6, "requantisation") as registers:
+        outputs = OutputWriter(asm, Thumb1Stage(stage), spare, registers)
+        outputs.load_factor(record, 4, step=12)
+        outputs.next_output(next_output, step=1)
+        partners = {lane[0]: sums[lane[1]] for lane in products.lanes if len(lane) == 2}
+        for pixel, sum in enumerate(sums):
+            outputs.store(sum, pixel * pitch, partners.get(pixel))
     asm.release(*sums)
 
 
@@ -128,36 +90,3 @@ def _offset(asm: Assembler, stage: OutputFormat, offset: Register, shift: Regist
     asm.op("lsls", offset, shift)
     if not stage.rounds_once:
         asm.op("adds", offset, 1)
-
-
-def _upper_product(
-    asm: Assembler, value: Register, sum: Register, spare: Register, lower: Register, upper: Register
-) -> None:
-    """value = sum * multiplier >> 30, from 16-bit halves. Most sums have no upper half, and skip its products."""
-    asm.op("sxth", value, sum)
-    asm.op("subs", sum, sum, value)
-    asm.op("movs", spare, value)
-    asm.op("muls", spare, lower, spare)
-    asm.op("asrs", spare, spare, 16)
-    asm.op("muls", value, upper, value)
-    asm.op("adds", value, value, spare)
-    asm.op("asrs", sum, sum, 16)
-    asm.skip_to(short := asm.label(), "eq")
-    with asm.counted(0.4):
-        asm.op("movs", spare, sum)
-        asm.op("muls", spare, lower, spare)
-        asm.op("adds", value, value, spare)
-        asm.op("muls", sum, upper, sum)
-        asm.op("lsls", sum, sum, 2)
-    asm.place(short)
-    asm.op("asrs", value, value, 14)
-    asm.op("adds", value, value, sum)
-
-
-def _clamp_thumb1(asm: Assembler, value: Register, spare: Register, bound: int, is_within: str) -> None:
-    if bound < 0:
-        asm.constant(spare, bound)
-    asm.op("cmp", value, spare if bound < 0 else bound)
-    asm.skip_to(within := asm.label(), is_within)
-    asm.op("movs", value, spare if bound < 0 else bound)
-    asm.place(within)

@@ -33,7 +33,7 @@ def multiply(products: LaneTile, count: int, pitch: int, stage: OutputFormat, ch
     with asm.loop(count) as each_channel:
         if asm.is_thumb1:
             sums = loops.add_products(record)
-            store_thumb1(asm, products, sums, stage, (columns, weights), record, next_output, pitch)
+            store_thumb1(asm, products, sums, stage, columns, record, next_output, pitch)
         else:
             sums = loops.add_products()
             store_thumb2(asm, products, sums, stage, columns, record, pitch)

@@ -3,11 +3,13 @@
 from mcuplan.backends.arm.convolution import ThumbConvolution
 from mcuplan.backends.arm.copying import copy_words
 from mcuplan.backends.portable import kernels as portable
+from mcuplan.backends.thumb1.strips import Thumb1Strips
 from mcuplan.backends.thumb1.sums import Thumb1Tiles
 from mcuplan.kernels.sizes import Measures, TileSizes
 
 TABLE = portable.TABLE.extended(
     ThumbConvolution,
+    Thumb1Strips,
     Thumb1Tiles,
     sizes=TileSizes(
         convolution_pixels=(4, 5, 3),

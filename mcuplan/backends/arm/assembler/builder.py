@@ -159,6 +159,14 @@ class Assembler:
                 self.op(mnemonic, target, source, piece := rest >> dropped << dropped)
             rest, source = rest - piece, target
 
+    def move(self, pointer: Register, distance: int, spare: Register) -> None:
+        """Adds any constant to a low register on Thumb-1, through `spare` where that takes fewer instructions."""
+        if abs(distance) <= 3 * 255:
+            self.add(pointer, pointer, distance)
+        else:
+            self.constant(spare, abs(distance))
+            self.op("adds" if distance > 0 else "subs", pointer, pointer, spare)
+
     @contextmanager
     def counted(self, times: float) -> Iterator[CodeBlock]:
         """Counts the cycles of these instructions so many times, such as 0.5 for one of two branches."""
@@ -178,6 +186,25 @@ class Assembler:
             yield block
             if self.bytes - block.start > self.chip.flash.code_cache_bytes:
                 block.cycles += self.chip.code_waits(self.bytes - block.start)
+
+    @contextmanager
+    def count_down(self, times: int, count: Register, slot: Slot | None = None, step: int = 1) -> Iterator[None]:
+        """A loop whose `count` goes down by `step` to 0. With a `slot` it waits there, which frees its register.
+
+        A single pass needs no count, and gets none.
+        """
+        if times == 1:
+            yield
+            return
+        self.constant(count, times * step)
+        with self.loop(times) as loop:
+            if slot:
+                self.op("str", count, slot)
+            yield
+            if slot:
+                self.op("ldr", count, slot)
+            self.op("subs", count, step)
+            self.repeat(loop, "ne")
 
     def repeat(self, loop: CodeBlock, condition: str = "") -> None:
         """Branches back to the start of the loop."""
