@@ -61,3 +61,16 @@ def test_sums_and_factors_on_either_side_of_what_the_assembly_takes(bias_type, b
     plan = assert_matches_reference(net, against="litert", target="cortex-m0", inputs=[values] * 5)
     layers = sorted(plan.layers, key=lambda layer: layer.operator.origin)
     assert [layer.kernel_name for layer in layers] == [STRIPS] * 3 + [TILES] * 2
+
+
+def test_int64_sums_grow_by_parts_that_fit_an_int32():
+    """A part has up to 510 inputs of one run. Weights of one sign take the sums far beyond 32 bits."""
+    net, inputs = Net("int16"), []
+    for taps, depth, channels in ((1, 1), 1020, 5), ((1, 1), 1543, 4), ((2, 2), 509, 2), ((1, 2), 523, 3):
+        input = net.input((1, 2, 2, depth), "int16", 1.0)
+        inputs.append(np.int16([np.full(input.shape, -32768), net.random.integers(-9999, 32768, input.shape)]))
+        values = net.random.integers(-128, 128, (channels, *taps, depth))
+        values[0], values[1] = -128, 127
+        operands = [input, net.constant(values, "int8", 2**-18), net.constant([7] * channels, "int64", 2**-18)]
+        net.add("CONV_2D", operands, net.like(input, shape=(1, 2, 2, channels)), stride_h=1, stride_w=1)
+    assert kernels_of(assert_matches_reference(net, target="cortex-m0", inputs=inputs)) == {TILES}

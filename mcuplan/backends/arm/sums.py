@@ -63,24 +63,10 @@ class TileWriter:
         self._pointers = [input] if tile.pixel_step else asm.take(tile.pixels, "each pixel's run")
         self.spare = asm.take_one("a count, or a value on its way")
         self.take_operands()
-        with self._repeated(tile.runs, run_slot):
+        with asm.count_down(tile.runs, self.spare, run_slot):
             if not tile.pixel_step:
                 self._next_run(table_slot)
             self._run(pass_slot)
-
-    @contextmanager
-    def _repeated(self, times: int, count: Slot) -> Iterator[None]:
-        asm = self.asm
-        if times == 1:
-            yield
-            return
-        asm.constant(self.spare, times)
-        with asm.loop(times) as loop:
-            asm.op("str", self.spare, count)
-            yield
-            asm.op("ldr", self.spare, count)
-            asm.op("subs", self.spare, 1)
-            asm.repeat(loop, "ne")
 
     def _next_run(self, table: Slot) -> None:
         asm = self.asm
@@ -95,7 +81,7 @@ class TileWriter:
         length, unrolled = self.tile.length, self._unrolled
         passes = length // unrolled if length >= 2 * unrolled else 0
         if passes:
-            with self._repeated(passes, count):
+            with self.asm.count_down(passes, self.spare, count):
                 self.multiply(range(unrolled), passed=0)
                 for pointer in self._pointers:
                     self.asm.add(pointer, pointer, unrolled * self.input_bytes)
