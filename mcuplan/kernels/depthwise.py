@@ -20,9 +20,13 @@ class DepthwiseKernel(FilterKernel):
     takes_groups: ClassVar[bool] = False
 
     def applies(self) -> bool:
+        return self.takes_filter and super().applies()
+
+    @property
+    def takes_filter(self) -> bool:
         problem = self.problem
         is_narrow = self.takes_groups and problem.is_constant and problem.groups > 1 and problem.depth <= DEEPEST_GROUP
-        return (problem.is_depthwise or is_narrow) and super().applies()
+        return problem.is_depthwise or is_narrow
 
     @property
     def variant(self) -> str:

@@ -17,6 +17,8 @@ from mcuplan.kernels.windows import WindowedKernel
 
 MOST_STACK_BYTES = 448
 """A buffer that is no larger may lie on the stack, where a table of pointers would take nearly as much."""
+COPIED_AT_ONCE = 16
+"""The elements that one pass of a copying loop moves."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +80,22 @@ def copies(kernel: WindowedKernel[Any], pixels: int, type: str, step: int) -> Ga
     """Each window becomes one run of this type, `step` elements after the one before. Rows of padding are NULL."""
     geometry, element, per_row = kernel.geometry, c_type(type), runs_per_row(kernel.geometry.x)
     parameters = ["int32_t column", f"{element} *to", *[f"{element} fill"] * geometry.is_padded]
-    runs = geometry.y.taps * per_row
-    cycles = kernel.chip.prices.of(load=step, store=step, loop=step / 4 + runs, step=4 * runs)
-    routine = _routine(kernel, "copy_window", parameters, cycles, 120, runs=per_row, tests_rows=geometry.y.is_padded)
+    x, depth, prices = geometry.x, geometry.input_channels, kernel.chip.prices
+    inside = Axis(x.taps, 1, x.taps) if per_row > 1 and x.dilation == 1 and len(x.unpadded) > 1 else None
+
+    def copying(runs: int, most: int) -> tuple[float, int]:
+        """The cycles and the bytes of a window whose rows are so many runs."""
+        length = x.taps // runs * depth
+        loops = length // most * (length >= 2 * most)
+        run = prices.of(load=length, store=length, loop=1 + loops, step=4 + 2 * loops)
+        return geometry.y.taps * runs * run, 60 + 6 * (length - most * max(0, loops - 1))
+
+    cycles, size = copying(per_row, 4 if inside else COPIED_AT_ONCE)
+    if inside:
+        quick, extra = copying(1, COPIED_AT_ONCE)
+        cycles, size = cycles + (quick - cycles) * len(x.unpadded) / x.output, size + extra
+    facts = {"runs": per_row, "tests_rows": geometry.y.is_padded, "inside": inside, "most": COPIED_AT_ONCE}
+    routine = _routine(kernel, "copy_window", parameters, cycles, size, **facts)
     return Gatherer(
         type=element,
         element_bytes=np.dtype(type).itemsize,

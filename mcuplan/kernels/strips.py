@@ -101,6 +101,8 @@ class Strips(Way):
     """For a time series. `lines` then has the lines of each row in turn, and single rows make up a call's rest."""
     filters: int = 1
     """Each row is computed so many times, as for a depth multiplier."""
+    filter_step: int = 0
+    """The elements that `offset` grows by each time, as from one group of channels to the next."""
 
     def candidate(self, kernel: WindowedKernel[Any]) -> Candidate:
         geometry, chip = kernel.geometry, kernel.chip
@@ -134,6 +136,7 @@ class Strips(Way):
             outline=outline,
             bands=tuple(bands.items()),
             filters=self.filters,
+            filter_step=self.filter_step,
             counts_rows=any(each.reads("rows_inside") for each in every),
             finds_inside=any(each.reads("inside") for each in every),
         )

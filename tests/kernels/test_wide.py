@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.backends.dsp.depthwise import DspStrips
 from mcuplan.codegen import render
 from mcuplan.kernels import depthwise
 from tests.interface.review import findings
@@ -32,6 +33,12 @@ ON_INT8 = "DSP tiles on the int8 product"
 RESTRICTED = {"reserve_r9": True, "aligned_access": True, "cflags": ["-O0", "-ffixed-r9", "-mno-unaligned-access"]}
 
 
+@pytest.fixture
+def without_strips(monkeypatch):
+    """They are quicker for some of these layers, and have tests of their own."""
+    monkeypatch.setattr(DspStrips, "takes_filter", False)
+
+
 def kernels(plan):
     return {layer.kernel_name for layer in plan.layers if layer.multiplies}
 
@@ -50,9 +57,14 @@ def check(net, target="cortex-m4", **options):
         ("hybrid", {}),
     ],
 )
-def test_integer_tiles(variant, options):
-    on_int8 = {ON_INT8} if variant != "int16" else set()
-    assert check(filters(variant), **options) == {"DSP tiles", "scalar depthwise", *on_int8}
+def test_integer_tiles(variant, options, without_strips):
+    others = ON_INT8 if variant == "hybrid" else "DSP depthwise strips"
+    assert check(filters(variant), **options) == {"DSP tiles", "scalar depthwise", others}
+
+
+def test_uint8_tiles_on_the_int8_product(monkeypatch):
+    take_turns(monkeypatch, lambda layer: layer.kernel_name == ON_INT8)
+    assert ON_INT8 in check(filters("uint8"), **RESTRICTED)
 
 
 @pytest.mark.parametrize("cflags", [[], ["-O1", "-mfloat-abi=soft"]])
@@ -76,7 +88,8 @@ def test_tiles_of_the_scalar_cores(variant, target, tiles, strips, monkeypatch):
 @pytest.mark.parametrize("type", ["int16", "uint8"])
 def test_worst_cases(type):
     net, inputs = worst_cases(type)
-    assert check(net, inputs=inputs) == {"DSP tiles", "scalar depthwise", *[ON_INT8] * (type == "uint8")}
+    expected = {"DSP tiles", "DSP depthwise strips", "scalar depthwise", *[ON_INT8] * (type == "uint8")}
+    assert check(net, inputs=inputs) == expected
 
 
 def test_worst_cases_on_a_cortex_m0():
@@ -192,7 +205,7 @@ def test_a_long_lstm_step_is_cut_by_units(variant):
 @pytest.mark.parametrize(
     ("variant", "options"), [("int8", {}), ("int8", {"optimize": "ram"}), ("int16", {}), ("float32", {})]
 )
-def test_rewritten_contractions(variant, options):
+def test_rewritten_contractions(variant, options, without_strips):
     expected = {"phases", "matrices", "groups"}
     names = check(rewritten(variant), **options)
     assert {name.partition(" on ")[0] for name in names} == expected and not any("plain" in name for name in names)
@@ -208,7 +221,7 @@ def test_rewritten_contractions(variant, options):
         ("float32", "cortex-m4", {}),
     ],
 )
-def test_groups_and_depth_multipliers_never_fall_to_plain_c(variant, target, options, monkeypatch):
+def test_groups_and_depth_multipliers_never_fall_to_plain_c(variant, target, options, monkeypatch, without_strips):
     monkeypatch.setattr(depthwise, "DEEPEST_GROUP", 1)  # Otherwise the narrow groups would not take turns.
     plan = assert_matches_reference(grouped(variant), against="litert", target=target, **options)
     assert not any("plain" in name for name in kernels(plan))
@@ -274,6 +287,24 @@ def test_a_transposed_convolution_streams():
     net.convolve(net.add("TRANSPOSE_CONV", operands, output, stride_h=2, stride_w=2), (1, 1), 1, strides=(2, 2))
     plan = assert_matches_reference(net, target="cortex-m4", optimize="ram")
     assert any(name.startswith("phases on DSP") for name in kernels(plan)) and plan.ram_bytes < 24 * 4 * 16
+
+
+@pytest.mark.parametrize(("variant", "target"), [("int8", "cortex-m4"), ("int16", "portable")])
+def test_the_phases_and_blocks_of_a_series_cross_the_ends_of_rings(variant, target, monkeypatch):
+    """With two taps both phases are pointwise, and with three one is."""
+    take_turns(monkeypatch)
+    net = Net(variant)
+    x = net.convolve(net.activations((1, 101, 1, 1)), (3, 1), 9)
+    for taps, stride, channels in (2, 2, 8), (3, 2, 9), (5, 3, 4):
+        weights = net.weights((channels, taps, 1, x.shape[3]), 16, axis=0)
+        output = net.result((1, stride * x.shape[1], 1, channels))
+        operands = [list(output.shape), weights, x, net.bias(channels, x, weights)]
+        x = net.add("TRANSPOSE_CONV", operands, output, stride_h=stride, stride_w=1, **net.accumulator())
+    net.convolve(x, (7, 1), 1, strides=(5, 1))
+    plan = assert_matches_reference(net, target=target, optimize="ram")
+    phases = [layer for layer in plan.layers if layer.kernel_name.startswith("phases")]
+    assert [layer.grain > 1 for layer in phases] == [True] * 3 and plan.ram_bytes < 404 * 9
+    assert plan.layers[-1].kernel_name.endswith("blocks of steps")
 
 
 @pytest.mark.parametrize("variant", ["int8", "float32"])

@@ -33,6 +33,11 @@ class DspDepthwisePixels(DspDepthwise):
         return super().applies() and is_narrow
 
     @only_if
+    def is_exact(self) -> bool:
+        """Sums fit 24 bits, and one multiplication and one shift give exactly the reference's output for each."""
+        return self.fused is not None
+
+    @only_if
     def can_load_words(self) -> bool:
         """There are at least 4 channels and no depth multiplier, and words may be loaded from any address."""
         geometry = self.geometry

@@ -1,12 +1,15 @@
-"""The instructions that requantise a sum and store it, as mcuplan/kernels/requantization/fused.py explains."""
+"""The instructions that requantise a sum and store it. mcuplan/kernels/requantization/ explains the factors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from mcuplan.backends.arm.assembler import Assembler, Register, after, at, shifted
 from mcuplan.backends.arm.lane_outputs import tighten_int8
 from mcuplan.kernels.requantization.fused import FusedFactors
+from mcuplan.kernels.requantization.records import Finish
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,65 @@ class FusedRequantizer:
         tighten_int8(asm, sum, self.low, self.high)
 
 
-def store(asm: Assembler, value: Register, pointer: Register, offset: int, step: int) -> None:
-    """Stores one of a tile's bytes. The one at offset 0 must come first, and moves the pointer on by `step`."""
-    asm.op("strb", value, at(pointer, offset - step) if offset else after(pointer, step))
+@dataclass(frozen=True)
+class LineRequantizer:
+    """For any integer type: (sum * multiplier + offset) >> (32 + shift). It needs no headroom, and is a little slower."""
+
+    finish: Finish
+
+    @classmethod
+    def of(cls, finish: Finish) -> Self | None:
+        """None for any other output stage. An int16 value could overflow if a zero point were added to it."""
+        is_line = finish.method == "line" or (finish.method == "signed_line" and finish.sum == "int32")
+        return cls(finish) if is_line and not (finish.output == "int16" and finish.zero_point) else None
+
+    @property
+    def registers(self) -> int:
+        """A channel's record, and one or two to work in."""
+        return 5 + (self.finish.method == "signed_line")
+
+    def load(self, asm: Assembler, records: Register, registers: Sequence[Register]) -> None:
+        """The next channel's record, or the one that all share."""
+        for register, value in zip(registers, self.finish.shared_record, strict=False):
+            asm.constant(register, value)
+        asm.load_next(records, registers[: self.finish.record_size])
+
+    def apply(
+        self, asm: Assembler, sum: Register, registers: Sequence[Register], upper: Register | None = None
+    ) -> None:
+        """Turns a sum into the stored value. An int64 one also has an `upper` word."""
+        offset_low, offset_high, multiplier, shift, low, *spare = registers
+        if upper:
+            asm.op("mla", upper, upper, multiplier, offset_high)
+            asm.op("mov", low, offset_low)
+            asm.op("umlal", low, high := upper, sum, multiplier)
+        elif spare:
+            asm.op("and", low, sum, 0x80000000)
+            asm.op("subs", low, offset_low, low)
+            asm.op("sbc", high := spare[0], offset_high, 0)
+            asm.op("smlal", low, high, sum, multiplier)
+        else:
+            asm.op("smull", low, sum, sum, multiplier)
+            asm.op("adds", low, low, offset_low)
+            asm.op("adc", high := sum, sum, offset_high)
+        asm.op("asr", sum, high, shift)
+        asm.add(sum, sum, self.finish.zero_point)
+        self._clamp(asm, sum, low)
+
+    def _clamp(self, asm: Assembler, value: Register, spare: Register) -> None:
+        assert self.finish.bounds
+        (low, high), limits = map(int, self.finish.bounds), np.iinfo(self.finish.output)
+        floor = limits.min if low < 0 else 0
+        asm.op("ssat" if floor else "usat", value, limits.max.bit_length() + bool(floor), value)
+        for bound, beyond, is_tighter in (low, "lt", low > floor), (high, "gt", high < limits.max):
+            if is_tighter:
+                asm.constant(spare, bound)
+                asm.op("cmp", value, spare)
+                asm.op("it", beyond)
+                asm.op(f"mov{beyond}", value, spare)
+
+
+def store(asm: Assembler, value: Register, pointer: Register, offset: int, step: int, size: int = 1) -> None:
+    """Stores an output of `size` bytes. The one at offset 0 must come first, and moves the pointer on by `step`."""
+    address = at(pointer, (offset - step) * size) if offset else after(pointer, step * size)
+    asm.op("strb" if size == 1 else "strh", value, address)

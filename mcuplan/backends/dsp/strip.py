@@ -1,20 +1,25 @@
-"""The inner loop of a depthwise layer: a strip of neighbouring pixels of one channel, with all sums in registers.
+"""A strip of neighbouring pixels of one output channel, with all sums in registers.
 
-Each input is loaded once for all pixels that use it. Products come out times 256, because a weight is masked where it
-lies in its word instead of being shifted down.
+Each input is loaded once for all pixels that use it, where it lies. One *pass* multiplies a row of the filter for one
+input channel, or for two, which SMLAD takes together. With a `FusedRequantizer` products come out times 256, because a
+weight is masked where it lies in its word instead of being shifted down.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from mcuplan.backends.arm.assembler import SP, Address, Assembler, Function, Register, Slot, after, at
-from mcuplan.backends.dsp.outputs import FusedRequantizer, store
+import numpy as np
+
+from mcuplan.backends.arm.assembler import SP, Address, Assembler, Function, Register, Slot, after, at, shifted
+from mcuplan.backends.arm.assembler.encoding import LOADS
+from mcuplan.backends.dsp.outputs import FusedRequantizer, LineRequantizer, store
 from mcuplan.chips.chip import Chip
 
 MOST_UNROLLED_ROWS = 3
+MOST_UNROLLED_PASSES = 9
 UPPER_BYTES = 0xFF00FF00
 """This mask leaves bytes 1 and 3 of a word as two int16, each times 256."""
 
@@ -28,126 +33,252 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Filter:
+    """The weights of one output channel."""
+
+    height: int
+    width: int
+    depth: int
+    input: str
+    loads_words: bool
+
+    @cached_property
+    def passes(self) -> list[tuple[int, ...]]:
+        """The input channels of each pass along a row. SXTB16 takes bytes 0 and 2 of a word, or 1 and 3."""
+        gap = 1 if self.input == "int16" else 2
+        can_pair = self.loads_words and self.depth >= 2 * gap
+        pairs = [(k, k + gap) for k in range(self.depth - gap) if can_pair and k % (2 * gap) < gap]
+        return [*pairs, *((k,) for k in sorted(set(range(self.depth)).difference(*pairs)))]
+
+    def registers(self, channels: tuple[int, ...]) -> int:
+        """Those that the weights of a pass take, two in each."""
+        return (self.width * len(channels) + 1) // 2
+
+    @cached_property
+    def loop(self) -> tuple[int, int]:
+        """The passes in the body of a row's loop, and how often it runs; zeros if there is no loop."""
+        alike = self.depth // 4 * 4 // len(self.passes[0])
+        body = 4 if alike % 4 == 0 and self.width <= 3 else 2
+        return (body, alike // body) if len(self.passes) > 4 and alike >= 2 * body else (0, 0)
+
+    @property
+    def loops_over_rows(self) -> bool:
+        is_long = self.height > MOST_UNROLLED_ROWS or self.height * len(self.passes) > MOST_UNROLLED_PASSES
+        return self.height > 1 and is_long
+
+    @property
+    def has_spare_byte(self) -> bool:
+        return self.depth == 1 and self.width % 4 > 0
+
+
+@dataclass(frozen=True)
 class ChannelStrip:
     pixels: int
     columns: tuple[Column, ...]
-    height: int
-    width: int
-    """Of the filter."""
-    groups: int
-    depth: int
-    """The input channels of a group, which count as taps of the filter's row."""
-    output_channels: int
+    filter: Filter
+    channels: int
+    """The output channels of one call."""
+    input_step: int
+    output_step: int
+    """The elements from one of those channels to the next."""
+    pitch: int
     zero_point: int
     """Of the input, if the strip meets padding."""
-    requantizer: FusedRequantizer
+    weight_offset: int
+    has_bias: bool
+    requantizer: FusedRequantizer | LineRequantizer
 
 
 @lru_cache(maxsize=1024)
 def strip_function(strip: ChannelStrip, chip: Chip) -> Function:
-    asm, step = Assembler(chip), strip.output_channels // strip.groups
-    declarations = "const int8_t *const *lines", "const int32_t *weights", "int8_t *output", "int32_t offset"
-    line, weights, output, offset = map(asm.parameter, declarations)
-    is_unrolled = strip.height <= MOST_UNROLLED_ROWS
-    asm.comment("The frame gets a pointer into each input row, and where the output is and where it ends.")
-    cursors: list[Slot] = []
-    for first in reversed(range(0, strip.height, 8)):
-        cursors[:0] = _keep_pointers(asm, line, offset, range(first, min(first + 8, strip.height)))
-    asm.add(offset, output, strip.output_channels)
-    next_output, output_end = asm.keep(output, offset)
-    asm.release(output, offset)
+    return _StripWriter(strip, chip).write()
 
-    with asm.loop(strip.groups) as each_channel:
-        sums = asm.take(strip.pixels, "the pixels' sums")
-        if is_unrolled:
+
+class _StripWriter:
+    def __init__(self, strip: ChannelStrip, chip: Chip) -> None:
+        self.strip, self.filter, self.asm = strip, strip.filter, Assembler(chip)
+        self.size, type = np.dtype(strip.filter.input).itemsize, f"{strip.filter.input}_t"
+        declarations = f"const {type} *const *lines", "const int32_t *weights", f"{type} *output", "int32_t offset"
+        self.line, self.weights, self.output, self.offset = map(self.asm.parameter, declarations)
+        self._moved = 0
+        """The bytes by which `line` has moved on from the strip's first input."""
+
+    def write(self) -> Function:
+        asm, strip, filter = self.asm, self.strip, self.filter
+        asm.comment("The frame gets a pointer into each input row, and where the output is and where it ends.")
+        cursors: list[Slot] = []
+        for first in reversed(range(0, filter.height, 8)):
+            cursors[:0] = self._keep_pointers(range(first, min(first + 8, filter.height)))
+        asm.add(self.offset, self.output, strip.channels * strip.output_step * self.size)
+        next_output, output_end = asm.keep(self.output, self.offset)
+        self._loop_ends = asm.keep(self.offset) if any(filter.loop) else []
+        asm.release(self.output, self.offset)
+
+        with asm.loop(strip.channels) as each_channel:
+            self.sums = asm.take(strip.pixels, "the pixels' sums")
+            self._accumulate(cursors)
+            self._requantize(next_output)
+            asm.op("ldr", self.sums[0], output_end)
+            asm.op("cmp", self.line, self.sums[0])
+            asm.repeat(each_channel, "ne")
+
+        shape = f"{filter.height}x{filter.width}" + f"x{filter.depth}" * (filter.depth > 1)
+        padding = [side for side, column in (("left", 0), ("right", -1)) if strip.columns[column].offset is None]
+        summary = f"{strip.pixels} neighbouring pixels under a {shape} filter, one channel at a time."
+        summary += " Weights and sums are times 256." * isinstance(strip.requantizer, FusedRequantizer)
+        return asm.finish("_".join([f"strip_{shape}_of_{strip.pixels}x{strip.pitch}", *padding]), summary)
+
+    def _keep_pointers(self, rows: range) -> list[Slot]:
+        asm = self.asm
+        with asm.borrow(len(rows), "pointers on their way to the frame") as pointers:
+            for row, pointer in zip(rows, pointers, strict=True):
+                asm.op("ldr", pointer, at(self.line, 4 * row))
+            for pointer in pointers:
+                asm.op("add", pointer, pointer, shifted(self.offset, "lsl", self.size - 1))
+            return asm.keep(*pointers)
+
+    def _accumulate(self, cursors: Sequence[Slot]) -> None:
+        """Where the first pass is in no loop, it starts the sums."""
+        asm, sums, has_loop = self.asm, self.sums, self.filter.loops_over_rows or any(self.filter.loop)
+        if not self.strip.has_bias:
+            asm.op("movs", sums[-1], 0)
+        if has_loop:
+            asm.load_next(self.weights, sums[-1:] * self.strip.has_bias)
+            for sum in sums[:-1]:
+                asm.op("mov", sum, sums[-1])
+        if not self.filter.loops_over_rows:
             for cursor in cursors:
-                _filter_row(asm, strip, sums, weights, line, cursor, has_bias=cursor is cursors[0])
-        else:
-            asm.load_next(weights, sums[:1])
-            for sum in sums[1:]:
-                asm.op("mov", sum, sums[0])
-            with asm.borrow(1, "the place of the next row's pointer") as (place,):
-                asm.op("add", place, SP, asm.offset_of(cursors[0]))
-                with asm.loop(strip.height) as each_row:
-                    _filter_row(asm, strip, sums, weights, line, at(place), has_bias=False)
-                    asm.add(place, place, 4)
-                    asm.op("add", line, SP, asm.offset_of(cursors[-1]) + 4)
-                    asm.op("cmp", place, line)
-                    asm.repeat(each_row, "ne")
+                self._row(cursor, starts=cursor is cursors[0] and not has_loop)
+            return
+        with asm.borrow(1, "the place of the next row's pointer") as (place,):
+            asm.op("add", place, SP, asm.offset_of(cursors[0]))
+            with asm.loop(len(cursors)) as each_row:
+                self._row(at(place), starts=False)
+                asm.add(place, place, 4)
+                asm.op("add", self.line, SP, asm.offset_of(cursors[-1]) + 4)
+                asm.op("cmp", place, self.line)
+                asm.repeat(each_row, "ne")
 
-        asm.comment(f"Requantise and store. Meanwhile {line} points to the output.")
-        with asm.borrow(strip.requantizer.registers, "requantisation") as factors:
-            asm.op("ldr", line, next_output)
-            if strip.width % 4:
-                asm.op("ldrb", factors[2], at(weights, -2))
-            asm.load_next(weights, factors[: 2 if strip.width % 4 else 3])
-            for pixel, sum in enumerate(sums):
-                strip.requantizer.apply(asm, sum, factors)
-                store(asm, sum, line, pixel * strip.output_channels, step)
-        asm.op("str", line, next_output)
-        asm.op("ldr", sums[0], output_end)
-        asm.op("cmp", line, sums[0])
-        asm.repeat(each_channel, "ne")
+    def _row(self, cursor: Slot | Address, starts: bool) -> None:
+        """Adds one row of the filter."""
+        asm, passes, (body, times) = self.asm, self.filter.passes, self.filter.loop
+        self._moved = 0
+        if times:
+            step = body * len(passes[0]) * self.size
+            asm.op("ldr", self.line, cursor)
+            with asm.borrow(1, "where the loop along the channels ends") as (end,):
+                asm.add(end, self.line, times * step)
+                asm.op("str", end, *self._loop_ends)
+            with asm.loop(times) as loop:
+                self._passes(passes[:body], None, starts=False)
+                asm.add(self.line, self.line, step)
+                with asm.borrow(1, "where the loop along the channels ends") as (end,):
+                    asm.op("ldr", end, *self._loop_ends)
+                    asm.op("cmp", self.line, end)
+                asm.repeat(loop, "ne")
+            self._moved = times * step
+        self._passes(passes[body * times :], None if times else cursor, starts)
 
-    padding = [side for side, column in (("left", 0), ("right", -1)) if strip.columns[column].offset is None]
-    name = "_".join([f"strip_{strip.height}x{strip.width}_of_{strip.pixels}x{strip.output_channels}", *padding])
-    summary = f"{strip.pixels} neighbouring pixels under a {strip.height}x{strip.width} filter, one channel at a time."
-    return asm.finish(name, f"{summary} Weights and sums are times 256.")
+    def _passes(self, passes: Sequence[tuple[int, ...]], cursor: Slot | Address | None, starts: bool) -> None:
+        """A word of weights fills two registers, so a pass may begin in the word in which the one before has ended."""
+        asm, skipped = self.asm, 0
+        for channels in passes:
+            taps = asm.take(self.filter.registers(channels), "two weights each")
+            values = asm.take(min(asm.free(), len(self.strip.columns)), "inputs")
+            if skipped:
+                asm.op("ldr", taps[0], at(self.weights, -4))
+            asm.load_next(self.weights, [*self.sums[-1:] * (starts and self.strip.has_bias), *taps[skipped::2]])
+            if cursor:
+                asm.op("ldr", self.line, cursor)
+            factors = self._extract(taps, skipped, len(channels), values[0])
+            self._multiply(channels, factors, values, cursor, starts)
+            asm.release(*taps, *values)
+            skipped, cursor, starts = (skipped + len(taps)) % 2, None, False
 
+    def _extract(
+        self, taps: Sequence[Register], skipped: int, depth: int, spare: Register
+    ) -> list[tuple[str, Register]]:
+        """Gives each tap's multiplication and register. Bytes 1 and 3 of a word come first, and then 0 and 2."""
+        asm, width, offset = self.asm, self.filter.width, self.strip.weight_offset
+        factors = [("smlad" if depth == 2 else f"smlab{'bt'[i % 2]}", taps[i * depth // 2]) for i in range(width)]
+        if offset:
+            asm.constant(spare, (offset & 0xFFFF) * 0x10001)
+        for index, register in reversed(list(enumerate(taps))):
+            is_second = (skipped + index) % 2
+            word = taps[max(0, index - is_second)]
+            if isinstance(self.strip.requantizer, LineRequantizer):
+                bytes = shifted(word, "ror", 0 if is_second else 8)
+                asm.op("sxtab16" if offset else "sxtb16", register, *[spare] * bool(offset), bytes)
+            elif is_second and 2 * index + 1 == width * depth:  # A single weight needs no mask at the top.
+                asm.op("lsls", register, word, 24)
+                factors[-1] = "smlabt", register
+            else:
+                if is_second:
+                    asm.op("lsls", register, word, 8)
+                asm.op("and", register, register, UPPER_BYTES)
+        return factors
 
-def _keep_pointers(asm: Assembler, lines: Register, offset: Register, rows: range) -> list[Slot]:
-    with asm.borrow(len(rows), "pointers on their way to the frame") as pointers:
-        for row, pointer in zip(rows, pointers, strict=True):
-            asm.op("ldr", pointer, at(lines, 4 * row))
-        for pointer in pointers:
-            asm.op("add", pointer, offset)
-        return asm.keep(*pointers)
+    def _multiply(
+        self,
+        channels: tuple[int, ...],
+        factors: Sequence[tuple[str, Register]],
+        values: Sequence[Register],
+        cursor: Slot | Address | None,
+        starts: bool,
+    ) -> None:
+        """If it `starts` the sums, that is from the last one, which has the bias and is itself the last to start."""
+        asm, strip, sums = self.asm, self.strip, self.sums
+        # Loads that follow each other take one cycle each, so as many as there are registers for go together.
+        for is_padding, run in groupby(strip.columns, lambda column: column.offset is None):
+            if is_padding and not (strip.zero_point or starts):
+                continue
+            columns = list(run)
+            size = len(columns) if is_padding else len(values)
+            for group in (columns[first : first + size] for first in range(0, len(columns), size)):
+                if is_padding:
+                    both = (strip.zero_point & 0xFFFF) * 0x10001
+                    asm.constant(values[0], both if len(channels) == 2 else strip.zero_point)
+                else:
+                    self._load([column.offset or 0 for column in group], channels, values, cursor)
+                for column, value in zip(group, [values[0]] * size if is_padding else values, strict=False):
+                    for pixel, tap in column.uses:
+                        mnemonic, factor = factors[tap]
+                        asm.op(mnemonic, sums[pixel], value, factor, sums[-1 if starts and tap == 0 else pixel])
 
+    def _load(
+        self,
+        offsets: Sequence[int],
+        channels: tuple[int, ...],
+        values: Sequence[Register],
+        cursor: Slot | Address | None,
+    ) -> None:
+        """The first load of a row also moves its `cursor` on, for the next output channel."""
+        asm, type, first, is_pair = self.asm, self.filter.input, channels[0], len(channels) == 2
+        is_bytes, step = is_pair and self.size == 1, self.strip.input_step * self.size * bool(cursor)
+        start = min(first - first % 2, self.filter.depth - 4) if is_bytes else first  # No word may pass the channels.
+        asm.requirements.update(["unaligned"] * is_pair)
+        for offset, value in zip(offsets, values, strict=False):
+            moves = step and not offset
+            address = after(self.line, step) if moves else at(self.line, offset + start * self.size - self._moved)
+            asm.op("ldr" if is_pair else LOADS[type], value, address)
+            self._moved = step if moves else self._moved
+        if cursor and step and not offsets[0]:
+            asm.op("str", self.line, cursor)
+        for value in values[: len(offsets) * is_bytes]:
+            asm.op("uxtb16" if type == "uint8" else "sxtb16", value, shifted(value, "ror", 8 * (first - start)))
 
-def _filter_row(
-    asm: Assembler,
-    strip: ChannelStrip,
-    sums: Sequence[Register],
-    weights: Register,
-    line: Register,
-    cursor: Slot | Address,
-    has_bias: bool,
-) -> None:
-    """Adds one row of the filter, and moves that row's pointer on to the next channel.
-
-    A word holds taps 2, 0, 3 and 1, from its lowest byte up. The bias goes into the last sum, which starts last.
-    """
-    taps = asm.take((strip.width + 1) // 2, "two taps' weights each")
-    values = asm.take(min(asm.free(), len(strip.columns)), "inputs")
-    asm.load_next(weights, [*(sums[-1:] if has_bias else []), *taps[::2]])
-    inside = [column for column in strip.columns if column.offset is not None]
-    if inside:
-        asm.op("ldr", line, cursor)
-    # Tap t ends up in taps[t // 2], in the half that `halves[t]` names.
-    halves = ["bt"[tap % 2] for tap in range(strip.width)]
-    for first in range(0, strip.width, 4):
-        word, count = taps[first // 2], min(4, strip.width - first)
-        if count > 2:
-            asm.op("lsls", taps[first // 2 + 1], word, 24 if count == 3 else 8)
-            halves[first + 2] = "t" if count == 3 else "b"
-        for register in taps[first // 2 :][: 1 + (count == 4)]:
-            asm.op("and", register, register, UPPER_BYTES)
-
-    # Loads that follow each other take one cycle each, so as many as there are registers for go together.
-    for is_padding, run in groupby(strip.columns, lambda column: column.offset is None):
-        columns = list(run)
-        size = len(columns) if is_padding else len(values)
-        for group in (columns[first : first + size] for first in range(0, len(columns), size)):
-            if is_padding:
-                asm.constant(values[0], strip.zero_point)
-            for column, value in zip(group * (not is_padding), values, strict=False):
-                asm.op(
-                    "ldrsb", value, at(line, column.offset - strip.depth) if column.offset else after(line, strip.depth)
-                )
-            if group[0].offset == 0:
-                asm.op("str", line, cursor)
-            for column, value in zip(group, values[:1] * size if is_padding else values, strict=False):
-                for pixel, tap in column.uses:
-                    start = sums[-1 if has_bias and tap == 0 else pixel]
-                    asm.op(f"smlab{halves[tap]}", sums[pixel], value, taps[tap // 2], start)
-    asm.release(*taps, *values)
+    def _requantize(self, next_output: Slot) -> None:
+        asm, strip, stage = self.asm, self.strip, self.strip.requantizer
+        asm.comment(f"Requantise and store. Meanwhile {self.line} points to the output.")
+        with asm.borrow(stage.registers, "requantisation") as factors:
+            asm.op("ldr", self.line, next_output)
+            if isinstance(stage, LineRequantizer):
+                stage.load(asm, self.weights, factors)
+            else:
+                if self.filter.has_spare_byte:
+                    asm.op("ldrb", factors[2], at(self.weights, -2))
+                asm.load_next(self.weights, factors[: 3 - self.filter.has_spare_byte])
+            for pixel, sum in enumerate(self.sums):
+                stage.apply(asm, sum, factors)
+                store(asm, sum, self.line, pixel * strip.pitch, strip.output_step, self.size)
+        asm.op("str", self.line, next_output)

@@ -12,12 +12,16 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from mcuplan.backends.arm.assembler import Assembler, Register, at, shifted
+from mcuplan.backends.arm.assembler import Assembler, Function, Register, Slot, at, shifted
 from mcuplan.backends.arm.assembler.encoding import LOADS, LONGEST_OFFSET
 from mcuplan.backends.arm.sums import TileWriter
+from mcuplan.backends.dsp.outputs import LineRequantizer, store
 from mcuplan.chips.chip import Chip
+from mcuplan.integers import ceil_div
+from mcuplan.ir.arguments import c_type
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.common import padded
+from mcuplan.kernels.routine import Routine
 from mcuplan.kernels.sizes import TileShape
 from mcuplan.kernels.sums import SumKernel, Summation, SumTile
 
@@ -36,17 +40,28 @@ class DspTiles(SumKernel):
 
     def fits(self, tile: SumTile) -> bool:
         """There must also be enough registers, and every input must be within reach of its pointer."""
-        sums = tile.pixels * tile.channels * (2 if tile.sum == "int64" else 1)
         pointers = 1 + (1 if tile.pixel_step else tile.pixels)
         inputs = tile.pixels * (2 if tile.input != "int16" and _loads_words(tile, self.chip) else 1)
         reach = 2 * ((tile.pixels - 1) * (tile.pixel_step or 0) + 2 * LOOP_MULTIPLIES)
-        needed = sums + pointers + inputs + 2 + bool(tile.weight_offset)
+        needed = _sum_words(tile) + pointers + inputs + 2 + bool(tile.weight_offset)
         return super().fits(tile) and needed <= Assembler(self.chip).free() and reach <= LONGEST_OFFSET
 
     def summations(self, tile: SumTile) -> list[Summation]:
+        return [_summation(tile, self.chip, is_paired) for is_paired in self._pairings]
+
+    def all_channels(self, tile: SumTile, index: int) -> Routine:
+        """The usual output stages are assembly too, so that the sums never leave their registers."""
+        stage, channels = LineRequantizer.of(self.outputs.finish), self.geometry.output_channels
+        is_in_reach = (tile.pixels - 1) * self.pitch * self.problem.output.dtype.itemsize <= LONGEST_OFFSET
+        if not (stage and is_in_reach and _sum_words(tile) + 1 + stage.registers <= Assembler(self.chip).free()):
+            return super().all_channels(tile, index)
+        pitch = self.pitch if tile.pixels > 1 else 0
+        return Routine.of(_all_channels(tile, self.chip, self._pairings[index], stage, channels, pitch))
+
+    @property
+    def _pairings(self) -> list[bool]:
         """One pixel may be a block of a recurrent layer whose other blocks cannot be paired, so it gets both."""
-        pairings = [False] if not self._can_pair else [True, False] if self.geometry.pixels == 1 else [True]
-        return [_summation(tile, self.chip, is_paired) for is_paired in pairings]
+        return [False] if not self._can_pair else [True, False] if self.geometry.pixels == 1 else [True]
 
     def gathered_type(self) -> str:
         return "int16"
@@ -65,6 +80,10 @@ class DspTiles(SumKernel):
         starts = padded(outputs.bias, 2)[1::2].astype(np.int64) if outputs.has_starts else 0
         bounds = np.abs(weights[1::2]).sum(axis=1) * (255 if input == "uint8" else 128) + np.abs(starts)
         return bool(bounds.max() < 2**23 and (256 * weights[1::2] + weights[::2]).min() >= -(2**15))
+
+
+def _sum_words(tile: SumTile) -> int:
+    return tile.pixels * tile.channels * (2 if tile.sum == "int64" else 1)
 
 
 def _loads_words(tile: SumTile, chip: Chip) -> bool:
@@ -99,10 +118,18 @@ def _summation(tile: SumTile, chip: Chip, is_paired: bool) -> Summation:
     return Summation(function.code, function.cycles, function.bytes, "int32", words, pack, pack_starts, places)
 
 
+@lru_cache(maxsize=256)
+def _all_channels(
+    tile: SumTile, chip: Chip, is_paired: bool, stage: LineRequantizer, channels: int, pitch: int
+) -> Function:
+    return _IntegerWriter(tile, chip, is_paired).write_all_channels(stage, channels, pitch)
+
+
 class _IntegerWriter(TileWriter):
     def __init__(self, tile: SumTile, chip: Chip, is_paired: bool) -> None:
         super().__init__(tile, chip, unrolled=LOOP_MULTIPLIES // (4 * tile.pixels * tile.channels) * 4)
         self._is_paired = is_paired
+        self._slots: dict[str, Slot] = {}
         self.words_per_step = tile.channels if tile.weight == "int16" else tile.channels // 2
         per_word = 4 // self.input_bytes
         self._in_words = tile.length // per_word * per_word if _loads_words(tile, chip) else 0
@@ -123,7 +150,9 @@ class _IntegerWriter(TileWriter):
             for register in self._all_sums:
                 asm.op("mov", register, 0)
             return
-        asm.op("ldm", starts, [pixels[0][0] for pixels in self._sums])
+        asm.load_next(starts, [pixels[0][0] for pixels in self._sums])
+        if "starts" in self._slots:
+            asm.op("str", starts, self._slots["starts"])
         for first, *others in self._sums:
             for other in others:
                 asm.op("mov", other[0], first[0])
@@ -137,7 +166,8 @@ class _IntegerWriter(TileWriter):
         self._offset = asm.take(bool(tile.weight_offset), "what is added to the weights, in both halves")
         for register in self._offset:
             asm.constant(register, (tile.weight_offset & 0xFFFF) * 0x10001)
-        self._words = asm.take(min(asm.free(), 4), "words of weights")
+        # A single word is loaded in a row with the inputs, which takes one cycle. LDM takes one more than its words.
+        self._words = asm.take(1 if self.words_per_step == 1 else min(asm.free(), 4), "words of weights")
 
     def multiply(self, inputs: range, passed: int) -> None:
         asm, tile = self.asm, self.tile
@@ -182,10 +212,71 @@ class _IntegerWriter(TileWriter):
         for pair, word in zip(self._pairs, self._bytes, strict=False):
             asm.op("uxtb16" if tile.input == "uint8" else "sxtb16", pair, shifted(word, "ror", 8 * (first % 2)))
 
-    def store_sums(self, pointer: Register) -> None:
+    def _separate_pairs(self) -> None:
         if self._is_paired:
             for firsts, seconds in zip(self._sums[::2], self._sums[1::2], strict=True):
                 for (first,), (second,) in zip(firsts, seconds, strict=True):
                     self.asm.op("sub", second, second, first)
                     self.asm.op("asr", second, second, 8)
+
+    def store_sums(self, pointer: Register) -> None:
+        self._separate_pairs()
         self.asm.op("stm", pointer, self._all_sums)
+
+    def write_all_channels(self, stage: LineRequantizer, channels: int, pitch: int) -> Function:
+        """One tile of channels after the other, each up to its stored outputs."""
+        asm, tile, finish = self.asm, self.tile, stage.finish
+        input = asm.parameter(f"const {c_type(tile.input)} *{'' if tile.pixel_step else 'const *'}input")
+        self.weights = asm.parameter("const int32_t *weights")
+        kept = {"input": input, "output": asm.parameter(f"{c_type(finish.output)} *output")}
+        tables = ["starts"] * tile.has_starts + ["records"] * bool(finish.record_size)
+        kept |= {name: asm.parameter(f"const int32_t *{name}") for name in tables}
+        kept["end"] = asm.take_one("the end of the first pixel's outputs")
+        asm.add(kept["end"], kept["output"], channels * np.dtype(finish.output).itemsize)
+        slots = self._slots = dict(zip(kept, asm.keep(*kept.values()), strict=True))
+        counts = asm.keep(input, self.weights, kept["output"])
+        asm.release(*kept.values())
+        with asm.loop(ceil_div(channels, tile.channels)) as loop:
+            asm.op("ldr", input := asm.take_one("the inputs"), slots["input"])
+            if not tile.pixel_step:
+                asm.op("str", input, counts[0])
+                asm.release(input)
+            if starts := asm.take_one("where the sums start") if tile.has_starts else None:
+                asm.op("ldr", starts, slots["starts"])
+            self.accumulate(input, starts, counts)
+            asm.release(*self._pointers, self.spare, *self._pairs, *self._bytes, *self._offset, *self._words)
+            self._separate_pairs()
+            self._store_outputs(stage, channels, pitch, counts[1], done := asm.label())
+            if channels > tile.channels:
+                asm.repeat(loop, "" if channels % tile.channels else "ne")
+        asm.place(done)
+        name = f"multiply_{tile.pixels}x{tile.runs * tile.length}_by_{channels}_{finish.output}_filters"
+        return asm.finish(name, f"{tile.summary} Tile by tile, it computes and stores all {channels} channels.")
+
+    def _store_outputs(self, stage: LineRequantizer, channels: int, pitch: int, spill: Slot, done: int) -> None:
+        """Compares the output with its end where the last tile ends, and leaves for `done` if that tile is not full."""
+        asm, slots, last = self.asm, self._slots, (channels - 1) % self.tile.channels
+        asm.comment("Requantise and store.")
+        if is_crowded := asm.free() <= stage.registers:
+            asm.op("str", self.weights, spill)
+            asm.release(self.weights)
+        asm.op("ldr", output := asm.take_one("the output"), slots["output"])
+        registers, size = asm.take(stage.registers, "requantisation"), np.dtype(stage.finish.output).itemsize
+        for channel, sums in enumerate(self._sums[:channels]):
+            if "records" in slots:
+                asm.op("ldr", registers[4], slots["records"])
+                stage.load(asm, registers[4], registers)
+                asm.op("str", registers[4], slots["records"])
+            elif channel == 0:
+                stage.load(asm, registers[4], registers)
+            for pixel, (sum, *upper) in enumerate(sums):
+                stage.apply(asm, sum, registers, *upper)
+                store(asm, sum, output, pixel * pitch, 1, size)
+            if channel == last and channels > self.tile.channels:
+                asm.op("ldr", registers[4], slots["end"])
+                asm.op("cmp", output, registers[4])
+                if channels % self.tile.channels:
+                    asm.skip_to(done, "eq")
+        asm.op("str", output, slots["output"])
+        if is_crowded:
+            asm.op("ldr", self.weights, spill)

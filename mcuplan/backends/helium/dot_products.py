@@ -39,8 +39,8 @@ class DotProducts:
 
     def into(self, vectors: Sequence[Register]) -> None:
         """Each vector gets four channels of one pixel."""
-        asm, pixels = self.asm, len(self.inputs)
-        for channels in ([0, 2], [1, 3]) if pixels == 4 else [list(range(self.matrix.block))]:
+        asm, pixels, count = self.asm, len(self.inputs), self.matrix.multiplied
+        for channels in ([0, 2], [1, 3]) if pixels == count == 4 else [list(range(count))]:
             places = [(pixel, channel) for pixel in range(pixels) for channel in channels]
             with asm.borrow(len(places), "dot products", where=is_even) as registers:
                 sums = dict(zip(places, registers, strict=True))
@@ -50,7 +50,7 @@ class DotProducts:
                     if (lane := channel % 4) < 2:
                         vector = vectors[pixel + channel // 4]
                         halves = Lane(vector, lane + 2), Lane(vector, lane)
-                        asm.op("vmov", *halves, sums[pixel, channel], sums[pixel, channel + 2])
+                        asm.op("vmov", *halves, sums[pixel, channel], sums[pixel, channel + 2 * (count > 2)])
 
     def _pass(self, channels: Sequence[int], sums: Sums, operands: Sequence[Register]) -> None:
         """The first step starts the sums, and the last may be narrower, so neither is part of the loop."""
@@ -76,10 +76,11 @@ class DotProducts:
             step(index, channels, sums, operands)
 
     def _step_of_four(self, index: int, channels: Sequence[int], sums: Sums, operands: Sequence[Register]) -> None:
-        """The weights of two channels stay in registers, and the pixels stream past."""
+        """The weights of one or two channels stay in registers, and the pixels stream past."""
         if index == 0:
             self._load_weights(operands[0], index, channels[0])
-        self._load_weights(operands[1], index, channels[1])
+        for channel in channels[1:]:
+            self._load_weights(operands[1], index, channel)
         for turn, pixel in enumerate(self._order):
             self._load_inputs(inputs := operands[2 + turn % 2], index, pixel)
             for weights, channel in zip(operands, channels, strict=False):

@@ -53,6 +53,7 @@ class IntegerConvolution(HeliumProduct, IntegerSums):
             output_type=self.summing.output.type,
             tiles=pixels.tiles,
             block=block,
+            multiplied=channels if channels <= 2 else block,
             is_ragged=channels % block > 0,
             requantization=tables.form if tables else None,
             is_per_tensor="multiplier" in numbers,

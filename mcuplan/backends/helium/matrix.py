@@ -38,6 +38,8 @@ class Matrix:
     tiles: tuple[int, ...]
     """Their pixels, in falling order. Any number of pixels that the function is given must be a sum of these."""
     block: int
+    multiplied: int
+    """The channels of a block whose products are made: all, unless the layer has only one or two."""
     is_ragged: bool
     """The last block is not full."""
     requantization: VectorRequantization | None

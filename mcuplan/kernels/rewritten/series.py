@@ -1,7 +1,8 @@
 """Runs a time series a block of steps at a time, each block as one row of an image.
 
 Each step is a row of its own. Where an output reads few channels, finding its inputs takes longer than the products.
-Side by side in scratch, the steps of a block share that work and their loads, and the taps of a window are contiguous.
+Side by side, the steps of a block share that work and their loads, and the taps of a window are contiguous. A block
+that meets padding, or the end of a ring, is first copied to scratch.
 """
 
 from collections.abc import Iterator
@@ -21,8 +22,10 @@ from mcuplan.kernels.windows import ring_arguments
 
 BLOCKS = (16, 12, 8)
 """The output steps of a block, among which the one that wastes the least is taken."""
-WIDEST = 7
+WIDEST = 8
 """The input channels that one output channel reads. With more, little of the time is spent on finding them."""
+SHARE_AT_RING_END = 1 / 8
+"""Of the blocks. It is a guess, since only the scheduler knows whether the input is a ring."""
 LONGEST_INLINE_COPY = 64
 """The most bytes that gcc copies without calling memcpy."""
 
@@ -109,8 +112,11 @@ class SeriesInBlocks(Kernel[Contraction]):
     def _cost(self, block: Contraction, inner: Cost) -> Cost:
         geometry, along = self.problem.geometry, block.geometry.x
         gathering = along.input * (self.chip.prices.of(step=6, loop=1) + self._copying_cycles)
-        each_block = geometry.batch * (30 + gathering + inner.cycles(1))
-        cost = Cost(per_call=20, per_row=each_block / along.output, code_bytes=inner.code_bytes + 160)
+        # Blocks are copied at the padded ends, and at the end of a ring. A time slice must allow for all being copied.
+        ends = 2 * geometry.y.is_padded * along.output / geometry.y.output
+        copied = 1 if self.chip.longest_call else min(1, ends + SHARE_AT_RING_END)
+        each_block = geometry.batch * (45 + copied * gathering + inner.cycles(1))
+        cost = Cost(per_call=20, per_row=each_block / along.output, code_bytes=inner.code_bytes + 200)
         # A short block takes the time of a whole one, and then its outputs are copied. Any time slice may end in one.
         short, rest = each_block + geometry.batch * block.output.bytes, geometry.y.output % along.output
         if self.chip.longest_call:

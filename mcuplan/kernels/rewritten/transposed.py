@@ -77,11 +77,18 @@ class TransposedByPhases(Kernel[Contraction]):
             if len(ys) == len(xs) == 1 and self._can_merge_columns:
                 yield from self._as_one(ys[0], xs[0])
                 continue
-            offers = [
-                [fastest_and_leanest(ordinary_candidates(self._filter(y, x), self.chip), 1) for x in xs] for y in ys
-            ]
+            offers = [[self._offers(y, x) for x in xs] for y in ys]
             choices = (tuple(tuple(offer[index] for offer in row) for row in offers) for index in (0, 1))
             yield from (self._row_by_row(layers, ys) for layers in dict.fromkeys(choices))
+
+    def _offers(self, y: Phases, x: Phases) -> tuple[Candidate, Candidate]:
+        rows = y.axis.output if self._is_series else 1
+        return fastest_and_leanest(ordinary_candidates(self._filter(y, x), self.chip), rows)
+
+    @property
+    def _is_series(self) -> bool:
+        """Whether each row is one pixel. The outputs of a phase then lie at equal distances from row to row too."""
+        return self.problem.geometry.x.output == 1 < self.problem.geometry.y.stride < self.problem.geometry.y.output
 
     @property
     def _can_merge_columns(self) -> bool:
@@ -104,7 +111,8 @@ class TransposedByPhases(Kernel[Contraction]):
         )
         weights = np.moveaxis(with_zeros[:, y.taps[0]][:, :, x.taps], 2, 0)
         channels = np.tile(np.arange(geometry.output_channels), len(x.taps))
-        pitch = problem.pixel_pitch * min(geometry.x.stride, geometry.x.output)
+        apart = geometry.y.stride if self._is_series else min(geometry.x.stride, geometry.x.output)
+        pitch = problem.pixel_pitch * apart
         shape = geometry.batch, y.axis.output, x.axis.output, pitch
         return replace(
             problem,
@@ -133,15 +141,13 @@ class TransposedByPhases(Kernel[Contraction]):
         ranges = {}
         if isinstance(problem.stage, Dequantization):
             arguments["range"], ranges[problem.stage.input_ranges] = problem.read_range, Value("range")
-        calls = []
+        calls, output = [], Value("to" if self._is_series else "output")
+        counts = dict.fromkeys(("rows", "pixels") if self._is_series else (), Value("steps"))
         for y, row in enumerate(layers):
             for x, layer in enumerate(row):
-                tensors = {problem.input: Value("ring"), layer.writes[0].tensor: Value("output"), **ranges}
-                call, gained = inner_call(
-                    [layer],
-                    f"phase{y}_{x}",
-                    Surroundings(tensors, "input_row", "step", "ring_rows"),
-                )
+                tensors = {problem.input: Value("ring"), layer.writes[0].tensor: output, **ranges}
+                outer = Surroundings(tensors, "input_row", "step", "ring_rows", counts)
+                call, gained = inner_call([layer], f"phase{y}_{x}", outer)
                 calls.append((y, call))
                 arguments |= gained
         code = Code(
@@ -152,15 +158,21 @@ class TransposedByPhases(Kernel[Contraction]):
             row_lengths=(geometry.x.input * geometry.input_channels, geometry.x.output * problem.pixel_pitch),
             extras=tuple(name for name in ("scratch", "range") if name in arguments),
             has_pointwise=any(read.access == "rows" for layer in every for read in layer.reads),
+            is_series=self._is_series,
             calls=tuple(calls),
         )
         per_row = sum(layer.cost.cycles(1) + 15 * geometry.batch for layer in every) / len(layers)
         code_bytes = 100 + sum({layer.kernel: layer.cost.code_bytes for layer in every}.values()) + 50 * len(every)
-        cost = Cost(per_call=40, per_row=per_row, code_bytes=code_bytes)
+        cost, grain = Cost(per_call=40, per_row=per_row, code_bytes=code_bytes), 1
+        if self._is_series:
+            per_call = sum(layer.cost.cycles(0) + 30 * geometry.batch for layer in every)
+            cost = replace(cost, per_call=per_call, per_row=sum(layer.cost.per_row for layer in every) / len(layers))
+            grain = min(geometry.y.output, most * len(layers)) if (most := max(each.grain for each in every)) > 1 else 1
         return Candidate(
             code,
             arguments,
             geometry.y.output,
+            grain,
             batch=geometry.batch,
             multiplies=problem.multiplies,
             cost=cost,
