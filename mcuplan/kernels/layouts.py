@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from typing import Self
 
 import numpy as np
 
@@ -50,6 +51,12 @@ class Packer:
 
     unrolled = 16
     """The inputs that one pass takes. Every layout repeats after so many."""
+
+    @classmethod
+    def transposing(cls, type: str, depth: int, columns: int, steps: tuple[int, int]) -> Self:
+        """It only makes each column contiguous."""
+        layout = WeightLayout(type, 1, depth, tuple((k, 0) for k in range(depth)), biases=None)
+        return cls(layout, columns * depth * np.dtype(type).itemsize, columns, steps, input_zero_point=0, bias=0)
 
     @cached_property
     def passes(self) -> int:

@@ -18,7 +18,6 @@ class FilterKernel(WindowedKernel[Contraction]):
     solves = Contraction
     variants: ClassVar[tuple[str, ...]] = ("int8",)
     """The values of `Contraction.variant` that the microkernel takes."""
-    packs_weights: ClassVar[bool] = True
 
     def __init__(self, problem: Contraction, chip: Chip) -> None:
         super().__init__(problem.simplified, chip)
@@ -34,7 +33,7 @@ class FilterKernel(WindowedKernel[Contraction]):
     @only_if
     def filter_is_constant(self) -> bool:
         """The weights and the bias are constant."""
-        return self.problem.is_constant or not self.packs_weights
+        return self.problem.is_constant
 
     @property
     def fill(self) -> int | str:

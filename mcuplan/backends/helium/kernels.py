@@ -9,7 +9,6 @@ from mcuplan.backends.helium.float_depthwise import FloatDepthwise
 from mcuplan.backends.helium.float_maps import HeliumConversion, HeliumFloatArithmetic
 from mcuplan.backends.helium.float_pooling import FloatPool
 from mcuplan.backends.helium.float_reduction import FloatReduction
-from mcuplan.backends.helium.float_unpacked import UnpackedFloats
 from mcuplan.backends.helium.hybrid import HybridConvolution
 from mcuplan.backends.helium.integer_convolution import IntegerConvolution
 from mcuplan.backends.helium.linear_add import LinearAdd
@@ -22,9 +21,10 @@ from mcuplan.backends.helium.rescaled import HeliumRescaled
 from mcuplan.backends.helium.sigmoid import HeliumSigmoid
 from mcuplan.backends.helium.softmax import HeliumSoftmax
 from mcuplan.backends.helium.svdf import HeliumSvdf
+from mcuplan.backends.helium.unpacked import UnpackedFloats, UnpackedProducts
 
 TABLE = dsp.TABLE.extended(
-    *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedFloats),
+    *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedProducts, UnpackedFloats),
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
     *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid, HeliumElementary, HeliumHardSwish),
     *(HeliumFloatArithmetic, HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumFloatSoftmax),

@@ -3,6 +3,7 @@
 from mcuplan.backends.arm.convolution import ThumbConvolution
 from mcuplan.backends.arm.copying import copy_words
 from mcuplan.backends.portable import kernels as portable
+from mcuplan.backends.thumb1.long_sums import Thumb1LongTiles
 from mcuplan.backends.thumb1.strips import Thumb1Strips
 from mcuplan.backends.thumb1.sums import Thumb1Tiles
 from mcuplan.kernels.sizes import Measures, TileSizes
@@ -11,6 +12,7 @@ TABLE = portable.TABLE.extended(
     ThumbConvolution,
     Thumb1Strips,
     Thumb1Tiles,
+    Thumb1LongTiles,
     sizes=TileSizes(
         convolution_pixels=(4, 5, 3),
         sum_tiles={"int32": ((1, 2),), "int64": ((1, 1),)},

@@ -28,8 +28,8 @@ class MatrixProduct:
     """The last tile ends at the last column, so it may repeat some."""
     unrolled: int
     finish: Finish
-    has_short_products: bool
-    """Whether each product of a long sum is made in 32 bits, as the core's long multiplication is slow."""
+    has_short_sums: bool
+    """Whether a long sum is made of two in 32 bits, as the core's long multiplication is slow."""
 
 
 def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
@@ -37,15 +37,16 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
     matrices, geometry, depth, right = problem.matrices, problem.geometry, problem.depth, problem.weight_tensor
     assert right
     outputs = Outputs(replace(problem, weight_zero_point=0))  # The kernel itself takes out both zero points.
+    columns, prices = geometry.output_channels, chip.prices
+    # Two products share a shift and two additions, one of which a multiplication can do.
+    short = prices.of(multiply_add=1, step=1)
+    is_simple = not (problem.input.zero_point or problem.weight_zero_point) and depth < 2**16
+    is_short = outputs.sum_type == "int64" and is_simple and short < prices.long_multiply_add
     if outputs.sum_type == "float32":
         widest = 2 if chip.target.backend.has_soft_floats else 8
     else:
-        widest = max(channels for _, channels in table_of(chip).sizes.sum_tiles[outputs.sum_type])
-    columns, prices = geometry.output_channels, chip.prices
+        widest = max(1 + is_short, *(channels for _, channels in table_of(chip).sizes.sum_tiles[outputs.sum_type]))
     tiles = ceil_div(columns, widest)
-    # The product of two int16 fits 32 bits, and adding that to a long sum takes a few steps.
-    short = prices.of(multiply_add=1, step=6 if chip.target.backend.has_few_registers else 4)
-    is_short = outputs.sum_type == "int64" and not problem.input.zero_point and short < prices.long_multiply_add
     product = MatrixProduct(
         types=(problem.input.type, right.type),
         zero_points=(0 if right.type == "float32" else problem.input.zero_point, problem.weight_zero_point),
@@ -57,7 +58,7 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
         tile_columns=ceil_div(columns, tiles),
         unrolled=min(depth, 2 if widest > 4 else 4),
         finish=outputs.finish,
-        has_short_products=is_short,
+        has_short_sums=is_short,
     )
     arguments: dict[str, Argument] = {"input": Read(problem.input, "rows"), "weights": Read(right)}
     arguments |= {"output": problem.write, "pixels": RowCount(geometry.x.output)}
@@ -66,7 +67,8 @@ def unpacked_product(problem: Contraction, chip: Chip) -> Candidate:
     multiplying = product.tile_columns * (prices.load + each)
     step = prices.load + 2 + multiplying + (prices.loop + 1) / product.unrolled
     tile = 10 + depth * step + product.tile_columns * outputs.cycles(chip)
-    per_row = geometry.batch * geometry.x.output * (10 + tiles * tile)
+    totalling = depth * prices.of(load=1, step=2, loop=1) * bool(problem.weight_zero_point)
+    per_row = geometry.batch * geometry.x.output * (10 + totalling + tiles * tile)
     return Candidate(
         Code("matrices.multiply_rows", name=f"multiply_rows_by_{depth}x{columns}", product=product),
         arguments | outputs.arguments,

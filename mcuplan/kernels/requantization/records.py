@@ -98,7 +98,7 @@ class Outputs:
     def cycles(self, chip: Chip) -> float:
         """From one sum to its output."""
         cycles, prices = output_cycles(self._problem.stage, chip.prices), chip.prices
-        is_by_halves = self.finish.method in ("line", "signed_line") and self.sum_type == "int32"
+        is_by_halves = self.finish.method in ("line", "signed_line")
         if is_by_halves and not chip.target.backend.has_long_multiply:
             return cycles - prices.long_multiply_add + prices.of(step=16, multiply_add=4)
         return cycles

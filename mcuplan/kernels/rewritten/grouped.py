@@ -27,6 +27,8 @@ MOST_JOINED = 8
 """The weights grow by as many times, and so does the work."""
 MOST_TURNS = 64
 """The kernels are asked for each."""
+TILE_CHANNELS = 4
+"""A group with fewer outputs leaves part of a usual tile empty."""
 SHORTEST_RUN = 4
 """In bytes. A kernel may read a whole word where a row has one, which past a later group's last run it has not."""
 
@@ -44,8 +46,13 @@ class GroupedAsOrdinary(Kernel[Contraction]):
     def applies(self) -> bool:
         problem = self.problem
         if problem.simplified.is_depthwise:
-            return problem.groups < MOST_JOINED and problem.input.type != "float32"
+            return problem.groups < MOST_JOINED and (problem.input.type != "float32" or self._width >= TILE_CHANNELS)
         return problem.groups > 1
+
+    @property
+    def _width(self) -> int:
+        """The output channels of a group."""
+        return len(self.problem.weights) // self.problem.groups
 
     @only_if
     def filter_is_constant(self) -> bool:
@@ -70,21 +77,22 @@ class GroupedAsOrdinary(Kernel[Contraction]):
                     yield self._in_turn([offer[call_outline(layer)] for offer in offers])
 
     def _joinings(self) -> list[int]:
-        """The fewest groups that can be joined, and all of them."""
+        """The fewest groups that can be joined, the fewest that fill a tile, and all of them."""
         problem, groups = self.problem, self.problem.groups
         counts = range(1, 1 + (1 if problem.input.type == "float32" else MOST_JOINED))
         run = problem.depth * problem.input.dtype.itemsize
         able = [n for n in counts if groups % n == 0 and groups <= n * MOST_TURNS and n * run >= SHORTEST_RUN]
-        return sorted({*able[: problem.depth > 1], *[groups] * (groups in counts)})
+        filling = [n for n in able if n * self._width >= TILE_CHANNELS]
+        some = able[:1] + filling[:1] if problem.depth > 1 or problem.input.type == "float32" else []
+        return sorted({*some, *[groups] * (groups in counts)})
 
     def _part(self, first: int, joined: int) -> Contraction:
         """The ordinary convolution of so many groups, from `first` on."""
         problem, x, turns = self.problem, self.problem.geometry.x, self.problem.groups // joined
-        width = len(problem.weights) // problem.groups
-        part = problem.of_channels(range(first * width, (first + joined) * width))
+        part = problem.of_channels(range(first * self._width, (first + joined) * self._width))
         channels, *taps, depth = part.weights.shape
         weights = np.full((channels, *taps, joined, depth), problem.weight_zero_point, problem.weights.dtype)
-        weights[np.arange(channels), :, :, np.arange(channels) // width] = part.weights
+        weights[np.arange(channels), :, :, np.arange(channels) // self._width] = part.weights
         spread = Axis(x.input * turns, x.output, x.taps, x.stride * turns, x.dilation * turns, x.padding * turns)
         geometry = replace(part.geometry, x=spread, input_channels=joined * depth)
         return replace(part, geometry=geometry, weights=weights.reshape(channels, *taps, -1), first_channel=0)

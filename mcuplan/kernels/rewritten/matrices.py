@@ -6,6 +6,7 @@ cycles for each weight, which the rows of the left matrix share. For few rows, o
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mcuplan.integers import round_up
 from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RowCount, Scratch
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.cost import Cost
+from mcuplan.ir.graph import Array
 from mcuplan.ir.problems import Axis, Contraction
 from mcuplan.kernels.inner import Surroundings, Value, inner_call
 from mcuplan.kernels.kernel import Kernel, register
@@ -24,25 +26,28 @@ PRODUCT_CYCLES = 30
 """What it takes to find a product's matrices and rows."""
 
 
+def has_computed_matrix(problem: Contraction) -> bool:
+    is_dense = problem.geometry.is_pointwise and not problem.is_depthwise and problem.groups == 1
+    return is_dense and problem.weight_tensor is not None
+
+
 @register
 class MatrixProducts(Kernel[Contraction]):
     name = "matrices"
     solves = Contraction
 
     def applies(self) -> bool:
-        problem = self.problem
-        is_dense = problem.geometry.is_pointwise and not problem.is_depthwise and problem.groups == 1
-        return is_dense and problem.weight_tensor is not None and problem.bias_tensor is None
+        return has_computed_matrix(self.problem) and self.problem.bias_tensor is None
 
     def candidates(self) -> Iterator[Candidate]:
         unpacked = unpacked_product(self.problem, self.chip)
-        yield self._each_product(unpacked, None) if self.problem.matrices else unpacked
+        yield self.each_product(unpacked, reads_any_rows=True) if self.problem.matrices else unpacked
         if not self._can_pack:
             return
         stand_in, chip = self._stand_in(), replace(self.chip, has_weights_in_ram=True, longest_call=None)
         for offers in ordinary_candidates, tile_candidates:
             if laid_out := [(each, layout) for each in offers(stand_in, chip) if (layout := self._layout_of(each))]:
-                yield from (self._each_product(*pair) for pair in laid_out)
+                yield from (self.each_product(each, self._packer(each, layout)) for each, layout in laid_out)
                 return
 
     @property
@@ -82,25 +87,32 @@ class MatrixProducts(Kernel[Contraction]):
         weights = layer.arguments.get("weights")
         return weights.layout() if isinstance(weights, LaidOutWeights) else None
 
-    def _packer(self, layer: Candidate, layout: WeightLayout) -> tuple[Packer, dict[str, Argument]]:
-        """The packing for this layout, and the arguments that the outer layer gains by it."""
+    @cached_property
+    def _zero_point(self) -> int:
+        """That of the input, as far as the packing takes it out of the sums."""
+        return self.problem.input.zero_point if self.problem.input.type == "int8" else 0
+
+    @cached_property
+    def _bias(self) -> Array:
+        """With what both zero points together add."""
         problem, bias = self.problem, self.problem.bias
-        zero_point = problem.input.zero_point if problem.input.type == "int8" else 0
-        if problem.input.type != "float32":
-            bias = (bias.astype(np.int64) + problem.depth * zero_point * problem.weight_zero_point).astype(np.int32)
+        if problem.input.type == "float32":
+            return bias
+        return (bias.astype(np.int64) + problem.depth * self._zero_point * problem.weight_zero_point).astype(np.int32)
+
+    def _packer(self, layer: Candidate, layout: WeightLayout) -> Packer:
+        problem, bias = self.problem, self._bias
         constants = (layer.arguments.get(name) for name in ("weights", "starts"))
         size = sum(round_up(each.bytes, 4) for each in constants if isinstance(each, Constant))
         steps = problem.matrices.weight_steps if problem.matrices else (problem.depth, 1)
         has_table = bool(layout.biases and (bias != bias[0]).any())
-        packer = Packer(layout, size, len(bias), steps, zero_point, None if has_table else bias[0].item())
-        arguments: dict[str, Argument] = {"packed": Scratch(size)}
-        arguments |= {"bias": Constant("bias", bias)} if has_table else {}
-        if problem.matrices and problem.matrices.input_steps[1] > 1:  # A microkernel reads contiguous rows.
-            arguments["turned"] = Scratch(self._rows * problem.depth * problem.input.dtype.itemsize)
-        return packer, arguments
+        return Packer(layout, size, len(bias), steps, self._zero_point, None if has_table else bias[0].item())
 
-    def _each_product(self, layer: Candidate, layout: WeightLayout | None) -> Candidate:
-        """Runs a layer of one product for the rows that a call has of each."""
+    def each_product(self, layer: Candidate, packer: Packer | None = None, reads_any_rows: bool = False) -> Candidate:
+        """Runs a layer of one product for the rows that a call has of each.
+
+        Unless the layer `reads_any_rows`, those of a transposed left matrix are first made contiguous.
+        """
         problem, matrices, right = self.problem, self.problem.matrices, self.problem.weight_tensor
         assert right
         arguments: dict[str, Argument] = {"left": Read(problem.input, "whole" if matrices else "rows")}
@@ -111,13 +123,17 @@ class MatrixProducts(Kernel[Contraction]):
             arguments |= {"starts": starts, "first_row": FirstRow()}
         variables = {"input": "input", "ring": "input", "output": "output", "pixels": "count", "rows": "count"}
         given = {name: Value(variable) for name, variable in variables.items()}
-        given["weights"], packer = Value("packed" if layout else "matrix"), None
-        if layout:
-            packer, needed = self._packer(layer, layout)
-            arguments |= needed
-            given["starts"] = Value("(const int32_t *)packed", layout.biases[0] if layout.biases else 0)
+        given["weights"], packing, turner, inner = Value("packed" if packer else "matrix"), Cost(), None, layer.cost
+        if packer:
+            arguments["packed"], packing = Scratch(packer.bytes), packer.cost(self.chip.prices)
+            arguments |= {"bias": Constant("bias", self._bias)} if packer.bias is None else {}
+            given["starts"] = Value("(const int32_t *)packed", packer.layout.biases[0] if packer.layout.biases else 0)
+        if matrices and matrices.input_steps[1] > 1 and not reads_any_rows:
+            turner = Packer.transposing(problem.input.type, problem.depth, self._rows, matrices.input_steps)
+            arguments["turned"], turning = Scratch(turner.bytes), turner.cost(self.chip.prices)
+            per_row, size = inner.per_row + turning.per_call / self._rows, inner.code_bytes + turning.code_bytes
+            inner = replace(inner, per_row=per_row, code_bytes=size)
         call, gained = inner_call([layer], "product", Surroundings({}, ring_rows=self._rows, given=given))
-        turned_depth = problem.depth if "turned" in arguments else 0
         code = Code(
             "matrices.each_product",
             name=f"{'pack_and_multiply' if packer else 'products_of'}_{problem.depth}x{len(problem.bias)}",
@@ -125,21 +141,19 @@ class MatrixProducts(Kernel[Contraction]):
             rows=self._rows if matrices else None,
             pitches=(matrices.input_steps[0] if matrices else problem.depth, problem.pixel_pitch),
             packer=packer,
-            turned_depth=turned_depth,
+            turner=turner,
             has_scratch=bool(layer.scratches),
             product=call,
         )
-        turning = turned_depth * self.chip.prices.of(load=1, store=1, step=1, loop=1)
-        inner = replace(layer.cost, per_row=layer.cost.per_row + turning)
         return Candidate(
             code,
             arguments | gained,
             rows=problem.geometry.y.output,
             grain=self._rows if packer and not self.chip.longest_call else 1,
             multiplies=problem.multiplies,
-            is_bulky=bool(packer),
-            cost=self._cost(inner, packer.cost(self.chip.prices) if packer else Cost()),
-            kernel_name=f"{self.name} on {layer.kernel_name}" if packer else self.name,
+            is_bulky=bool(packer or turner),
+            cost=self._cost(inner, packing),
+            kernel_name=f"{self.name} on {layer.kernel_name}" if layer.kernel_name else "",
         )
 
     def _cost(self, inner: Cost, packing: Cost) -> Cost:
