@@ -114,7 +114,7 @@ def _window(is_maximum: bool, channels: int, taps: tuple[int, int], bounds: Boun
     asm.op("lsl", offset, offset, 2)
     with asm.loop(ceil_div(channels, LANES)) as each_vector:
         asm.op("vctp.32", left)
-        asm.broadcast(total, 32, float_bits(LOWEST if is_maximum else 0))
+        asm.broadcast(total, 32, float_bits(max(bounds[0], LOWEST) if is_maximum else 0))
         asm.op("mov", next_row, rows)
         asm.op("mov", rows_left, height)
         with asm.loop(taps[0]) as each_row:
@@ -127,7 +127,7 @@ def _window(is_maximum: bool, channels: int, taps: tuple[int, int], bounds: Boun
             asm.repeat(each_row, "ne")
         if not is_maximum:
             asm.op("vmul.f32", total, total, share)
-        clamp_floats(asm, [total], bounds)
+        clamp_floats(asm, [total], (-np.inf, bounds[1]) if is_maximum else bounds)
         asm.op("vctp.32", left)  # Clamping has changed the predicate.
         asm.step("vstrw.32", total, output, VECTOR_BYTES, is_predicated=True)
         asm.add(offset, offset, VECTOR_BYTES)

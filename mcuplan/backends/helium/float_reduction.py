@@ -1,5 +1,6 @@
-"""float32 SUM, MEAN, REDUCE_MAX and REDUCE_MIN. See floats.py for cores without floats."""
+"""float32 SUM, MEAN, REDUCE_MAX, REDUCE_MIN and pools of a whole image. See floats.py for cores without floats."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -8,17 +9,18 @@ from typing import NamedTuple
 from mcuplan.backends.arm.assembler import Function, Register, after, at
 from mcuplan.backends.arm.assembler.operands import LR
 from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
-from mcuplan.backends.helium.float_pooling import LOWEST
+from mcuplan.backends.helium.floats import Bounds, clamp_floats
 from mcuplan.chips.chip import Chip
-from mcuplan.integers import round_up
+from mcuplan.integers import ceil_div, round_up
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Candidate
 from mcuplan.ir.cost import Cost
-from mcuplan.kernels.kernel import RoundsOtherwise, only_if
-from mcuplan.kernels.reduction import ScaledSumKernel, carried_totals
+from mcuplan.ir.graph import Tensor
+from mcuplan.ir.problems import Pooling
+from mcuplan.kernels.kernel import Kernel, RoundsOtherwise, only_if
+from mcuplan.kernels.reduction import ReductionKernel, carried_totals
 from mcuplan.kernels.routine import Routine
 
-STARTS = {"sum": 0.0, "max": LOWEST, "min": -LOWEST}
 JOINS = {"sum": "vadd.f32", "max": "vmaxnm.f32", "min": "vminnm.f32"}
 """Like the references' comparisons, the last two pass over a NaN."""
 BLOCK = 16
@@ -28,31 +30,19 @@ BLOCK = 16
 class Fold(NamedTuple):
     operation: str
     channels: int
+    start: float
     share: float = 1.0
     """What a total is multiplied by before it is stored."""
 
-    @property
-    def start(self) -> float:
-        return STARTS[self.operation]
 
-
-class FloatReduction(RoundsOtherwise, ScaledSumKernel):
+class FloatReduction(RoundsOtherwise, ReductionKernel):
     name = "Helium float reduction"
-
-    def applies(self) -> bool:
-        return self.problem.input.type == "float32" and self.problem.input.count > 0 and self.kind in ("mean", *JOINS)
-
-    @property
-    def kind(self) -> str:
-        formula = self.problem.formula
-        if formula.macro == "reduction.plain":
-            return str(formula.parameters["operation"])
-        return "mean" if formula.macro == "reduction.mean" else ""
+    types = ("float32",)
 
     @only_if
     def last_bit_is_free(self) -> bool:
         """A sum or a mean is not quantised or rounded later on, since its last bit may differ from the reference's."""
-        return self.kind in ("max", "min") or not self.chip.keeps_last_bit
+        return self.operation != "sum" or not self.chip.keeps_last_bit
 
     @only_if
     def lanes_are_filled(self) -> bool:
@@ -61,19 +51,9 @@ class FloatReduction(RoundsOtherwise, ScaledSumKernel):
 
     def candidates(self) -> Iterator[Candidate]:
         problem, chip, channels, pixels = self.problem, self.chip, self.channels, self.pixels
-        fold = Fold("sum", channels, 1 / pixels) if self.kind == "mean" else Fold(self.kind, channels)
+        fold = Fold(str(self.operation), channels, self.start, 1 / pixels if self.is_mean else 1.0)
         if problem.is_carried:
-            adding, pixel_cycles = _pixels(fold._replace(share=1.0), True, chip)
-            finishing = _finish(fold, chip)
-            add = Routine.of(adding, _code("carry_floats", adding, fold))
-            yield carried_totals(
-                problem.input,
-                problem.output,
-                self.rows,
-                lambda count: replace(add, cycles=add.cycles + count * pixel_cycles),
-                Routine.of(finishing, _code("finish_floats", finishing, fold)),
-                float_bits(fold.start),
-            )
+            yield _carried(problem.input, problem.output, self.rows, fold, (-math.inf, math.inf), chip)
             return
         images = self.images // self.rows
         if channels == 1:
@@ -82,11 +62,50 @@ class FloatReduction(RoundsOtherwise, ScaledSumKernel):
             cost = Cost(per_call=function.cycles, per_row=images * vector_cycles, code_bytes=function.bytes)
         else:
             function, pixel_cycles = _pixels(fold, False, chip)
-            facts = {"name": f"{self.kind}_{pixels}x{channels}", "type": "float32", "shape": (pixels, channels)}
+            facts = {"name": f"{fold.operation}_{pixels}x{channels}", "type": "float32", "shape": (pixels, channels)}
             code = Code("helium/reduction.images", **facts, add=_code("float_pixels", function, fold))
             per_row = images * (function.cycles + pixels * pixel_cycles + 8)
             cost = Cost(per_call=15, per_row=per_row, code_bytes=function.bytes + 40)
         yield self.by_images(code, cost)
+
+
+class FloatGlobalPool(RoundsOtherwise, Kernel[Pooling]):
+    name = "Helium float global pool"
+    solves = Pooling
+
+    def applies(self) -> bool:
+        problem = self.problem
+        return problem.input.type == "float32" and problem.reduction in ("maximum", "mean") and problem.is_global
+
+    @only_if
+    def last_bit_is_free(self) -> bool:
+        """A mean is not quantised or rounded later on, since it is multiplied here where the reference divides."""
+        return self.problem.is_maximum or not self.chip.keeps_last_bit
+
+    @only_if
+    def lanes_are_filled(self) -> bool:
+        """There are at least 3 channels."""
+        return self.problem.geometry.input_channels >= 3
+
+    def candidates(self) -> Iterator[Candidate]:
+        problem, y, x = self.problem, self.problem.geometry.y, self.problem.geometry.x
+        channels = problem.geometry.input_channels
+        fold, bounds = Fold("sum", channels, 0.0, 1 / (y.input * x.input)), (problem.low, problem.high)
+        if problem.is_maximum:
+            fold, bounds = Fold("max", channels, problem.low), (-math.inf, problem.high)
+        layer = _carried(problem.input, problem.output, y.input, fold, bounds, self.chip)
+        yield replace(layer, grain=ceil_div(4, x.input))
+
+
+def _carried(input: Tensor, output: Tensor, rows: int, fold: Fold, bounds: Bounds, chip: Chip) -> Candidate:
+    (adding, pixel_cycles), finishing = _pixels(fold._replace(share=1.0), True, chip), _finish(fold, bounds, chip)
+    routine = Routine.of(adding, _code("carry_floats", adding, fold))
+    finish = Routine.of(finishing, _code("finish_floats", finishing, fold, bounds=bounds))
+
+    def add(pixels: int) -> Routine:
+        return replace(routine, cycles=routine.cycles + pixels * pixel_cycles)
+
+    return carried_totals(input, output, rows, add, finish, fold.start)
 
 
 def _code(macro: str, function: Function, fold: Fold, **facts: object) -> Code:
@@ -127,7 +146,7 @@ def _vectors(fold: Fold, depth: int, chip: Chip) -> tuple[Function, float]:
 def _pixels(fold: Fold, is_carried: bool, chip: Chip) -> tuple[Function, float]:
     """Each channel is a lane. Also returns the cycles for each pixel."""
     asm, (blocks, rest) = VectorAssembler(chip), divmod(fold.channels, BLOCK)
-    declarations = "const float *input", "int32_t *totals" if is_carried else "float *output", "int32_t pixels"
+    declarations = "const float *input", "float *totals" if is_carried else "float *output", "int32_t pixels"
     input, output, pixels = map(asm.parameter, declarations)
     pixel, left = asm.take(2, "the next pixel, and the blocks or channels left", where=lambda each: each != LR)
     values = asm.take(2, "inputs", "q")
@@ -164,18 +183,19 @@ def _pixels(fold: Fold, is_carried: bool, chip: Chip) -> tuple[Function, float]:
         asm.constant(left, rest % LANES)
         asm.op("vctp.32", left)
         cycles += block(rest)
-    ending = "which are floats in memory" if is_carried else "and stores the results"
+    ending = "which are in memory" if is_carried else "and stores the results"
     summary = f"Brings pixels of {fold.channels} channels into their totals, {BLOCK} channels at a time, {ending}."
     return asm.finish(f"{fold.operation}_pixels_of_{fold.channels}", summary), cycles
 
 
 @cache
-def _finish(fold: Fold, chip: Chip) -> Function:
+def _finish(fold: Fold, bounds: Bounds, chip: Chip) -> Function:
     asm = VectorAssembler(chip)
-    totals, output = asm.parameter("const int32_t *totals"), asm.parameter("float *output")
+    totals, output = asm.parameter("const float *totals"), asm.parameter("float *output")
     results = asm.take_one("four results", "q")
     with asm.repeated(fold.channels, lanes=LANES):
         asm.step("vldrw.32", results, totals, VECTOR_BYTES)
         _take_share(asm, results, fold)
+        clamp_floats(asm, [results], bounds)
         asm.step("vstrw.32", results, output, VECTOR_BYTES)
-    return asm.finish(f"finish_{fold.channels}_totals", "Turns the totals, which are floats, into outputs.")
+    return asm.finish(f"finish_{fold.channels}_totals", "Turns the totals into outputs.")

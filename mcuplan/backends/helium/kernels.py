@@ -8,7 +8,7 @@ from mcuplan.backends.helium.float_convolution import FloatConvolution
 from mcuplan.backends.helium.float_depthwise import FloatDepthwise
 from mcuplan.backends.helium.float_maps import HeliumConversion, HeliumFloatArithmetic
 from mcuplan.backends.helium.float_pooling import FloatPool
-from mcuplan.backends.helium.float_reduction import FloatReduction
+from mcuplan.backends.helium.float_reduction import FloatGlobalPool, FloatReduction
 from mcuplan.backends.helium.hybrid import HybridConvolution
 from mcuplan.backends.helium.integer_convolution import IntegerConvolution
 from mcuplan.backends.helium.linear_add import LinearAdd
@@ -16,6 +16,7 @@ from mcuplan.backends.helium.long_sums import LongSums
 from mcuplan.backends.helium.lstm import HeliumLstm
 from mcuplan.backends.helium.maps import HeliumLookUp
 from mcuplan.backends.helium.pooling import GlobalPool, WindowedPool
+from mcuplan.backends.helium.position import HeliumPosition
 from mcuplan.backends.helium.reduction import HeliumSum
 from mcuplan.backends.helium.rescaled import HeliumRescaled
 from mcuplan.backends.helium.sigmoid import HeliumSigmoid
@@ -28,5 +29,5 @@ TABLE = dsp.TABLE.extended(
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
     *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid, HeliumElementary, HeliumHardSwish),
     *(HeliumFloatArithmetic, HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumFloatSoftmax),
-    *(HeliumSum, FloatReduction, GlobalPool, HeliumLstm, HeliumSvdf),
+    *(HeliumSum, FloatReduction, HeliumPosition, GlobalPool, FloatGlobalPool, HeliumLstm, HeliumSvdf),
 )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import compress
 
 import numpy as np
 
@@ -86,13 +87,18 @@ class _PoolSweep(Sweep):
 
     def tile(self, columns: TapColumns) -> None:
         asm, pool = self.asm, self.pool
+        band = self.row.rows if self.row.rows * self.row.x.taps <= 4 else 1
         with asm.borrow(len(columns[0]), "a pixel's totals in each", "q") as totals:
+            # Where no loop goes over the rows, a total can start as its first input.
+            is_neutral = not pool.is_maximum or pool.low == np.iinfo(self.row.type).min
+            has_inputs = (any(column is not None for column in window) for window in zip(*columns, strict=True))
+            self._empty = set(compress(totals, has_inputs)) if is_neutral and band == self.row.rows else set()
 
             def start() -> None:
                 for total in totals:
-                    asm.broadcast(total, self.bits, pool.low if pool.is_maximum else 0)
+                    if total not in self._empty:
+                        asm.broadcast(total, self.bits, pool.low if pool.is_maximum else 0)
 
-            band = self.row.rows if self.row.rows * self.row.x.taps <= 4 else 1
             self.window(
                 band, start, lambda rows, _: self._add(totals, columns, rows), lambda: self._end(totals, columns)
             )
@@ -101,15 +107,20 @@ class _PoolSweep(Sweep):
         """Each column is loaded once, for all the pixels whose windows hold it."""
         mnemonic = f"vmax.{self.sign}{self.bits}" if self.pool.is_maximum else f"vadd.i{self.bits}"
         inside = sorted({column for tap in columns for column in tap if column is not None})
+        # Between predicated loads, a predicated instruction lets them share their `vpst`.
+        join = self.asm.predicated if self.row.has_idle_lanes else self.asm.op
         with self.asm.borrow(2, "inputs", "q") as inputs:
             for cursor in rows:
                 for turn, column in enumerate(inside):
-                    cursor.look(
-                        load_type(self.row.type, self.row.group), inputs[turn % 2], column * self.row.pixel_bytes
-                    )
-                    for pixel, total in enumerate(totals):
-                        if any(tap[pixel] == column for tap in columns):
-                            self.asm.op(mnemonic, total, total, inputs[turn % 2])
+                    users = [each for pixel, each in enumerate(totals) if any(tap[pixel] == column for tap in columns)]
+                    values = next((each for each in users if each in self._empty), inputs[turn % 2])
+                    cursor.look(load_type(self.row.type, self.row.group), values, column * self.row.pixel_bytes)
+                    for total in (each for each in users if each != values):
+                        if total in self._empty:
+                            self.asm.op("vmov", total, values)
+                        else:
+                            join(mnemonic, total, total, values)
+                    self._empty -= set(users)
 
     def _end(self, totals: Sequence[Register], columns: TapColumns) -> None:
         asm, pool = self.asm, self.pool

@@ -20,7 +20,7 @@ from mcuplan.ir.cost import Cost
 from mcuplan.ir.problems import Factor
 from mcuplan.ir.problems.arithmetic import Term
 from mcuplan.kernels.kernel import only_if
-from mcuplan.kernels.reduction import ScaledSumKernel, carried_totals
+from mcuplan.kernels.reduction import ReductionKernel, carried_totals
 from mcuplan.kernels.requantization import OutputFormat
 from mcuplan.kernels.routine import Routine
 
@@ -39,18 +39,8 @@ class _Results(NamedTuple):
     stage: OutputFormat
 
 
-class HeliumSum(ScaledSumKernel):
+class HeliumSum(ReductionKernel):
     name = "Helium sum"
-
-    def applies(self) -> bool:
-        return super().applies() or (self.operation != "add" and self.problem.input.count > 0)
-
-    @property
-    def operation(self) -> str:
-        """How an input joins its total, as the instructions spell it."""
-        formula = self.problem.formula
-        is_narrow = formula.macro == "reduction.plain" and self.problem.input.type in ("int8", "uint8", "int16")
-        return next((each for each in ("max", "min") if is_narrow and formula.parameters["operation"] == each), "add")
 
     @only_if
     def lanes_are_filled(self) -> bool:
@@ -59,8 +49,8 @@ class HeliumSum(ScaledSumKernel):
 
     def candidates(self) -> Iterator[Candidate]:
         problem, chip, channels, pixels = self.problem, self.chip, self.channels, self.pixels
-        type, operation, limits = problem.input.type, self.operation, np.iinfo(problem.input.dtype)
-        start = {"add": 0, "max": limits.min, "min": limits.max}[operation]
+        type, start, limits = problem.input.type, int(self.start), np.iinfo(problem.input.dtype)
+        operation = "add" if self.operation == "sum" else str(self.operation)  # As the instructions spell it.
         offset, factor, stage = 0, IDENTITY, OutputFormat(0, limits.min, limits.max, rounds_once=False)
         if scaling := problem.requantization:
             offset, factor, stage = problem.input.zero_point * pixels, scaling.factor, OutputFormat.of(scaling)

@@ -6,7 +6,7 @@ from mcuplan.backends.portable.depthwise import ScalarDepthwise
 from mcuplan.backends.portable.elementwise import ScalarAdd, ScalarLookUp, ScalarMultiply
 from mcuplan.backends.portable.float_sigmoid import ScalarFloatSigmoid
 from mcuplan.backends.portable.pooling import ScalarPooling
-from mcuplan.backends.portable.reduction import ScalarSum
+from mcuplan.backends.portable.reduction import ScalarReduction
 from mcuplan.backends.portable.rescaled import ScalarRescaled
 from mcuplan.backends.portable.sums import CTiles
 from mcuplan.backends.portable.winograd import ScalarWinograd
@@ -25,7 +25,7 @@ TABLE = KernelTable(
     tiers=(
         (
             *(ScalarConvolution, ScalarWinograd, ScalarDense, CTiles, ScalarDepthwise, ScalarPooling),
-            *(ScalarAdd, ScalarMultiply, ScalarRescaled, ScalarLookUp, ScalarFloatSigmoid, ScalarSum),
+            *(ScalarAdd, ScalarMultiply, ScalarRescaled, ScalarLookUp, ScalarFloatSigmoid, ScalarReduction),
         ),
     ),
     sizes=TileSizes(

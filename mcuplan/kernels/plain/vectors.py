@@ -33,9 +33,10 @@ class PlainReduction(Kernel[Reduction]):
         types = input.type, output.type
         reading = input.count * element_cycles(formula, types, self.chip, accesses=1)
         results = output.count * result_cycles(formula, self.chip)
-        cost = Cost(per_call=30, per_row=(reading + results) / rows, code_bytes=200)
+        size = 200 if formula.macro.startswith("reduction.scaled") else 100
+        cost = Cost(per_call=30, per_row=(reading + results) / rows, code_bytes=size)
         if is_carried:
-            cost = Cost(once=results, per_call=30 + 18 * output.count, per_row=reading / rows, code_bytes=240)
+            cost = Cost(once=results, per_call=30 + 18 * output.count, per_row=reading / rows, code_bytes=size + 40)
         code = Code(formula.macro, **formula.parameters, types=types, roles=roles, carried=is_carried)
         yield Candidate(code, {**arguments, **formula.arguments}, rows=rows, ordered=is_carried, cost=cost)
 

@@ -106,7 +106,7 @@ def element_cycles(formula: Formula, types: tuple[str, ...], chip: Chip, accesse
     simple = _work(step=1, loop=0.5) if function in _COMPARISONS else _work(step=1)  # Some cores branch to choose.
     simple = _BY_FUNCTION.get(str(function), _work(float_operation=1)) if has_floats else simple
     if formula.macro == "reduction.position":
-        simple = simple | _work(step=simple["step"] + 3)
+        simple = simple | _work(step=simple["step"] + 1)
     clamp = prices.of(step=6, float_operation=2 * has_floats) if formula.macro == "arithmetic.bounded" else 0
     return prices.of(**_BY_MACRO.get(formula.macro or "", simple)) + clamp + prices.of(load=accesses, loop=1)
 

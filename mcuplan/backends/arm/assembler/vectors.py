@@ -1,8 +1,9 @@
 """What the assembler adds for Helium: ordering instructions for its pipelines, hardware loops, and short offsets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -89,8 +90,16 @@ class VectorAssembler(Assembler):
 
     def _emit_held(self) -> None:
         statements, self._held = self._held or [], None
-        for statement in interleaved(statements, self._core):
-            self._state(statement)
+        self._emit(interleaved(statements, self._core))
+
+    def _emit(self, statements: Iterable[Statement]) -> None:
+        """One `vpst` serves up to four predicated instructions in a row."""
+        for is_predicated, same in groupby(statements, lambda statement: statement.is_predicated):
+            run = list(same)
+            for index, statement in enumerate(run):
+                if is_predicated and index % 4 == 0:
+                    super().op("vps" + "t" * min(4, len(run) - index))
+                super().op(statement.instruction.mnemonic, *statement.instruction.operands)
 
     @contextmanager
     def repeated(self, count: int | Register, times: float = 1, lanes: int = 0) -> Iterator[CodeBlock]:
@@ -142,12 +151,10 @@ class VectorAssembler(Assembler):
             self.op(mnemonic, target, source, scalar)
 
     def _state(self, statement: Statement) -> None:
-        if self._held is not None:
+        if self._held is None:
+            self._emit([statement])
+        else:
             self._held.append(statement)
-            return
-        if statement.is_predicated:
-            super().op("vpst")
-        super().op(statement.instruction.mnemonic, *statement.instruction.operands)
 
 
 class Cursor:
