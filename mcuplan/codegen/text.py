@@ -63,6 +63,11 @@ def c_literal(value: object) -> str:
     return f"({int(value) + 1} - 1)" if int(value) in (-(2**31), -(2**63)) else str(int(value))
 
 
+def c_float_bits(value: float) -> int:
+    """The bits of a float32, read as unsigned."""
+    return int(np.float32(value).view(np.uint32))
+
+
 def c_values(data: Array) -> str:
     """An array's initialiser, without its braces."""
     flat = data.ravel().view({"float16": "uint16", "complex64": "float32"}.get(data.dtype.name, data.dtype.name))

@@ -12,7 +12,7 @@ from mcuplan.ops import integer_math
 from mcuplan.ops.conversion import requantizing
 from mcuplan.ops.elementwise import Elementwise, Rescaling
 from mcuplan.ops.functions import RealFunction
-from mcuplan.ops.quantized import finite, fixed_point, stored_range
+from mcuplan.ops.quantized import fixed_point, stored_range
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 from mcuplan.ops.scalings import QUANTIZED, Scaling, Scalings, has_one_scale, is_quantized, single
 from mcuplan.ops.tables import exactly
@@ -25,9 +25,10 @@ BOUNDS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1
 @register("RELU_N1_TO_1", "RELU_0_TO_1", types=["float32", "int8", "uint8"])
 class Relu(RealFunction):
     def plain_formula(self) -> Formula:
-        bounds = finite(BOUNDS[self.kind])
-        form, arguments = arithmetic.Elementary((self.input,), "clamp", bounds), {"low": bounds[0], "high": bounds[1]}
-        return Formula("activations.clamped", lambda a: np.clip(a, *bounds), arguments, arithmetic=[form])
+        """Unlike a fused activation, a RELU of its own keeps an infinity."""
+        low, high = bounds = BOUNDS[self.kind]
+        forms = [arithmetic.Elementary((self.input,), "clamp", bounds=bounds)]
+        return Formula("activations.clamped", lambda a: np.clip(a, low, high), {}, {"bounds": bounds}, forms)
 
     def quantized_formula(self, rounding: Rounding) -> Formula:
         low, high = (bound - self.output.zero_point for bound in stored_range(BOUNDS[self.kind], self.output))
@@ -58,7 +59,9 @@ class LeakyRelu(RealFunction):
             x = above.centred(stored)
             return s.stored(np.where(x >= 0, above.scaled(x), sign * below.scaled(x)))
 
-        return Formula("activations.two_slopes", evaluate, {"sign": sign, "scalings": s.struct()})
+        form = replace(s, y=replace(below, zero_point=s.y.zero_point)).rescaled("requantize", [self.input])
+        forms = [replace(form, positive=above.factor)] if sign > 0 else []
+        return Formula("activations.two_slopes", evaluate, {"sign": sign, "scalings": s.struct()}, {}, forms)
 
 
 @register("PRELU", types=["float32", *QUANTIZED])
@@ -175,7 +178,9 @@ def _log2(scale: float) -> int | None:
 @register("HARD_SWISH", types=["float32", "int8", "uint8"])
 class HardSwish(RealFunction):
     def plain_formula(self) -> Formula:
-        return replace(super().plain_formula(), arithmetic=[arithmetic.Elementary((self.input,), self.name)])
+        parameters = {"function": self.name if self.keeps_last_bit else "hard_swish_by_product"}
+        form = arithmetic.Elementary((self.input,), self.name)
+        return replace(super().plain_formula(), parameters=parameters, arithmetic=[form])
 
     def quantized_formula(self, rounding: Rounding) -> Formula:
         """The references work in 16 bits: the input, with 7 more bits, times a gate from 0 to 1."""

@@ -9,7 +9,7 @@ import numpy as np
 from mcuplan.ir.arguments import Argument, Constant
 from mcuplan.ir.graph import Array, Shape, Tensor
 from mcuplan.ir.problems import Formula, Product, Sum
-from mcuplan.ir.problems.arithmetic import Elementary, FloatArithmetic, Rescaled
+from mcuplan.ir.problems.arithmetic import Elementary, Rescaled
 from mcuplan.ops.elementwise import Elementwise, Rescaling, SameType, broadcast
 from mcuplan.ops.integer_math import bit_length, ratio, reciprocal, shift_right
 from mcuplan.ops.quantized import CLAMPS, Activation, Fused, finite
@@ -96,13 +96,12 @@ class BinaryArithmetic(Rescaling, Fused, Binary):
         if self.output.type != "float32":
             info = np.iinfo(self.output.dtype)
             bounds = int(max(bounds[0], info.min)), int(min(bounds[1], info.max))
-        is_tuned = self.output.type == "float32" and self.kind != "DIV"
         return Formula(
             "arithmetic.bounded",
             lambda a, b: np.clip(PLAIN[self.kind](a, b), *bounds),
             {"low": bounds[0], "high": bounds[1]},
             plain.parameters,
-            [FloatArithmetic(tuple(self.inputs), self.kind.lower(), bounds)] if is_tuned else [],
+            [Elementary(tuple(self.inputs), self.kind.lower(), bounds=bounds)],
         )
 
     def quantized_formula(self) -> Formula:

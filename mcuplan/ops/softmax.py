@@ -8,7 +8,7 @@ import numpy as np
 from mcuplan.ir.arguments import Argument, Constant
 from mcuplan.ir.candidate import Context
 from mcuplan.ir.graph import Array, Operator
-from mcuplan.ir.problems import Formula, VectorMap
+from mcuplan.ir.problems import Factor, Formula, VectorMap
 from mcuplan.ops import integer_math
 from mcuplan.ops.elementwise import SameType
 from mcuplan.ops.quantized import fixed_point
@@ -101,7 +101,7 @@ class Softmax(AlongLastAxis):
             "multiplier": multiplier,
             "shift": shift,
         }
-        return self.problem("softmax.softmax_int16", arguments)
+        return replace(self.problem("softmax.softmax_int16", arguments), exponent=Factor(multiplier, shift))
 
 
 @register("LOG_SOFTMAX", types=["float32", "int8", "uint8"])

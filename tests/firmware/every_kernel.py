@@ -96,6 +96,10 @@ def tflm_kernels():
     add_lstm(net, (1, 2, 8), 8, 2**-11)
     add_svdf(net, 1, 12, 8, 1, 4, "int16")
     one_of_each(net)
+    wide = net.input((3, 19), "int16", 1.7e-4)
+    net.add(
+        "SOFTMAX", [net.add("LEAKY_RELU", [wide], net.like(wide), alpha=0.1)], net.like(wide, scale=2**-15), beta=1.0
+    )
     return net
 
 

@@ -1,5 +1,7 @@
 """The tuned kernels for elementwise operators, reductions and softmax."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,87 @@ def check(monkeypatch):
 def test_scalar_maps(check, target):
     net = layers.tables(layers.int16_arithmetic(layers.int8_arithmetic(Maps())))
     net.add("MEAN", [net.operand((5, 6), "int8"), [0, 1]], net.result((), "int8"))
-    check(layers.sums(net), ["scalar arithmetic", "scalar table", "scalar sum"], target, cflags=["-O1"])
+    check(layers.sums(net), ["scalar arithmetic", "scalar table", "scalar reduction"], target, cflags=["-O1"])
+
+
+@pytest.mark.parametrize(
+    ("target", "family"), [("cortex-m0", "scalar"), ("rv32imc", "scalar"), ("cortex-m55", "Helium")]
+)
+def test_every_int16_value_is_rounded_as_in_the_reference(check, target, family):
+    """Each way to multiply is here, with left and right shifts. Powers of two make exact halves common."""
+    net, every = Maps(), np.arange(-32768, 32768, dtype=np.int16)
+    x, y = net.given(every, scale=2**-12), net.given(net.random.permutation(every), scale=0.93e-4)
+    for kind, scale in [("ADD", 2.9e-4), ("SUB", 2**-10), ("MUL", 1e-4), ("SQUARED_DIFFERENCE", 1e-3)]:
+        net.add(kind, [x, y], net.like(x, scale=scale))
+    for alpha, scale in [(0.1, 1.7e-4), (0.25, 2**-11), (3.0, 2.1e-5)]:
+        net.add("LEAKY_RELU", [x], net.like(x, scale=scale), alpha=alpha)
+    check(net, [f"{family} arithmetic"], target, optimize="speed")
+
+
+@pytest.mark.parametrize(
+    ("target", "kernel", "options"),
+    [
+        ("cortex-m0", "scalar elementary", {}),
+        ("cortex-m4", "scalar elementary", {}),
+        ("cortex-m4", "plain C", {}),
+        ("cortex-m55", "Helium elementary", {}),
+        ("cortex-m55", "Helium elementary", {"cflags": ["-mcpu=cortex-m55+nomve.fp"]}),
+    ],
+)
+def test_infinities_and_nan(check, target, kernel, options):
+    """Arithmetic turns an infinity into the largest float, and a RELU of its own keeps it."""
+    net = Maps()
+    special = np.float32(
+        [0, 1, -1, 1.0000001, -1.0000001, 6.0000005, 3e38, -3e38, np.inf, -np.inf, np.nan, -np.nan, 0.5]
+    )
+    column, row = net.given(special[:, None]), net.given(special)
+    for kind, activation in [
+        ("ADD", "NONE"),
+        ("MUL", "NONE"),
+        ("SUB", "RELU"),
+        ("ADD", "RELU6"),
+        ("MUL", "RELU_N1_TO_1"),
+    ]:
+        net.add(kind, [column, row], net.tensor((len(special),) * 2), fused_activation_function=activation)
+    for kind in ("RELU", "RELU6"):
+        net.add(kind, [row], net.like(row))
+    check(net, [kernel], target, **options)
+
+
+def test_scalar_elementary_functions(check):
+    net = layers.integer_extremes(layers.float_arithmetic(Maps()), ["int8", "int16"])
+    for kind, length in zip(
+        itertools.cycle(["MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU", "ADD"]), range(2, 12)
+    ):
+        net.add(kind, [net.operand((3, length), "float32"), net.operand((length,), "float32")], net.tensor((3, length)))
+    net.unary("LEAKY_RELU", net.draw((7,), "float32"), (), "float32", alpha=0.2)
+    check(net, ["scalar elementary"], "cortex-m4", cflags=["-O1"])
+
+
+@pytest.mark.parametrize(("target", "kernel"), [("cortex-m0", "plain C"), ("cortex-m55", "Helium int16 softmax")])
+def test_int16_softmax(check, target, kernel):
+    net = Maps()
+    for length, scale in zip((1, 3, 4, 7, 8, 9, 17, 300), itertools.cycle([2e-5, 1.7e-4, 1.1e-3, 0.3])):
+        values = net.extremes((4, length), "int16")
+        values[1] = -32768
+        net.unary("SOFTMAX", values, (scale, 0), "int16", 2**-15, beta=1.0)
+    check(net, [kernel], target)
+
+
+def test_softmax_without_a_long_multiplication(check):
+    """Among so many shares, some lie too near to a half step for the short product to decide."""
+    net = layers.softmaxes(Maps())
+    net.unary("SOFTMAX", net.random.integers(-128, 128, (4000, 5), np.int8), (0.004, 0), "int8", 2**-8, -128, beta=1.0)
+    check(net, ["plain C"], "cortex-m0")
+
+
+def test_float_softmax_in_pairs(check):
+    net = Maps()
+    for length in (1, 2, 3, 4, 9):
+        values = net.draw((5, length), "float32")
+        values[1, 0], values[2, -1], values[3, length // 2] = -1e9, 60, -np.inf if length > 1 else 0
+        net.unary("SOFTMAX", values, (), "float32", beta=0.9)
+    check(net, ["plain C"], "cortex-m4")
 
 
 @pytest.mark.parametrize("options", [{}, RESTRICTED | {"optimize": "ram"}])
@@ -58,7 +140,7 @@ def test_helium_finds_the_largest_and_the_smallest(check):
 @pytest.mark.parametrize("options", [RESTRICTED | {"optimize": "ram"}, {"cflags": ["-mcpu=cortex-m55+nomve.fp"]}])
 def test_helium_floats(check, options):
     net = layers.float_vectors(layers.float_sigmoids(layers.float_arithmetic(layers.conversions(Maps()))))
-    names = ["conversion", "float arithmetic", "float sigmoid", "float softmax", "float pool"]
+    names = ["conversion", "elementary", "float sigmoid", "float softmax", "float pool"]
     check(net, [f"Helium {name}" for name in names], "cortex-m55", **options)
 
 

@@ -79,7 +79,7 @@ RULES = {
     "float32 unary (LOGISTIC|TANH)": scalar_or("scalar float sigmoid", "Helium float sigmoid"),
     "float32 unary (DE)?QUANTIZE": scalar_or(PLAIN, "Helium conversion"),
     "(int8|float32) softmax": scalar_or(PLAIN, "Helium (float )?softmax"),
-    r"int\d+ reduction MEAN": scalar_or("scalar sum", "Helium sum"),
+    r"int\d+ reduction MEAN": scalar_or("scalar reduction", "Helium sum"),
     r"int\d+ reduction REDUCE_MAX": scalar_or(PLAIN, "Helium sum"),
     r"\w+ (unary|softmax|reduction)": scalar_or(PLAIN, PLAIN),
     r"\w+ (move|resize)": scalar_or(OWN, OWN),

@@ -1,5 +1,6 @@
 """MAXIMUM, MINIMUM, and the float32 functions that take a few instructions. See floats.py for cores without floats."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -9,12 +10,9 @@ from mcuplan.backends.arm.assembler.vectors import VECTOR_BYTES, float_bits
 from mcuplan.backends.helium.float_maps import run_with_plain_c
 from mcuplan.backends.helium.maps import MapLoop
 from mcuplan.chips.chip import Chip
-from mcuplan.ir.problems.arithmetic import Elementary
+from mcuplan.ir.problems.arithmetic import EXTREMES, UNBOUNDED, Elementary
 from mcuplan.kernels.kernel import RoundsOtherwise
 from mcuplan.kernels.maps import MapKernel, MapRoutine
-
-EXTREMES = "maximum", "minimum"
-FLOAT_FUNCTIONS = *EXTREMES, "clamp", "leaky_relu", "prelu", "squared_difference"
 
 
 class HeliumElementary(MapKernel[Elementary]):
@@ -22,13 +20,13 @@ class HeliumElementary(MapKernel[Elementary]):
     computes = Elementary
 
     def applies(self) -> bool:
-        known = {"float32": FLOAT_FUNCTIONS, **dict.fromkeys(("int8", "uint8", "int16"), EXTREMES)}
-        return super().applies() and self.arithmetic.operation in known.get(self.types[0], ())
+        return super().applies() and self.arithmetic.is_simple and self.types[0] != "int32"
 
     def run(self, multiple: int) -> MapRoutine:
+        form = self.arithmetic
         if self.types[0] == "float32":
-            return _float_function(self.arithmetic.operation, self.arithmetic.constants, self.singles, self.chip)
-        return _extreme(self.arithmetic.operation, self.types[0], self.singles, self.chip)
+            return _float_function(form.operation, form.constants, form.bounds, self.singles, self.chip)
+        return _extreme(form.operation, self.types[0], self.singles, self.chip)
 
 
 class HeliumHardSwish(RoundsOtherwise, MapKernel[Elementary]):
@@ -60,35 +58,44 @@ def _extreme(operation: str, type: str, singles: tuple[bool, ...], chip: Chip) -
 
 
 @cache
-def _float_function(operation: str, constants: tuple[float, ...], singles: tuple[bool, ...], chip: Chip) -> MapRoutine:
+def _float_function(
+    operation: str, constants: tuple[float, ...], bounds: tuple[float, float], singles: tuple[bool, ...], chip: Chip
+) -> MapRoutine:
     """It compares and then selects, and so treats a NaN as the references do. `VMAXNM` would always drop it."""
     loop = MapLoop(chip, ("float32",) * (len(singles) + 1))
     asm, held = loop.asm, {index: loop.single(index) for index, is_single in enumerate(singles) if is_single}
     filled = [loop.filled(float(constant), "a constant of the function") for constant in constants]
+    low, high = (loop.filled(float(bound), "a bound") if math.isfinite(bound) else None for bound in bounds)
 
     def body() -> Register:
-        a, b, *rest = *(held.get(index) or loop.load(index) for index in range(len(singles))), *filled
-        result = asm.take_one("four results", "q")
-        if operation == "squared_difference":
-            asm.op("vsub.f32", result, a, b)
-            asm.op("vmul.f32", result, result, result)
-        elif operation == "clamp":
+        operands = [*(held.get(index) or loop.load(index) for index in range(len(singles))), *filled]
+        a, b, result = operands[0], operands[-1], asm.take_one("four results", "q")
+        if operation == "clamp" and low:
             # Helium takes a denormal number for 0. With "ge", a negative one does not get past a bound of 0.
-            asm.op("vcmp.f32", "ge", b, a)
-            asm.op("vpsel", result, b, a)
-            asm.op("vcmp.f32", "gt", a, rest[0])
-            asm.op("vpsel", result, rest[0], result)
+            asm.op("vcmp.f32", "ge", low, a)
+            asm.op("vpsel", result, low, a)
         elif operation in EXTREMES:
             asm.op("vcmp.f32", "gt", *((a, b) if operation == "maximum" else (b, a)))
             asm.op("vpsel", result, a, b)
-        else:
+        elif operation == "squared_difference":
+            asm.op("vsub.f32", result, a, b)
+            asm.op("vmul.f32", result, result, result)
+        elif operation in ("prelu", "leaky_relu"):
             asm.op("vmul.f32", result, a, b)
             asm.op("vcmp.f32", "ge" if operation == "prelu" else "gt", a, "zr")
             asm.op("vpsel", result, a, result)
+        else:
+            asm.op(f"v{operation}.f32", result, a, b)
+            if low:  # A NaN from Helium's arithmetic never has the sign bit, so the bits can be compared as integers.
+                asm.op("vmin.u32" if bounds[0] else "vmax.s32", result, result, low)
+        if high:
+            asm.op("vcmp.f32", "gt", result, high)
+            asm.op("vpsel", result, high, result)
         return result
 
     built = loop.finish(f"{operation}_float32", f"Computes {operation} in four lanes.", body)
-    return run_with_plain_c("elementary", built, operation=operation, constants=constants, singles=singles)
+    facts = {"operation": operation, "constants": constants, "bounds": bounds, "singles": singles}
+    return run_with_plain_c("elementary", built, **facts)
 
 
 @cache
@@ -107,4 +114,6 @@ def _hard_swish(chip: Chip) -> MapRoutine:
         return x
 
     built = loop.finish("hard_swish_float32", "Multiplies each x by (x + 3) / 6, clamped to between 0 and 1.", body)
-    return run_with_plain_c("elementary", built, operation="hard_swish", constants=(), singles=(False,))
+    return run_with_plain_c(
+        "elementary", built, operation="hard_swish", constants=(), bounds=UNBOUNDED, singles=(False,)
+    )

@@ -1,4 +1,4 @@
-"""float32 sigmoids and SOFTMAX in four lanes. The exponential is that of portable/float_sigmoid.py."""
+"""float32 sigmoids and SOFTMAX in four lanes."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from mcuplan.backends.arm.assembler import Function, Register, at
 from mcuplan.backends.arm.assembler.vectors import LANES, VECTOR_BYTES, VectorAssembler, float_bits
 from mcuplan.backends.helium.float_maps import run_with_plain_c
 from mcuplan.backends.helium.maps import MapLoop
-from mcuplan.backends.portable.float_sigmoid import LN2_PARTS, SERIES
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Code
@@ -20,6 +19,10 @@ from mcuplan.kernels.kernel import Kernel, RoundsOtherwise
 from mcuplan.kernels.maps import MapKernel, MapRoutine
 from mcuplan.kernels.plain.vectors import vector_layer
 
+SERIES = tuple(1 / math.factorial(power) for power in range(7, 1, -1))
+"""Of (exp(r) - 1 - r) / r^2, the highest power first. It is exact to a float's last bit up to |r| = ln(2) / 2."""
+LN2_PARTS = 355 / 512, math.log(2) - 355 / 512
+"""The first part is so short that its product with an exponent is exact."""
 VANISHING = 88.0
 """Here n is 127, for which the bits of 2^-n are those of 0."""
 

@@ -1,4 +1,4 @@
-"""float32 arithmetic, and conversion between floats and quantised values. See floats.py for cores without floats."""
+"""Conversion between floats and quantised values. See floats.py for cores without floats."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,7 +10,7 @@ from mcuplan.backends.arm.assembler.vectors import float_bits
 from mcuplan.backends.helium.maps import MapLoop
 from mcuplan.chips.chip import Chip
 from mcuplan.ir.arguments import Code
-from mcuplan.ir.problems.arithmetic import Conversion, FloatArithmetic
+from mcuplan.ir.problems.arithmetic import Conversion
 from mcuplan.kernels.kernel import only_if
 from mcuplan.kernels.maps import MapKernel, MapRoutine
 
@@ -19,33 +19,6 @@ def run_with_plain_c(macro: str, built: tuple[Function, MapRoutine], **facts: ob
     """Pairs the assembly with this macro's plain C, which a build without Helium's floats gets in its place."""
     function, run = built
     return replace(run, code=Code(f"helium/maps.{macro}", name=function.name, function=function, **facts))
-
-
-class HeliumFloatArithmetic(MapKernel[FloatArithmetic]):
-    name = "Helium float arithmetic"
-    computes = FloatArithmetic
-
-    def run(self, multiple: int) -> MapRoutine:
-        return _arithmetic(self.arithmetic.operation, self.arithmetic.bounds, self.singles, self.chip)
-
-
-@cache
-def _arithmetic(operation: str, bounds: tuple[float, float], singles: tuple[bool, ...], chip: Chip) -> MapRoutine:
-    loop = MapLoop(chip, ("float32",) * 3)
-    asm, held = loop.asm, {index: loop.single(index) for index in (0, 1) if singles[index]}
-    low, high = (loop.filled(float(bound), "a bound of the outputs") for bound in bounds)
-
-    def body() -> Register:
-        inputs = [held.get(index) or loop.load(index) for index in (0, 1)]
-        asm.op(f"v{operation}.f32", result := asm.take_one("four results", "q"), *inputs)
-        # A NaN is never greater, and so it stays. VMAXNM would replace it.
-        for bound, pair in ((low, (low, result)), (high, (result, high))):
-            asm.op("vcmp.f32", "gt", *pair)
-            asm.op("vpsel", result, bound, result)
-        return result
-
-    built = loop.finish(f"{operation}_float32", f"Computes {operation} in four lanes, and clamps the results.", body)
-    return run_with_plain_c("arithmetic", built, operation=operation, bounds=bounds, singles=singles)
 
 
 class HeliumConversion(MapKernel[Conversion]):

@@ -6,7 +6,7 @@ from mcuplan.backends.helium.elementary import HeliumElementary, HeliumHardSwish
 from mcuplan.backends.helium.exponential import HeliumFloatSigmoid, HeliumFloatSoftmax
 from mcuplan.backends.helium.float_convolution import FloatConvolution
 from mcuplan.backends.helium.float_depthwise import FloatDepthwise
-from mcuplan.backends.helium.float_maps import HeliumConversion, HeliumFloatArithmetic
+from mcuplan.backends.helium.float_maps import HeliumConversion
 from mcuplan.backends.helium.float_pooling import FloatPool
 from mcuplan.backends.helium.float_reduction import FloatGlobalPool, FloatReduction
 from mcuplan.backends.helium.hybrid import HybridConvolution
@@ -20,7 +20,7 @@ from mcuplan.backends.helium.position import HeliumPosition
 from mcuplan.backends.helium.reduction import HeliumSum
 from mcuplan.backends.helium.rescaled import HeliumRescaled
 from mcuplan.backends.helium.sigmoid import HeliumSigmoid
-from mcuplan.backends.helium.softmax import HeliumSoftmax
+from mcuplan.backends.helium.softmax import HeliumInt16Softmax, HeliumSoftmax
 from mcuplan.backends.helium.svdf import HeliumSvdf
 from mcuplan.backends.helium.unpacked import UnpackedFloats, UnpackedProducts
 
@@ -28,6 +28,6 @@ TABLE = dsp.TABLE.extended(
     *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedProducts, UnpackedFloats),
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
     *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid, HeliumElementary, HeliumHardSwish),
-    *(HeliumFloatArithmetic, HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumFloatSoftmax),
+    *(HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumInt16Softmax, HeliumFloatSoftmax),
     *(HeliumSum, FloatReduction, HeliumPosition, GlobalPool, FloatGlobalPool, HeliumLstm, HeliumSvdf),
 )

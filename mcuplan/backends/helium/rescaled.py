@@ -106,7 +106,10 @@ def rescaled_run(
         terms = singles | {index: loop.load(index) for index in moving}
         for index, term in moving.items():
             _make_term(asm, terms[index], term)
-        result = terms[0]
+        result = above = terms[0]
+        if positive:
+            asm.op("vmov", above := asm.take_one("the results for inputs that are not negative", "q"), terms[0])
+            asm.op("vcmp.s32", "ge", terms[0], "zr")
         if operation != "requantize":
             result = asm.take_one("four results", "q")
             mnemonic = {"add": "vadd", "sub": "vsub", "squared_difference": "vsub"}.get(operation, "vmul")
@@ -119,9 +122,7 @@ def rescaled_run(
         else:
             scale_by(asm, result, *factor)
         if positive:
-            asm.op("vmov", above := asm.take_one("the results for inputs that are not negative", "q"), terms[0])
             scale_by(asm, above, *positive)
-            asm.op("vcmp.s32", "ge", terms[0], "zr")
             asm.op("vpsel", result, above, result)
         output_clamp.apply(result, quick[0] if quick else None)
         return result

@@ -3,6 +3,7 @@
 from mcuplan.backends.portable.convolution import ScalarConvolution
 from mcuplan.backends.portable.dense import ScalarDense
 from mcuplan.backends.portable.depthwise import ScalarDepthwise
+from mcuplan.backends.portable.elementary import ScalarElementary
 from mcuplan.backends.portable.elementwise import ScalarAdd, ScalarLookUp, ScalarMultiply
 from mcuplan.backends.portable.float_sigmoid import ScalarFloatSigmoid
 from mcuplan.backends.portable.pooling import ScalarPooling
@@ -25,7 +26,8 @@ TABLE = KernelTable(
     tiers=(
         (
             *(ScalarConvolution, ScalarWinograd, ScalarDense, CTiles, ScalarDepthwise, ScalarPooling),
-            *(ScalarAdd, ScalarMultiply, ScalarRescaled, ScalarLookUp, ScalarFloatSigmoid, ScalarReduction),
+            *(ScalarAdd, ScalarMultiply, ScalarRescaled, ScalarLookUp, ScalarElementary, ScalarFloatSigmoid),
+            ScalarReduction,
         ),
     ),
     sizes=TileSizes(

@@ -1,5 +1,6 @@
 """Elementwise functions as numbers, for kernels that compute them in a way of their own."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,9 @@ from mcuplan.ir.graph import Array, Tensor
 from mcuplan.ir.problems.requantization import Factor, Requantization, scaled
 
 Bounds = tuple[int, int]
+UNBOUNDED = -math.inf, math.inf
+EXTREMES = "maximum", "minimum"
+SIMPLE_FOR_FLOATS = *EXTREMES, "add", "sub", "mul", "squared_difference", "clamp", "leaky_relu", "prelu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,7 @@ class Rescaled(Arithmetic):
     terms: tuple[Term, ...]
     requantization: Requantization
     positive: Factor | None = None
-    """Only "prelu" has this factor. It scales a first term that is not negative, and the second is then ignored."""
+    """If there is this factor, it alone scales a first term that is not negative, as in PRELU and LEAKY_RELU."""
 
     @property
     def bounds(self) -> Bounds:
@@ -128,20 +132,20 @@ class Conversion(Arithmetic):
 
 
 @dataclass(frozen=True, eq=False)
-class FloatArithmetic(Arithmetic):
-    """float32 ADD, SUB or MUL. The result is clamped, unless it is NaN."""
-
-    operation: str
-    bounds: tuple[float, float]
-
-
-@dataclass(frozen=True, eq=False)
 class Elementary(Arithmetic):
     """A function of the stored values, such as "maximum", which ignores any scales."""
 
     operation: str
     constants: tuple[float, ...] = ()
-    """The bounds of "clamp", or the slope of "leaky_relu"."""
+    """The slope of "leaky_relu". It takes the place of a second input."""
+    bounds: tuple[float, float] = UNBOUNDED
+    """A float result is clamped to these, unless it is NaN. The operation "clamp" does nothing else."""
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it takes only a few instructions, so that loading and looping are most of its time."""
+        type = self.inputs[0].type
+        return self.operation in (SIMPLE_FOR_FLOATS if type == "float32" else EXTREMES if type != "int64" else ())
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from functools import cached_property
 from mcuplan.ir.candidate import KernelProblem
 from mcuplan.ir.graph import Array, Tensor
 from mcuplan.ir.problems.elementwise import Formula
-from mcuplan.ir.problems.requantization import Requantization
+from mcuplan.ir.problems.requantization import Factor, Requantization
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,8 @@ class VectorMap(KernelProblem):
     output: Tensor
     exponentials: Array | None = None
     """An 8-bit softmax has 2**31 * exp(-real distance) here, for each stored distance from the maximum that counts."""
+    exponent: Factor | None = None
+    """An int16 softmax scales each distance by this, to its place in the formula's `exponentials`."""
     beta: float | None = None
     """A float softmax multiplies its inputs by this."""
 

@@ -38,6 +38,7 @@ _BY_FUNCTION = {
     "sqrt": _SQUARE_ROOT,
     "rsqrt": _SQUARE_ROOT | _work(float_division=2),
     "hard_swish": _work(step=6, float_operation=4, float_division=1),
+    "hard_swish_by_product": _work(step=7, float_operation=4),
     "pow": _work(step=150, load=30, float_operation=80, float_division=2),
     "div": _work(float_division=1),
     **dict.fromkeys(_COMPARISONS, _work(step=4, float_operation=1)),
@@ -47,7 +48,7 @@ _BY_FUNCTION = {
 
 _BY_MACRO = {
     "elementwise.look_up": _work(load=1),
-    "activations.clamped": _work(step=6, float_operation=2),
+    "activations.clamped": _work(step=6),
     "activations.leaky_relu": _work(step=3, float_operation=1.5),
     "activations.prelu_float": _work(step=3, float_operation=1.5),
     "activations.two_slopes": _scaling(1, 12),
@@ -60,7 +61,7 @@ _BY_MACRO = {
     "arithmetic.ratio": _work(step=140, long_multiply_add=9),
     "arithmetic.scaled_total": _scaling(1, 35),
     "conversion.quantize": _work(step=18, float_operation=2, float_division=1),
-    "conversion.quantize_by_product": _work(step=14, float_operation=2),
+    "conversion.quantize_by_product": _work(step=11, float_operation=2),
     "arithmetic.byte_ratio": _work(step=35, load=3, long_multiply_add=2),
     "conversion.dequantize": _work(step=3, load=1, float_operation=2),
     "conversion.requantize": _scaling(1, 6),
@@ -76,9 +77,9 @@ _BY_MACRO = {
     "normalization.layer_normalize": _work(load=4, float_operation=8, loop=2),
     "reduction.scaled_product": _scaling(1, 20),
     "reduction.scaled_sum": _work(step=1),
-    "softmax.softmax": _work(step=22, load=4, long_multiply_add=1, loop=2),
-    "softmax.softmax_int16": _scaling(1, 26, load=6, loop=2),
-    "softmax.softmax_float": _work(step=31, load=3, float_operation=21, loop=2),
+    "softmax.softmax": _work(step=16, load=3, long_multiply_add=1, loop=2),
+    "softmax.softmax_int16": _scaling(1, 13, load=6, loop=2),
+    "softmax.softmax_float": _work(step=18, load=3, float_operation=21, loop=2),
     "softmax.log_softmax": _scaling(1, 36, load=5, loop=2),
     "softmax.log_softmax_float": _work(step=31, load=3, float_operation=22, loop=2),
 }
@@ -99,6 +100,12 @@ _FOR_EACH_RESULT = {
 }
 
 
+def _cycles(work: dict[str, float], chip: Chip) -> float:
+    """The long multiplications are those of fixed_point.multiply_high, which is quicker than the library's."""
+    saved = 0 if chip.target.backend.has_long_multiply else 0.45 * work.get("long_multiply_add", 0)
+    return chip.prices.of(**work) - chip.prices.of(long_multiply_add=saved)
+
+
 def element_cycles(formula: Formula, types: tuple[str, ...], chip: Chip, accesses: int) -> float:
     """One pass of the innermost loop, which loads or stores so many elements."""
     prices, has_floats = chip.prices, "float32" in types
@@ -108,12 +115,15 @@ def element_cycles(formula: Formula, types: tuple[str, ...], chip: Chip, accesse
     if formula.macro == "reduction.position":
         simple = simple | _work(step=simple["step"] + 1)
     clamp = prices.of(step=6, float_operation=2 * has_floats) if formula.macro == "arithmetic.bounded" else 0
-    return prices.of(**_BY_MACRO.get(formula.macro or "", simple)) + clamp + prices.of(load=accesses, loop=1)
+    work = _BY_MACRO.get(formula.macro or "", simple)
+    if formula.macro == "softmax.softmax" and formula.parameters["output"] != "int16":
+        work = work | _work(long_multiply_add=chip.target.backend.has_long_multiply)  # A short product is enough.
+    return _cycles(work, chip) + clamp + prices.of(load=accesses, loop=1)
 
 
 def result_cycles(formula: Formula, chip: Chip) -> float:
     """The work that is done once for each result of a reduction, or once for each vector."""
-    return chip.prices.of(**_FOR_EACH_RESULT.get(formula.macro or "", {})) + chip.prices.of(step=6, load=1, loop=1)
+    return _cycles(_FOR_EACH_RESULT.get(formula.macro or "", {}), chip) + chip.prices.of(step=6, load=1, loop=1)
 
 
 def output_cycles(stage: OutputStage, prices: Prices) -> float:
