@@ -11,6 +11,7 @@ import json
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -18,7 +19,10 @@ import numpy as np
 import mcuplan
 from benchmarks.fitting import least_squares
 from mcuplan.chips.chip import Chip
+from mcuplan.ir.candidate import PLAIN_C, KernelProblem
 from mcuplan.ir.cost import Cost
+from mcuplan.kernels import offers
+from mcuplan.kernels.kernel import Kernel, kernels_for
 from mcuplan.targets import TARGETS
 from tests.ops.signal_models import Streams
 from tests.ops.weighted_models import Net
@@ -32,7 +36,7 @@ COLUMNS = {name: name for name in TARGETS if name.startswith("cortex") and not n
 COLUMNS |= {"cv32e40p": "rv32imc", "ibex": "rv32imc", "hazard3": "rv32imac", "lx106": "xtensa"}
 """For each column of the tables, the target on which it is measured."""
 SHARED_UNITS = {"step", "load", "store", "loop", "instruction", "float_operation", "float_division", "library_call"}
-RUNS = [1, 2, 4, 8, 3, 7, 12, 21, 32, 48, 101, 256]
+RUNS = [*range(1, 9), 10, 12, 21, 30, 32, 48, 58, 101, 128]
 """In bytes."""
 CALL_CYCLES = 10
 """What the trace counts for the call itself, which estimates add separately."""
@@ -41,18 +45,23 @@ CALL_CYCLES = 10
 def copies() -> Streams:
     net = Streams()
     for run in RUNS:
-        for height, width in (10, 12), (12, 3):
-            x = net.stream((1, height, width, run), "int8", scale=1.0)
+        # Two layers of each kind share its code, so that the compiler cannot build their sizes into it.
+        for height, width in (4, 20), (12, 6):
+            x, other = (net.stream((1, height, width, run), "int8", scale=1.0) for _ in range(2))
             net.add("TRANSPOSE", [x, [0, 2, 1, 3]], net.like(x, shape=(1, width, height, run)))
-        other = net.stream(x.shape, "int8", scale=1.0)
-        net.add("CONCATENATION", [x, other], net.like(x, shape=(1, 12, 3, 2 * run)), axis=3)
-        net.add("RESIZE_NEAREST_NEIGHBOR", [x, [18, 9]], net.like(x, shape=(1, 18, 9, run)))
-        net.add("GATHER", [x, [2, 0, 0, 1, 2]], net.like(x, shape=(1, 12, 5, run)), axis=2)
-        for kind, options in ("PAD", {}), ("MIRROR_PAD", {"mode": 0}):
-            net.add(kind, [x, [[0, 0], [1, 1], [2, 2], [0, 0]]], net.like(x, shape=(1, 14, 7, run)), **options)
+            net.add("CONCATENATION", [x, other], net.like(x, shape=(1, height, width, 2 * run)), axis=3)
+            net.add("RESIZE_NEAREST_NEIGHBOR", [x, [height + 2, 9]], net.like(x, shape=(1, height + 2, 9, run)))
+            net.add("GATHER", [x, [2, 0, 0, 1, 2]], net.like(x, shape=(1, height, 5, run)), axis=2)
+            framed = (1, height + 2, width + 4, run)
+            for kind, options in ("PAD", {}), ("MIRROR_PAD", {"mode": 0}):
+                net.add(kind, [x, [[0, 0], [1, 1], [2, 2], [0, 0]]], net.like(x, shape=framed), **options)
+            net.add("PAD", [x, [[0, 0], [0, 0], [0, 0], [0, run]]], net.like(x, shape=(1, height, width, 2 * run)))
         net.add("FILL", [[10, 30 * run], net.stream((), "int8", scale=1.0)], net.like(x, shape=(10, 30 * run)))
         if run > 8:
             net.circular_buffer(net.stream((1, 1, 1, run), "int8", scale=1.0), 5)
+        for shape in [(3, 5, 6), (5, 4, 12), (14, 5, 6)] * (run <= 4):
+            x = net.stream((*shape, run), "int8", scale=1.0)
+            net.add("TRANSPOSE", [x, [2, 1, 0, 3]], net.like(x, shape=(*shape[::-1], run)))
     return net
 
 
@@ -84,6 +93,12 @@ def images(type: str) -> Net:
     return net
 
 
+def preferring_plain_c(problem: KernelProblem, chip: Chip) -> list[Kernel[Any]]:
+    """The units are those of plain C, which a tuned kernel would otherwise keep from being measured."""
+    kernels = kernels_for(problem, chip)
+    return [kernel for kernel in kernels if kernel.name == PLAIN_C] or kernels
+
+
 def samples(target: str) -> Iterator[tuple[Counter[str], float]]:
     """The work and the cycles of each operator that counts only units of its own."""
     priced = Cost.on
@@ -96,7 +111,7 @@ def samples(target: str) -> Iterator[tuple[Counter[str], float]]:
 
     for net in copies(), audio(), *map(images, ("float32", "int8", "int16", "uint8")):
         works, given = {}, {"inputs": net.values} if isinstance(net, Streams) else {"samples": 1}
-        with patch.object(Cost, "on", remembering):
+        with patch.object(Cost, "on", remembering), patch.object(offers, "kernels_for", preferring_plain_c):
             (result,) = mcuplan.verify(load(net), target=target, **given).targets
         assert result.passed, result.failures
         for traced in result.operators:

@@ -43,10 +43,12 @@ class Prices:
         cycles, byte = dict(self.by_unit), self.of(load=1, store=1, loop=0.75)
         if has_own_loop:
             cycles["memcpy call"] += (test := self.of(step=6))
-            for unit, length in ("copy of 2", 2), ("copy of 4", 4), ("copy of 8", 8):
-                cycles[unit] = max(cycles[unit], cycles["memcpy call"], test + length * byte)
+            for length in range(2, 8):
+                slow = max(cycles[f"copy of {length}"], cycles["memcpy call"], test + length * byte)
+                cycles[f"copy of {length}"] = cycles[f"copy of {length}, unrolled"] = slow
         for function in "memcpy", "memmove":
             cycles[f"{function} byte, unaligned"] = slow = max(cycles[f"{function} byte, unaligned"], byte)
+            cycles[f"{function} byte, in halfwords"] = slow
             if may_be_odd:
                 cycles[f"{function} byte"] = slow
         return Prices(cycles).without_inline_copies()
@@ -54,7 +56,7 @@ class Prices:
     def without_inline_copies(self) -> "Prices":
         """For a compiler that calls memcpy even for a short length that it knows."""
         calls = {f"inline {unit}": cycles for unit, cycles in self.by_unit.items() if unit.startswith("memcpy")}
-        return Prices({**self.by_unit, **calls})
+        return Prices({**self.by_unit, **calls, "inline memcpy call, unaligned": self.by_unit["memcpy call"]})
 
     def product(self, sum_type: str) -> float:
         """The cycles of multiplying two values and adding the product to a sum of this type."""

@@ -24,7 +24,7 @@ MOST_INPUTS_OF_ONE_CALL = 8
 def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered]:
     parts = [part for part in parts if part.count]
     runs = math.prod(output.shape[:axis])
-    is_aligned = all(part.bytes // runs % 4 == 0 for part in parts)
+    alignment = math.gcd(*(part.bytes // runs for part in parts))
     if runs == 1 or len(parts) == 1:
         for part, stop in zip(parts, accumulate(part.bytes for part in parts), strict=True):
             yield Copy(part, output, target_offset=stop - part.bytes)
@@ -34,14 +34,14 @@ def join(parts: Sequence[Tensor], axis: int, output: Tensor) -> Iterator[Lowered
         arguments |= {"output": Write(output, "rows"), "turns": RowCount(runs // output.rows)}
         work = Counter[str]()
         for part in parts:
-            work += copying_work(part.bytes, part.bytes // runs, by="inline memcpy", is_aligned=is_aligned)
+            work += copying_work(part.bytes, part.bytes // runs, by="inline memcpy", alignment=alignment)
         yield Candidate(kernel, arguments, rows=output.rows, cost=Cost(work=work, code_bytes=120))
     else:
         whole, widths = View.of((runs, output.count // runs)), [part.count // runs for part in parts]
         for part, width, stop in zip(parts, widths, accumulate(widths), strict=True):
             parameters, block = whole.narrowed(1, stop - width, width).block(output)
             arguments = {"input": Read(part), "output": Write(output), "block": block}
-            cost = copying_cost(part.bytes, part.bytes // runs, is_aligned=is_aligned)
+            cost = copying_cost(part.bytes, part.bytes // runs, alignment=alignment)
             yield Candidate(Code("strided.scatter", **parameters), arguments, cost=cost)
 
 

@@ -147,7 +147,7 @@ class BatchMatMul(Dense):
             input = Tensor(f"{self.input.name} {index}", self.input.type, (rows, depth), self.input.quantization)
             output = Tensor(f"{self.output.name} {index}", self.output.type, (rows, columns), self.output.quantization)
             weights = constant(self.weights.name, matrices[right // (depth * columns)], self.weights.quantization)
-            yield strided_copy(self.input, View(input.shape, self.input_steps, left), input)
+            yield strided_copy(self.input, View(input.shape, self.input_steps, left), input, context)
             yield from replace(self, inputs=(input, weights), outputs=(output,), adjoint_lhs=False).lower(context)
             yield Copy(output, self.output, target_offset=index * output.bytes)
 

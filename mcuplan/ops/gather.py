@@ -80,7 +80,7 @@ class Gathering(Movement):
         batches, slices, limits, run = self.extents()
         if self.indices.is_constant and self.indices.count == len(limits):
             view = View.of((slices, math.prod(limits), run)).narrowed(1, self.positions().item(), 1)
-            yield strided_copy(self.source, view, self.output)
+            yield strided_copy(self.source, view, self.output, context)
             return
         run *= self.source.dtype.itemsize
         fields = {"batches": batches, "slices": slices, "picks": math.prod(self.layout()[2]), "run": run}

@@ -83,27 +83,28 @@ def fixed_run(run: int) -> int:
     return run if run <= _LONGEST_FIXED_RUN else 0
 
 
-def calling_work(function: str, total: int, run: int, is_aligned: bool = True) -> Counter[str]:
+def calling_work(function: str, total: int, run: int, alignment: int = 4) -> Counter[str]:
     """The work of moving `total` bytes by one call of a function such as memcpy for each `run` of them.
 
-    `is_aligned` is false if runs may start inside a word, even though their length is whole words.
+    Every run starts at a multiple of `alignment`, in the source and in the target.
     """
-    is_fast = function == "memset" or (is_aligned and run % 4 == 0)
-    per_byte = f"{function} byte{'' if is_fast else ', unaligned'}"
-    return Counter({f"{function} call": ceil_div(total, max(run, 1)), per_byte: total})
+    moved = {1: ", unaligned", 2: ", in halfwords", 4: ""}[4 if function == "memset" else math.gcd(4, run, alignment)]
+    is_other_call = function == "inline memcpy" and moved  # Some cores write out only the copies of whole words.
+    call = f"{function} call{', unaligned' if is_other_call else ''}"
+    return Counter({call: ceil_div(total, max(run, 1)), f"{function} byte{moved}": total})
 
 
-def copying_work(total: int, run: int, *, by: str = "memcpy", is_aligned: bool = True) -> Counter[str]:
+def copying_work(total: int, run: int, *, by: str = "memcpy", alignment: int = 4) -> Counter[str]:
     """The same for a kernel with a `fixed_run`. `by` is "inline memcpy" if the compiler knows any length of a run."""
-    if by != "memset" and run in (1, 2, 4, 8):
+    if by != "memset" and 0 < run < 8:
         return Counter({f"copy of {run}": total // run})
     if by.endswith("memcpy"):
         is_inline = run <= (_LONGEST_FIXED_RUN if by == "memcpy" else _LONGEST_INLINE_COPY)
         by = "inline memcpy" if is_inline else "memcpy"
-    return calling_work(by, total, run, is_aligned)
+    return calling_work(by, total, run, alignment)
 
 
-def copying_cost(total: int, run: int, *, by: str = "memcpy", is_aligned: bool = True, each: str | None = None) -> Cost:
+def copying_cost(total: int, run: int, *, by: str = "memcpy", alignment: int = 4, each: str | None = None) -> Cost:
     """The cost of a kernel that only copies. `each` names the work that finds a run, if that is more than a step."""
     finding = {each: total / max(run, 1)} if each else {}
-    return Cost(work={**copying_work(total, run, by=by, is_aligned=is_aligned), **finding}, code_bytes=120)
+    return Cost(work={**copying_work(total, run, by=by, alignment=alignment), **finding}, code_bytes=120)

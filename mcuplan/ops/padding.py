@@ -1,6 +1,7 @@
 """Operators that put a border around a tensor."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import OMITTED, Array, Shape, Tensor, constant
-from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
+from mcuplan.ops.movement import TYPES, Movement, calling_work, copying_cost, copying_work, fixed_run, integers
 from mcuplan.ops.registry import register, valid_only_if
 from mcuplan.ops.shapes import fill
 
@@ -55,7 +57,7 @@ def border(input: Tensor, amounts: Amounts, output: Tensor) -> tuple[int, int, i
     return first, len(axes), strides[-1], struct
 
 
-def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor) -> Lowered:
+def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor, context: Context) -> Lowered:
     if input.count == output.count:
         return Copy(input, output)
     if input.count == 0:
@@ -69,13 +71,26 @@ def pad(input: Tensor, amounts: Amounts, value: Tensor, output: Tensor) -> Lower
         "output": Write(output, "rows"),
         "first": FirstRow(),
         "rows": RowCount(),
-        "border": struct,
+        "sizes": struct,
     }
-    cost = copying_cost(output.bytes, step * (output.shape[axis + rank - 1] if rank > 1 else 1), each="padded run")
     # A value whose bytes are all the same, such as 0.0, can be filled in byte by byte, which memset does fast.
     is_one_byte = value.is_constant and len(set(value.value.tobytes())) == 1
     size = 1 if is_one_byte else output.dtype.itemsize
-    return Candidate(Code("padding.pad", rank=rank, size=size), arguments, rows=output.rows, cost=cost)
+    last = axis + rank - 1
+    before, after = (step * amount * (rank > 1) for amount in amounts[last])
+    run = step * (input.shape[last] if rank > 1 else 1)
+    is_short = bool(fixed_run(max(before, after))) and context.options.optimize != "size"
+    lines, alignment = input.bytes // run, math.gcd(before, run, after)
+    work = Counter({"padded run": lines})
+    for copied in filter(None, (before, run, after) if is_short else (run,)):
+        work += copying_work(lines * copied, copied, alignment=alignment)
+    # Whole rows are filled, and both ends of each inner axis, even those that have no border.
+    ends = sum(2 * math.prod(input.shape[axis:inner]) for inner in range(axis + 1, last + 1 - is_short))
+    filled = output.bytes - input.bytes - is_short * lines * (before + after)
+    fills = Counter({"memset call": ends + output.rows - rows, "memset byte": filled})
+    work += copying_work(filled, size) if size > 1 else fills
+    kernel = Code("padding.pad", rank=rank, size=size, short=(before, fixed_run(run), after) if is_short else ())
+    return Candidate(kernel, arguments, rows=output.rows, cost=Cost(work=work, code_bytes=200))
 
 
 class Bordering(Movement):
@@ -112,7 +127,7 @@ class Pad(Bordering):
         return [np.pad(self.input.value, self.amounts or 0, constant_values=self.filler.value.item())]
 
     def lower(self, context: Context) -> Iterator[Lowered]:
-        yield pad(self.input, self.amounts, self.filler, self.output)
+        yield pad(self.input, self.amounts, self.filler, self.output, context)
 
 
 class Mirror(IntEnum):
@@ -155,4 +170,10 @@ class MirrorPad(Bordering):
             "rows": RowCount(),
             "border": struct,
         }
-        yield Candidate(kernel, arguments, rows=output.rows, cost=copying_cost(output.bytes, run, each="mirrored run"))
+        cost = copying_cost(output.bytes, run, each="mirrored run")
+        if rank > 1:  # Along the last axis the input is one copy, and only the edges go run by run.
+            line, whole = (run * tensor.shape[axis + rank - 1] for tensor in (input, output))
+            lines = output.bytes // whole
+            work = copying_work(lines * (whole - line), run) + calling_work("memcpy", lines * line, line, run)
+            cost = Cost(work={**work, "mirrored run": lines}, code_bytes=200)
+        yield Candidate(kernel, arguments, rows=output.rows, cost=cost)

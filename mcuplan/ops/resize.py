@@ -4,15 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mcuplan.ir.arguments import Argument, Code, Constant, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
+from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Candidate, Context
-from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Shape
+from mcuplan.ir.problems.resizing import ONE, Interpolation, Sampling
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
-
-ONE = 1 << 10
-"""The value 1.0 in the fixed-point format of integer bilinear interpolation."""
 
 
 class Resize(Movement):
@@ -52,22 +49,10 @@ class Resize(Movement):
         centres: Array = (np.arange(new, dtype=np.float32) + 0.5 * self.half_pixel_centers) * (numerator / denominator)
         return centres
 
-    def layer(
-        self, kernel: Code, first: Array, last: Array, tables: Sequence[Constant], pixel: int, cost: Cost
-    ) -> Candidate:
-        """Output row y reads input rows first[y] to last[y]."""
-        (input_height, height), (input_width, width) = self.axes()
-        sizes = {"height": height, "width": width, "input_width": input_width, "pixel": pixel}
-        image = Struct(Code("resize.resizing"), {**sizes, "ring_rows": RingRows(self.input)})
-        arguments: dict[str, Argument] = {
-            "input": Read(self.input, Window(input_height, first, last + 1)),
-            "output": Write(self.output, "rows"),
-            "first": FirstRow(),
-            "rows": RowCount(),
-            "image": image,
-            **{table.name: table for table in tables},
-        }
-        return Candidate(kernel, arguments, height, batch=self.input.shape[0], cost=cost)
+    @property
+    def input_size(self) -> tuple[int, int]:
+        (height, _), (width, _) = self.axes()
+        return height, width
 
 
 @register("RESIZE_NEAREST_NEIGHBOR", types=TYPES)
@@ -82,16 +67,14 @@ class ResizeNearest(Resize):
         return [self.input.value[:, y][:, :, x]]
 
     def lower(self, context: Context) -> Iterator[Candidate]:
-        y, x = (self.sources(*axis) for axis in self.axes())
+        rows, columns = (self.sources(*axis)[:, np.newaxis] for axis in self.axes())
         pixel = self.input.shape[3] * self.input.dtype.itemsize
-        sources = Constant("sources", np.concatenate([y, x]))
-        yield self.layer(
+        yield Candidate(
             Code("resize.nearest", run=fixed_run(pixel)),
-            y,
-            y,
-            [sources],
-            pixel,
-            copying_cost(self.output.bytes, pixel, each="resized pixel"),
+            Sampling(self.input, self.output, self.input_size, rows, columns).arguments(pixel),
+            len(rows),
+            batch=self.input.shape[0],
+            cost=copying_cost(self.output.bytes, pixel, each="resized pixel"),
         )
 
 
@@ -123,12 +106,7 @@ class ResizeBilinear(Resize):
     def fold(self) -> None:
         """Never folded, so that the interpolation is written only once, in the kernel."""
 
-    def lower(self, context: Context) -> Iterator[Candidate]:
-        (y, y_shares), (x, x_shares) = (self.samples(*axis) for axis in self.axes())
-        tables = Constant("sources", np.concatenate([y, x])), Constant("shares", np.concatenate([y_shares, x_shares]))
-        count, pixels = self.output.count, self.output.count // self.output.shape[3]
-        unit = f"{self.variant} bilinear element{' in floats' * (self.variant == 'uint8')}"
-        cost = Cost(work={unit: count, "bilinear pixel": pixels}, code_bytes=300)
-        yield self.layer(
-            Code("resize.bilinear", type=self.variant), y[:, 0], y[:, 1], tables, self.input.shape[3], cost
-        )
+    def lower(self, context: Context) -> Iterator[Interpolation]:
+        (rows, row_shares), (columns, column_shares) = (self.samples(*axis) for axis in self.axes())
+        shares = np.concatenate([row_shares, column_shares])
+        yield Interpolation(self.input, self.output, self.input_size, rows, columns, shares)

@@ -25,7 +25,7 @@ def fill(value: Tensor, output: Tensor) -> Candidate:
     size = output.dtype.itemsize
     cost = copying_cost(output.bytes, size)
     if size == 1:
-        cost = copying_cost(output.bytes, output.bytes // output.rows, by="memset")
+        cost = copying_cost(output.bytes, output.bytes, by="memset")
     return Candidate(Code("shapes.fill", size=size), arguments, rows=output.rows, cost=cost)
 
 

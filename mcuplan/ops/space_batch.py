@@ -65,8 +65,8 @@ class SpaceToBatch(Blocking):
 
     def lower(self, context: Context) -> Iterator[Lowered]:
         padded = self.uncropped(self.padded)
-        yield pad(self.input, self.amounts, zero_of(self.output), padded)
-        yield strided_copy(padded, self.view(), self.output)
+        yield pad(self.input, self.amounts, zero_of(self.output), padded, context)
+        yield strided_copy(padded, self.view(), self.output, context)
 
 
 @register("BATCH_TO_SPACE_ND", types=TYPES)
@@ -99,5 +99,5 @@ class BatchToSpace(Blocking):
 
     def lower(self, context: Context) -> Iterator[Lowered]:
         (merge, crop), merged = self.views(), self.uncropped(self.merged)
-        yield strided_copy(self.input, merge, merged)
-        yield strided_copy(merged, crop, self.output)
+        yield strided_copy(self.input, merge, merged, context)
+        yield strided_copy(merged, crop, self.output, context)

@@ -25,9 +25,9 @@ def _variable(name: str, type: str, count: int, quantization: Quantization | Non
 
 def _spans(count: int, length: int, kept: int, start: int) -> Counter[str]:
     """The work of so many calls of `copy_span`, each for `length` int16 from `start` on, with `kept` of history."""
-    old, is_aligned = min(max(kept - start, 0), length), kept % 2 == start % 2 == 0
-    moving = calling_work("memmove", 2 * count * old, 2 * old, is_aligned)
-    copying = calling_work("memcpy", 2 * count * (length - old), 2 * (length - old), is_aligned)
+    old, alignment = min(max(kept - start, 0), length), 2 * math.gcd(kept, start)
+    moving = calling_work("memmove", 2 * count * old, 2 * old, alignment)
+    copying = calling_work("memcpy", 2 * count * (length - old), 2 * (length - old), alignment)
     return Counter(instruction=30 * count) + moving + copying
 
 

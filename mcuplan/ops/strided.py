@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,8 +12,9 @@ import numpy as np
 
 from mcuplan.ir.arguments import Argument, Code, FirstRow, Read, RingRows, RowCount, Struct, Window, Write
 from mcuplan.ir.candidate import Candidate, Context, Copy, Lowered
+from mcuplan.ir.cost import Cost
 from mcuplan.ir.graph import Array, Shape, Tensor
-from mcuplan.ops.movement import Movement, copying_cost, fixed_run
+from mcuplan.ops.movement import Movement, copying_work, fixed_run
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class View:
         return {"rank": rank, "run": fixed_run(run)}, struct
 
 
-def strided_copy(source: Tensor, view: View, target: Tensor) -> Lowered:
+def strided_copy(source: Tensor, view: View, target: Tensor, context: Context) -> Lowered:
     """Fills `target` with a view of `source`, row by row."""
     item = source.dtype.itemsize
     if view.collapsed().strides in ((), (1,)):
@@ -118,10 +120,15 @@ def strided_copy(source: Tensor, view: View, target: Tensor) -> Lowered:
     }
     # Each row is found first, and the innermost loop starts anew for each index of the axes around it.
     sizes = row.collapsed().sizes[: parameters["rank"]]
-    finding = {"instruction": 14 * rows, "loop": 1.5 * rows * math.prod(sizes[:-1]) * (len(sizes) > 1)}
-    cost = copying_cost(target.bytes, row.run_bytes(source))
-    cost = replace(cost, work={**cost.work, **finding})
-    return Candidate(Code("strided.copy_rows", **parameters), arguments, rows=rows, cost=cost)
+    run, loops = row.run_bytes(source), rows * math.prod(sizes[:-1]) * bool(sizes)
+    # A pass of the loop takes longer than the copy of a single element. All loops of 5 or more share their code.
+    unrolled = min(sizes[-1], 5) if sizes and run in (1, 2, 4) and context.options.optimize != "size" else 0
+    work = copying_work(target.bytes, run, alignment=item * math.gcd(view.offset, *view.collapsed().strides[:-1]))
+    if unrolled:
+        work = Counter({f"copy of {run}, unrolled": target.bytes // run})
+    finding = {"strided row": rows, "strided loop": 0 if 0 < unrolled < 5 else loops}
+    cost = Cost(work={**work, **finding}, code_bytes=120 + 12 * unrolled)
+    return Candidate(Code("strided.copy_rows", **parameters, unrolled=unrolled), arguments, rows=rows, cost=cost)
 
 
 class Strided(Movement):
@@ -139,4 +146,4 @@ class Strided(Movement):
     def lower(self, context: Context) -> Iterator[Lowered]:
         for view, output in zip(self.views(), self.outputs, strict=True):
             if output.count:
-                yield strided_copy(self.source, view, output)
+                yield strided_copy(self.source, view, output, context)

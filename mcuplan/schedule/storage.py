@@ -1,5 +1,6 @@
 """Finds which tensors can be the same bytes: views in place of copies, and layers that work in place."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -160,8 +161,8 @@ class _Storages:
         if chip.longest_call is not None and copy.bytes > _COPIED_BLOCK:
             code, rows = Code("transfer.copy_blocks", block_bytes=_COPIED_BLOCK), ceil_div(copy.bytes, _COPIED_BLOCK)
             arguments |= {"first_block": FirstRow(), "blocks": RowCount()}
-        is_aligned = copy.source_offset % 4 == copy.target_offset % 4 == 0
-        cost = Cost(work=calling_work("memcpy", copy.bytes, copy.bytes, is_aligned), code_bytes=120).on(chip, rows)
+        alignment = math.gcd(copy.source_offset, copy.target_offset)
+        cost = Cost(work=calling_work("memcpy", copy.bytes, copy.bytes, alignment), code_bytes=120).on(chip, rows)
         if rows > 1:  # Every piece calls memcpy again.
             cost = replace(cost, per_call=cost.per_call + chip.prices.of(**{"memcpy call": 1}))
         return Candidate(code, arguments, rows, cost=cost, operator=copy.operator)

@@ -229,6 +229,8 @@ def one_of_each(net):
     net.add("ADD", [wide, net.add("TANH", [wide], net.like(wide, scale=2**-15))], net.like(wide))
     real = net.add("DEQUANTIZE", [x], net.tensor(x.shape))
     net.add("QUANTIZE", [real], net.like(x, scale=0.0271828))
+    for image in x, wide, real:
+        net.add("RESIZE_BILINEAR", [image, [6, 9]], net.like(image, shape=(1, 6, 9, 19)))
     net.add("SUB", [real, net.add("LOGISTIC", [real], net.like(real))], net.like(real))
     net.add("SOFTMAX", [real], net.like(real), beta=1.0)
     net.add("MAXIMUM", [real, net.add("HARD_SWISH", [real], net.like(real))], net.like(real))

@@ -1,7 +1,6 @@
 """What the tiles in assembly share: their parameters, and the loops over the runs of a window and along each run."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 

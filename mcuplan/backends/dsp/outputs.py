@@ -53,7 +53,7 @@ class FusedRequantizer:
 
 @dataclass(frozen=True)
 class LineRequantizer:
-    """For any integer type: (sum * multiplier + offset) >> (32 + shift). It needs no headroom, and is a little slower."""
+    """For any integer type: (sum * multiplier + offset) >> (32 + shift). It is slower, but needs no headroom."""
 
     finish: Finish
 

@@ -19,6 +19,7 @@ from mcuplan.backends.helium.pooling import GlobalPool, WindowedPool
 from mcuplan.backends.helium.position import HeliumPosition
 from mcuplan.backends.helium.reduction import HeliumSum
 from mcuplan.backends.helium.rescaled import HeliumRescaled
+from mcuplan.backends.helium.resizing import HeliumInterpolation
 from mcuplan.backends.helium.sigmoid import HeliumSigmoid
 from mcuplan.backends.helium.softmax import HeliumInt16Softmax, HeliumSoftmax
 from mcuplan.backends.helium.svdf import HeliumSvdf
@@ -26,7 +27,7 @@ from mcuplan.backends.helium.unpacked import UnpackedFloats, UnpackedProducts
 
 TABLE = dsp.TABLE.extended(
     *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedProducts, UnpackedFloats),
-    *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool),
+    *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool, HeliumInterpolation),
     *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid, HeliumElementary, HeliumHardSwish),
     *(HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumInt16Softmax, HeliumFloatSoftmax),
     *(HeliumSum, FloatReduction, HeliumPosition, GlobalPool, FloatGlobalPool, HeliumLstm, HeliumSvdf),

@@ -10,7 +10,7 @@ _GUARD = "defined(__riscv_mul) && __riscv_xlen == 32 && !defined(__riscv_32e)"
 class RiscV(Backend):
     instruction_set = InstructionSet.RISCV
     argument_registers = 8
-    block_copy = "riscv/copying.copy_block"
+    block_copy = "portable/copying.copy_block"
     block_fill = "riscv/copying.fill_block"
     inline_copies = tuple(range(1, 16))
     package_formats = ("arduino", "zephyr", "esp-idf")
