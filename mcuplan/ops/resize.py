@@ -7,7 +7,7 @@ import numpy as np
 from mcuplan.ir.arguments import Code
 from mcuplan.ir.candidate import Candidate, Context
 from mcuplan.ir.graph import Array, Shape
-from mcuplan.ir.problems.resizing import ONE, Interpolation, Sampling
+from mcuplan.ir.problems.resizing import ONE, Interpolation, Resampling
 from mcuplan.ops.movement import TYPES, Movement, copying_cost, fixed_run, integers
 from mcuplan.ops.registry import register, supported_only_if, valid_only_if
 
@@ -71,7 +71,7 @@ class ResizeNearest(Resize):
         pixel = self.input.shape[3] * self.input.dtype.itemsize
         yield Candidate(
             Code("resize.nearest", run=fixed_run(pixel)),
-            Sampling(self.input, self.output, self.input_size, rows, columns).arguments(pixel),
+            Resampling(self.input, self.output, self.input_size, rows, columns).arguments(pixel),
             len(rows),
             batch=self.input.shape[0],
             cost=copying_cost(self.output.bytes, pixel, each="resized pixel"),

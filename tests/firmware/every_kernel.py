@@ -45,6 +45,9 @@ def tflm_kernels():
         net.dense(net.activations((1, 32)), 10)
         net.softmax(net.activations((2, 9)))
 
+    net.pool("AVERAGE_POOL_2D", net.activations((1, 4, 4, 16)), (4, 4), padding="VALID")
+    net.add("ARG_MAX", [net.activations((9, 7)), 1], net.tensor((9,), "int32"), output_type="int32")
+
     # Rounding to a step shows even the last bit of a float.
     x = net.add("MUL", [net.activations((64,)), 0.3], net.result((64,)))
     net.add("QUANTIZE", [net.add("ADD", [x, 0.1], net.like(x))], net.tensor((64,), "int8", 0.01))
@@ -53,6 +56,8 @@ def tflm_kernels():
     net.add("FULLY_CONNECTED", [net.activations((1, 16)), net.activations((8, 16)), None], net.result((1, 8)))
     net.switch_to("int16")
     net.dense(net.activations((1, 1200)), 2)
+    net.add("BATCH_MATMUL", [net.activations((1, 12, 17)), net.activations((1, 17, 8))], net.result((1, 12, 8)))
+    net.convolve(net.activations((1, 3, 8, 4)), (3, 3), 1)
 
     # Odd sizes put words at unaligned addresses, in the kernels and in the calls of memcpy.
     net.switch_to("int8")

@@ -17,7 +17,7 @@ def model():
 
 
 def test_the_models_have_a_layer_for_every_kernel(model):
-    plans = [mcuplan.plan(model, target=target, effort="low") for target in THUMB2]
+    plans = [mcuplan.plan(model, target=target, effort="low") for target in ("cortex-m0", *THUMB2)]
     plans += [mcuplan.plan(model, target="cortex-m4", effort="low", optimize="size")]
     plans += [mcuplan.plan(load(litert_kernels()), target=target, effort="low") for target in ALL]
     plans += [mcuplan.plan(load(paying()), target="cortex-m4", effort="low", **AMPLE)]

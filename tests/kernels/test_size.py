@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mcuplan
+from mcuplan.backends.dsp.depthwise import DspStrips
 from mcuplan.estimates import estimate_cycles, figures_of
 from mcuplan.kernels import packing
 from tests.kernels.choosing import kernels_of, take_turns
@@ -159,7 +160,9 @@ def test_asking_for_flash_costs_little_ram():
     assert any(layer.is_packed for layer in frugal.layers) and frugal.ram_bytes <= small.ram_bytes
 
 
-def test_clustered_weights_become_indices_only_where_flash_is_short():
+def test_clustered_weights_become_indices_only_where_flash_is_short_or_ram_is_spare(monkeypatch):
+    # Strips gather nothing, so the RAM that they leave would be spare for unpacking.
+    monkeypatch.setattr(DspStrips, "takes_filter", False)
     net = Layers(seed=4)
     centres = np.array([-128, -127, -90, -55, -31, -17, -6, -1, 2, 9, 20, 38, 61, 85, 111, 127])
     net.convolution(net.convolution((1, 6, 6, 16), 32, (3, 3), weights=centres), 24, (3, 3), weights=centres)

@@ -9,7 +9,7 @@ import numpy as np
 from mcuplan.backends.arm.assembler import Assembler
 from mcuplan.backends.arm.assembler.encoding import LONGEST_OFFSET, LONGEST_STEP
 from mcuplan.backends.dsp.outputs import FusedRequantizer, LineRequantizer
-from mcuplan.backends.dsp.strip import ChannelStrip, Column, Filter, strip_function
+from mcuplan.backends.dsp.strip import ChannelStrip, Column, StripFilter, strip_function
 from mcuplan.integers import ceil_div
 from mcuplan.ir.arguments import Constant, Packing
 from mcuplan.ir.graph import Array
@@ -71,9 +71,11 @@ class DspDepthwiseStrips(DspDepthwise):
         return LineRequantizer.of(self.outputs.finish) if self.outputs.sum_type == "int32" else None
 
     @cached_property
-    def filter(self) -> Filter:
+    def filter(self) -> StripFilter:
         geometry, problem = self.geometry, self.problem
-        return Filter(geometry.y.taps, geometry.x.taps, problem.depth, problem.input.type, self.chip.reads_unaligned)
+        return StripFilter(
+            geometry.y.taps, geometry.x.taps, problem.depth, problem.input.type, self.chip.reads_unaligned
+        )
 
     @cached_property
     def most_pixels(self) -> int:

@@ -33,7 +33,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Filter:
+class StripFilter:
     """The weights of one output channel."""
 
     height: int
@@ -75,7 +75,7 @@ class Filter:
 class ChannelStrip:
     pixels: int
     columns: tuple[Column, ...]
-    filter: Filter
+    filter: StripFilter
     channels: int
     """The output channels of one call."""
     input_step: int
@@ -91,10 +91,10 @@ class ChannelStrip:
 
 @lru_cache(maxsize=1024)
 def strip_function(strip: ChannelStrip, chip: Chip) -> Function:
-    return _StripWriter(strip, chip).write()
+    return _DspStripWriter(strip, chip).write()
 
 
-class _StripWriter:
+class _DspStripWriter:
     def __init__(self, strip: ChannelStrip, chip: Chip) -> None:
         self.strip, self.filter, self.asm = strip, strip.filter, Assembler(chip)
         self.size, type = np.dtype(strip.filter.input).itemsize, f"{strip.filter.input}_t"

@@ -23,10 +23,10 @@ from mcuplan.backends.helium.resizing import HeliumInterpolation
 from mcuplan.backends.helium.sigmoid import HeliumSigmoid
 from mcuplan.backends.helium.softmax import HeliumInt16Softmax, HeliumSoftmax
 from mcuplan.backends.helium.svdf import HeliumSvdf
-from mcuplan.backends.helium.unpacked import UnpackedFloats, UnpackedProducts
+from mcuplan.backends.helium.unpacked import UnpackedFloats, UnpackedMatrices
 
 TABLE = dsp.TABLE.extended(
-    *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedProducts, UnpackedFloats),
+    *(IntegerConvolution, LongSums, HybridConvolution, FloatConvolution, UnpackedMatrices, UnpackedFloats),
     *(HeliumDepthwise, FloatDepthwise, WindowedPool, FloatPool, HeliumInterpolation),
     *(LinearAdd, HeliumRescaled, HeliumLookUp, HeliumSigmoid, HeliumElementary, HeliumHardSwish),
     *(HeliumConversion, HeliumFloatSigmoid, HeliumSoftmax, HeliumInt16Softmax, HeliumFloatSoftmax),

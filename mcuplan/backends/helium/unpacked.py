@@ -42,7 +42,7 @@ MOST_COLUMNS = 24
 
 
 @dataclass(frozen=True)
-class Product:
+class UnpackedProduct:
     """All that the code depends on."""
 
     type: str
@@ -69,7 +69,7 @@ class Product:
         return round_up(ceil_div(self.columns, tiles), LANES)
 
 
-class UnpackedProducts(Kernel[Contraction]):
+class UnpackedMatrices(Kernel[Contraction]):
     name = "Helium matrices"
     solves = Contraction
     is_for_float_layers = False
@@ -98,7 +98,7 @@ class UnpackedProducts(Kernel[Contraction]):
         problem, stage, depth, columns = self.problem, self.problem.stage, self.problem.depth, len(self.problem.bias)
         steps = problem.matrices.weight_steps if problem.matrices else (depth, 1)
         has_bias = problem.bias_tensor is not None or bool(problem.bias.any())
-        product = Product(problem.input.type, depth, columns, steps, has_bias, bounds_of(problem))
+        product = UnpackedProduct(problem.input.type, depth, columns, steps, has_bias, bounds_of(problem))
         if isinstance(stage, Requantization):
             zero_points = problem.input.zero_point, problem.weight_zero_point
             product = replace(product, zero_points=zero_points, scaling=(stage.factor, OutputFormat.of(stage)))
@@ -111,7 +111,7 @@ class UnpackedProducts(Kernel[Contraction]):
             transposed = self._one_product(replace(product, steps=(depth, 1)))
             yield batch.each_product(transposed, Packer.transposing(product.type, depth, columns, steps))
 
-    def _one_product(self, product: Product) -> Candidate:
+    def _one_product(self, product: UnpackedProduct) -> Candidate:
         problem, geometry = self.problem, self.problem.geometry
         assert problem.weight_tensor
         function, row_cycles = _tiles(product, self.chip)
@@ -137,7 +137,7 @@ class UnpackedProducts(Kernel[Contraction]):
         )
 
 
-class UnpackedFloats(RoundsOtherwise, UnpackedProducts):
+class UnpackedFloats(RoundsOtherwise, UnpackedMatrices):
     """Takes the dense layers of floats. Like those with constant weights, they are then not offered plain C."""
 
     name = "Helium float dot products"
@@ -145,7 +145,7 @@ class UnpackedFloats(RoundsOtherwise, UnpackedProducts):
 
 
 @cache
-def _tiles(product: Product, chip: Chip) -> tuple[Function, float]:
+def _tiles(product: UnpackedProduct, chip: Chip) -> tuple[Function, float]:
     """Computes the same columns of each row. Also returns the cycles for one row."""
     asm, type = VectorAssembler(chip), c_type(product.type)
     declarations = [f"const {type} *input", f"{type} *output", f"const {type} *weights", "int32_t pixels"]
@@ -172,7 +172,9 @@ def _tiles(product: Product, chip: Chip) -> tuple[Function, float]:
     return asm.finish(f"multiply_{product.type}_{product.depth}x{product.width}", summary), each_row.cycles
 
 
-def _access(asm: VectorAssembler, product: Product, mnemonic: str, vector: Register, base: Register, step: int) -> None:
+def _access(
+    asm: VectorAssembler, product: UnpackedProduct, mnemonic: str, vector: Register, base: Register, step: int
+) -> None:
     """Loads or stores four columns, or all if there are fewer."""
     if product.width < LANES:
         with asm.borrow(1, "the columns") as (columns,):
@@ -181,7 +183,7 @@ def _access(asm: VectorAssembler, product: Product, mnemonic: str, vector: Regis
     asm.step(mnemonic, vector, base, step, is_predicated=product.width < LANES)
 
 
-def _store(asm: VectorAssembler, product: Product, sums: Sequence[Register], output: Register) -> None:
+def _store(asm: VectorAssembler, product: UnpackedProduct, sums: Sequence[Register], output: Register) -> None:
     size = np.dtype(product.type).itemsize
     if not product.scaling:
         clamp_floats(asm, sums, product.bounds)
@@ -200,7 +202,7 @@ def _store(asm: VectorAssembler, product: Product, sums: Sequence[Register], out
 
 
 def _scaled_columns(
-    asm: VectorAssembler, product: Product, input: Register, weights: Slot, sums: Sequence[Register]
+    asm: VectorAssembler, product: UnpackedProduct, input: Register, weights: Slot, sums: Sequence[Register]
 ) -> None:
     """Leaves `input` at the next row."""
     size, (input_zero, weight_zero) = np.dtype(product.type).itemsize, product.zero_points
@@ -221,7 +223,9 @@ def _scaled_columns(
         _take_out_zero_point(asm, product, sums, inputs_total)
 
 
-def _take_out_zero_point(asm: VectorAssembler, product: Product, sums: Sequence[Register], total: Register) -> None:
+def _take_out_zero_point(
+    asm: VectorAssembler, product: UnpackedProduct, sums: Sequence[Register], total: Register
+) -> None:
     """The matrix's zero point has added its product with the inputs' `total` to each sum."""
     if product.zero_points[1]:
         with asm.borrow(1, "the matrix's zero point") as (zero_point,):
@@ -232,7 +236,7 @@ def _take_out_zero_point(asm: VectorAssembler, product: Product, sums: Sequence[
 
 
 def _dot_products(
-    asm: VectorAssembler, product: Product, input: Register, weights: Slot, sums: Sequence[Register]
+    asm: VectorAssembler, product: UnpackedProduct, input: Register, weights: Slot, sums: Sequence[Register]
 ) -> None:
     """Leaves `input` at the next row. Int8 is widened, so that the input's zero point can be subtracted."""
     size, width, (input_zero, weight_zero) = np.dtype(product.type).itemsize, product.width, product.zero_points

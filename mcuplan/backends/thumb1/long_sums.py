@@ -29,7 +29,7 @@ class Thumb1LongTiles(SumKernel):
 
     def summations(self, tile: SumTile) -> list[Summation]:
         """A word holds two weights of one channel."""
-        function, pairs = _Writer(tile, self.chip, unrolled=8).write(), (tile.length + 1) // 2
+        function, pairs = _LongSumWriter(tile, self.chip, unrolled=8).write(), (tile.length + 1) // 2
 
         def pack(weights: Array) -> Array:
             halves = np.pad(weights[:, :, 0].astype("<i2"), [(0, 0), (0, 0), (0, tile.length % 2)])
@@ -40,7 +40,7 @@ class Thumb1LongTiles(SumKernel):
         return [Summation(function.code, *sizes, pack, places=lambda: places)]
 
 
-class _Writer(TileWriter):
+class _LongSumWriter(TileWriter):
     def start_sums(self, starts: Register | None) -> None:
         asm, count = self.asm, 2 * self.tile.channels
         self._inputs = asm.take(2, "two inputs, of which the first is negated")

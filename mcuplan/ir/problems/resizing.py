@@ -13,7 +13,7 @@ ONE = 1 << 10
 
 
 @dataclass(frozen=True, eq=False)
-class Sampling:
+class Resampling:
     input: Tensor
     output: Tensor
     input_size: tuple[int, int]
@@ -37,7 +37,7 @@ class Sampling:
 
 
 @dataclass(frozen=True, eq=False)
-class Interpolation(Sampling, KernelProblem):
+class Interpolation(Resampling, KernelProblem):
     shares: Array
     """Of the second input, for each row and then for each column."""
 
