@@ -117,8 +117,10 @@ class SeriesInBlocks(Kernel[Contraction]):
         copied = 1 if self.chip.longest_call else min(1, ends + SHARE_AT_RING_END)
         each_block = geometry.batch * (45 + copied * gathering + inner.cycles(1))
         cost = Cost(per_call=20, per_row=each_block / along.output, code_bytes=inner.code_bytes + 200)
-        # A short block takes the time of a whole one, and then its outputs are copied. Any time slice may end in one.
-        short, rest = each_block + geometry.batch * block.output.bytes, geometry.y.output % along.output
+        # A short block takes the time of a whole one, and both its inputs and its outputs are copied. Any time slice
+        # may end in one.
+        short = each_block + geometry.batch * ((1 - copied) * gathering + block.output.bytes)
+        rest = geometry.y.output % along.output
         if self.chip.longest_call:
             return replace(cost, per_call=cost.per_call + short)
         return replace(cost, once=short - rest * cost.per_row) if rest else cost
