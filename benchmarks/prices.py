@@ -46,7 +46,7 @@ def copies() -> Streams:
     net = Streams()
     for run in RUNS:
         # Two layers of each kind share its code, so that the compiler cannot build their sizes into it.
-        for height, width in (4, 20), (12, 6):
+        for height, width in (4, 20), (4, 9), (12, 6), (7, 5):
             x, other = (net.stream((1, height, width, run), "int8", scale=1.0) for _ in range(2))
             net.add("TRANSPOSE", [x, [0, 2, 1, 3]], net.like(x, shape=(1, width, height, run)))
             net.add("CONCATENATION", [x, other], net.like(x, shape=(1, height, width, 2 * run)), axis=3)
@@ -56,10 +56,13 @@ def copies() -> Streams:
             for kind, options in ("PAD", {}), ("MIRROR_PAD", {"mode": 0}):
                 net.add(kind, [x, [[0, 0], [1, 1], [2, 2], [0, 0]]], net.like(x, shape=framed), **options)
             net.add("PAD", [x, [[0, 0], [0, 0], [0, 0], [0, run]]], net.like(x, shape=(1, height, width, 2 * run)))
+            # The rows of a series are single runs, so these show what it takes to find a row.
+            series = net.stream((1, 5 * height, 2 * run), "int8", scale=1.0)
+            net.add("SLICE", [series, [0, 0, run], [1, 5 * height, run]], net.like(x, shape=(1, 5 * height, run)))
         net.add("FILL", [[10, 30 * run], net.stream((), "int8", scale=1.0)], net.like(x, shape=(10, 30 * run)))
         if run > 8:
             net.circular_buffer(net.stream((1, 1, 1, run), "int8", scale=1.0), 5)
-        for shape in [(3, 5, 6), (5, 4, 12), (14, 5, 6)] * (run <= 4):
+        for shape in [(3, 5, 6), (3, 11, 4), (5, 4, 12), (14, 5, 6)] * (run <= 4):
             x = net.stream((*shape, run), "int8", scale=1.0)
             net.add("TRANSPOSE", [x, [2, 1, 0, 3]], net.like(x, shape=(*shape[::-1], run)))
     return net

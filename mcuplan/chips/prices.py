@@ -54,9 +54,15 @@ class Prices:
         return Prices(cycles).without_inline_copies()
 
     def without_inline_copies(self) -> "Prices":
-        """For a compiler that calls memcpy even for a short length that it knows."""
-        calls = {f"inline {unit}": cycles for unit, cycles in self.by_unit.items() if unit.startswith("memcpy")}
-        return Prices({**self.by_unit, **calls, "inline memcpy call, unaligned": self.by_unit["memcpy call"]})
+        """For a compiler that calls memcpy even for a short length that it knows, or else moves it byte by byte."""
+        cycles = dict(self.by_unit)
+        cycles |= {f"inline {unit}": each for unit, each in self.by_unit.items() if unit.startswith("memcpy")}
+        cycles["inline memcpy call, unaligned"] = cycles["memcpy call"]
+        for length in range(2, 8):
+            slow = self.of(load=length, store=length, loop=1) if length <= 4 else cycles["memcpy call"]
+            for unit in {f"copy of {length}", f"copy of {length}, unrolled"} & cycles.keys():
+                cycles[unit] = max(cycles[unit], slow)
+        return Prices(cycles)
 
     def product(self, sum_type: str) -> float:
         """The cycles of multiplying two values and adding the product to a sum of this type."""

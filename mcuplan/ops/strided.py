@@ -126,7 +126,7 @@ def strided_copy(source: Tensor, view: View, target: Tensor, context: Context) -
     work = copying_work(target.bytes, run, alignment=item * math.gcd(view.offset, *view.collapsed().strides[:-1]))
     if unrolled:
         work = Counter({f"copy of {run}, unrolled": target.bytes // run})
-    finding = {"strided row": rows, "strided loop": 0 if 0 < unrolled < 5 else loops}
+    finding = {"strided row": rows, "strided loop, written out" if 0 < unrolled < 5 else "strided loop": loops}
     cost = Cost(work={**work, **finding}, code_bytes=120 + 12 * unrolled)
     return Candidate(Code("strided.copy_rows", **parameters, unrolled=unrolled), arguments, rows=rows, cost=cost)
 

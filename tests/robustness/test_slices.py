@@ -11,6 +11,7 @@ def test_fuzzing(first):
     assert set(map(fuzz, range(first, first + 200))) == {"refused", "compiled", "ran clean"}
 
 
-@pytest.mark.parametrize("number", range(12))
+# The later ones have slices of single runs, short runs under clang, and a padded pool that gcc -O3 inlines.
+@pytest.mark.parametrize("number", [*range(12), 1433, 1729, 1935])
 def test_differential(number):
     assert compare(number) == "matched"
