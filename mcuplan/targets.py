@@ -160,7 +160,9 @@ class Backend:
     rounding_multiply_add: ClassVar[str | None] = None
     """A macro that defines `(x * multiplier + 2^30 >> 31) + addend`, in one instruction."""
     block_copy: ClassVar[str | None] = None
-    """A macro that defines a faster `memcpy`. It copies forwards, so it also moves bytes down."""
+    """A macro that defines a faster `memcpy`."""
+    block_move: ClassVar[str | None] = None
+    """One that copies forwards, and so replaces a `memmove` to a lower address."""
     block_fill: ClassVar[str | None] = None
     """A macro that defines a faster `memset`."""
     inline_copies: ClassVar[tuple[int, ...]] = (1, 2, 4, 8)

@@ -71,6 +71,8 @@ class Chip:
         if self.reads_unaligned:
             # Before version 19, clang avoids unaligned words by default, and a slice must keep its limit even then.
             return prices if self.longest_call is None else prices.without_inline_copies()
+        if self.saves_flash and not backend.reads_unaligned:
+            prices = prices.with_calls_for_short_copies(backend.inline_copies)
         if not (backend.reads_unaligned or self.has_imported_buffers or self.longest_call):
             return prices  # They were measured without unaligned words. A slice must allow for the worst addresses.
         return prices.without_unaligned_words(has_own_loop=self.needs_alignment, may_be_odd=self.has_imported_buffers)

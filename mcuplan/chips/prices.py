@@ -7,7 +7,7 @@ through it.
 
 import functools
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 
 Work = Mapping[str, float]
@@ -43,9 +43,7 @@ class Prices:
         cycles, byte = dict(self.by_unit), self.of(load=1, store=1, loop=0.75)
         if has_own_loop:
             cycles["memcpy call"] += (test := self.of(step=6))
-            for length in range(2, 8):
-                slow = max(cycles[f"copy of {length}"], cycles["memcpy call"], test + length * byte)
-                cycles[f"copy of {length}"] = cycles[f"copy of {length}, unrolled"] = slow
+            cycles |= self._short_copies(lambda length: max(cycles["memcpy call"], test + length * byte))
         for function in "memcpy", "memmove":
             cycles[f"{function} byte, unaligned"] = slow = max(cycles[f"{function} byte, unaligned"], byte)
             cycles[f"{function} byte, in halfwords"] = slow
@@ -58,11 +56,20 @@ class Prices:
         cycles = dict(self.by_unit)
         cycles |= {f"inline {unit}": each for unit, each in self.by_unit.items() if unit.startswith("memcpy")}
         cycles["inline memcpy call, unaligned"] = cycles["memcpy call"]
-        for length in range(2, 8):
-            slow = self.of(load=length, store=length, loop=1) if length <= 4 else cycles["memcpy call"]
-            for unit in {f"copy of {length}", f"copy of {length}, unrolled"} & cycles.keys():
-                cycles[unit] = max(cycles[unit], slow)
-        return Prices(cycles)
+        call, bytewise = cycles["memcpy call"], self.of(load=1, store=1)
+        return Prices(
+            cycles | self._short_copies(lambda length: length * bytewise + self.loop if length <= 4 else call)
+        )
+
+    def with_calls_for_short_copies(self, inline: Container[int]) -> "Prices":
+        """For C that saves flash by leaving short runs to memcpy, except for the lengths that stay `inline`."""
+        call, byte = self.by_unit["memcpy call"], self.by_unit["memcpy byte, unaligned"]
+        return Prices({**self.by_unit, **self._short_copies(lambda n: 0 if n in inline else call + n * byte)})
+
+    def _short_copies(self, least: Callable[[int], float]) -> dict[str, float]:
+        """The prices of the copies of 2 to 7 bytes, each raised to the `least` for its length."""
+        units = ((length, f"copy of {length}{form}") for length in range(2, 8) for form in ("", ", unrolled"))
+        return {unit: max(self.by_unit[unit], least(length)) for length, unit in units if unit in self.by_unit}
 
     def product(self, sum_type: str) -> float:
         """The cycles of multiplying two values and adding the product to a sum of this type."""

@@ -29,6 +29,8 @@ _LONGEST_BLOCK = 2048
 _LEAST_PRODUCTS_PER_SAMPLE = 5.5
 _PRODUCTS_AROUND_A_FRAME = 10
 """Entering and leaving the loops of one transform takes as long as so many products."""
+_PRODUCTS_TO_MOVE_A_POINT = 4
+"""A column is cleared, gathered and put back, which for each of its points takes as long as so many products."""
 _SHARES_OF_WORK = {"block": 0.63, "float32": 0.8, "vectors": 0.55}
 """The work of each form, as a measured share of the plain loop's. For "block" that is the loop on int32."""
 
@@ -226,6 +228,8 @@ class Rfft2d(Operator):
             0, round(_LEAST_PRODUCTS_PER_SAMPLE * width) - real_multiplies(width)
         )
         overhead += min(height, input_height) * _PRODUCTS_AROUND_A_FRAME
+        if not is_one_row:
+            overhead += (width // 2 + 1) * (_PRODUCTS_AROUND_A_FRAME + height * _PRODUCTS_TO_MOVE_A_POINT)
         cost = transform_cost(type, images * (per_image + overhead), context)
         yield Candidate(kernel, arguments, rows=rows, multiplies=images * per_image, cost=cost)
 

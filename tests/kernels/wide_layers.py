@@ -99,6 +99,8 @@ def series(variant):
     net.convolve(net.activations((1, 1, 37, 3)), (1, 7), 5, activation="RELU")
     net.convolve(net.activations((2, 49, 1, 1)), (4, 1), 6, strides=(2, 1))
     net.convolve(net.activations((1, 30, 1, 19)), (3, 1), 19, kind=DEPTHWISE, dilations=(3, 1), padding="VALID")
+    net.convolve(net.activations((1, 43, 1, 16)), (3, 1), 16, kind=DEPTHWISE)  # Only the inner blocks are not copied.
+    net.convolve(net.activations((1, 43, 1, 2)), (3, 1), 16)
     net.convolve(net.activations((1, 17, 1, 6)), (5, 1), 18, kind=DEPTHWISE)
     net.convolve(net.activations((1, 18, 1, 12)), (3, 1), 6, groups=3)
     return net

@@ -228,8 +228,10 @@ def _attack(name):
     uses = sorted(_COLLECTOR.uses[name], key=lambda use: -_size(use[1]))
     # Some code runs only where rows are streamed through rings.
     streamed = [use for use in uses[2:] if use[0].options.get("optimize") == "ram"]
+    # The largest models may all leave a function unused, such as a clamp that only meets infinities.
+    others = uses[: 3 : -max(1, len(uses) // 8)]
     try:
-        return name, attack(name, uses[:2] + (streamed or uses[2:])[:2])
+        return name, attack(name, uses[:2] + (streamed or uses[2:])[:2] + others)
     except Exception:
         return name, [(f"FAILED\n{traceback.format_exc(limit=-4)}", "")]
 

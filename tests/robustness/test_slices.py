@@ -11,7 +11,10 @@ def test_fuzzing(first):
     assert set(map(fuzz, range(first, first + 200))) == {"refused", "compiled", "ran clean"}
 
 
-# The later ones have slices of single runs, short runs under clang, and a padded pool that gcc -O3 inlines.
-@pytest.mark.parametrize("number", [*range(12), 1433, 1729, 1935])
+SLICES_THAT_ARE_HARD_TO_PRICE = [1433, 1729, 2411, 2595, 3050]
+CODE_THAT_GCC_MAY_WARN_OF = [1935, 2370]
+
+
+@pytest.mark.parametrize("number", [*range(12), *SLICES_THAT_ARE_HARD_TO_PRICE, *CODE_THAT_GCC_MAY_WARN_OF])
 def test_differential(number):
     assert compare(number) == "matched"

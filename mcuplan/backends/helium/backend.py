@@ -11,7 +11,7 @@ _GUARD = f"{CORTEX_M} && defined(__ARM_FEATURE_MVE)"
 class Helium(Dsp):
     needs = Dsp.needs | {Feature.HELIUM}
     channel_multiple = 8
-    block_copy = "helium/copying.copy_vectors"
+    block_copy = block_move = "helium/copying.copy_vectors"
     needs_fpu_enabled = True
 
     @classmethod

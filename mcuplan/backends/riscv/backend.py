@@ -11,6 +11,7 @@ class RiscV(Backend):
     instruction_set = InstructionSet.RISCV
     argument_registers = 8
     block_copy = "portable/copying.copy_block"
+    block_move = "portable/copying.copy_words_or_bytes"
     block_fill = "riscv/copying.fill_block"
     inline_copies = tuple(range(1, 16))
     package_formats = ("arduino", "zephyr", "esp-idf")

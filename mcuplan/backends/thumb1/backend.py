@@ -14,7 +14,7 @@ class Thumb1(CortexM):
     divides_slowly = True
     has_few_registers = True
     has_long_multiply = False
-    block_copy = "portable/copying.copy_words_or_bytes"
+    block_copy = block_move = "portable/copying.copy_words_or_bytes"
     inline_copies = (1,)
 
     @classmethod

@@ -43,9 +43,12 @@ class PlainPooling(Kernel[Pooling]):
         channels, height, width = geometry.input_channels, geometry.y.input, geometry.x.input
         lanes = 4 if self.chip.target.backend.has_few_registers else 8  # Their totals fit the registers.
         shape = {"channels": channels, "height": height, "width": width, "lanes": lanes}
-        work = {f"global {self._sort} output": channels, f"global {self._sort} tap": problem.input.count}
+        finishing = {f"global {self._sort} output": channels}
+        finishing["division"] = channels * (self._sort == "integer mean" and self.chip.target.backend.divides_slowly)
+        work = {**finishing, f"global {self._sort} tap": problem.input.count}
         work["loop"] = height * width * (channels < lanes)  # So few channels do not share the cost of a pass.
-        work["division"] = channels * (self._sort == "integer mean" and self.chip.target.backend.divides_slowly)
+        # All outputs fall into the last call, so one time slice must have room for them.
+        once = self.chip.prices.of(**finishing) if self.chip.longest_call else 0
         operands: dict[str, Argument] = {"input": Read(problem.input, "rows"), "output": problem.write}
         return Candidate(
             Code("pooling.global_pool", type=problem.input.type, reduction=problem.reduction, **shape),
@@ -53,7 +56,7 @@ class PlainPooling(Kernel[Pooling]):
             rows=height,
             grain=math.ceil(4 / width),
             ordered=True,
-            cost=Cost(per_call=4 * channels, work=work, code_bytes=250).on(self.chip, height),
+            cost=Cost(once=once, per_call=4 * channels, work=work, code_bytes=250).on(self.chip, height),
         )
 
     @property

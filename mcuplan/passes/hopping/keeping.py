@@ -32,7 +32,7 @@ class KeepRows(Operator):
             {"kept": Write(kept), "first_block": FirstRow(), "blocks": RowCount(), **sizes},
             rows=ceil_div(moved, BLOCK_BYTES),
             ordered=True,
-            cost=copying_cost(moved, moved, by="memcpy" if context.target.backend.block_copy else "memmove"),
+            cost=copying_cost(moved, moved, by="memcpy" if context.target.backend.block_move else "memmove"),
         )
         yield from (Copy(each, kept) for each in head)
         yield Copy(tail, kept, target_offset=start + moved)
