@@ -159,6 +159,8 @@ class Backend:
     """A macro that defines a clamp to a number of bits, in one instruction: see templates/kernels/outputs.c.j2."""
     rounding_multiply_add: ClassVar[str | None] = None
     """A macro that defines `(x * multiplier + 2^30 >> 31) + addend`, in one instruction."""
+    refetched_soft_floats: ClassVar[float] = 0
+    """Without an FPU, the traced share of the float library's instructions that a small code cache has lost again."""
     block_copy: ClassVar[str | None] = None
     """A macro that defines a faster `memcpy`."""
     block_move: ClassVar[str | None] = None

@@ -22,6 +22,8 @@ _LONGEST_LOOP = 1024
 """Unrolling beyond this many bytes saves too few cycles to be worth the flash, however large the cache is."""
 _SMALLEST_USEFUL_CACHE = 512
 """No tuned loop fits a smaller cache, so there a longer one loses nothing."""
+_SOFT_FLOAT_BYTES = 2000
+"""About what the library's float addition and multiplication take, together with the loop that calls them."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,9 @@ class Chip:
     def prices(self) -> Prices:
         backend = self.target.backend
         prices: Prices = backend.module("timings").prices(self.core, backend.has_float_unit)
+        if not backend.has_float_unit and self.flash.code_cache_bytes >= _SMALLEST_USEFUL_CACHE:
+            waits = backend.refetched_soft_floats * self.refetch_waits(_SOFT_FLOAT_BYTES, cycles=1)
+            prices = prices.with_slower_floats(1 + waits)
         if self.reads_unaligned:
             # Before version 19, clang avoids unaligned words by default, and a slice must keep its limit even then.
             return prices if self.longest_call is None else prices.without_inline_copies()

@@ -34,6 +34,9 @@ class Prices:
         """The cycles of this work. A unit that the table lacks is an error."""
         return sum(count * self.by_unit[unit] for unit, count in work.items())
 
+    def with_slower_floats(self, factor: float) -> "Prices":
+        return Prices({unit: cycles * (factor if "float" in unit else 1) for unit, cycles in self.by_unit.items()})
+
     def without_unaligned_words(self, *, has_own_loop: bool, may_be_odd: bool) -> "Prices":
         """For C that may not access unaligned words, so that even a copy of a known length is a call of memcpy.
 

@@ -17,6 +17,8 @@ def overruns(layout: Layout, options: Options) -> dict[str, int]:
             name = str(layer.operator or "a copy")
             cycles = options.processor.step_cycles + slicing.once + slicing.cycles
             found[name] = max(found.get(name, 0), math.ceil(cycles / SLICE_FILL) + 1)
+    if not found and slice_budget(options) < 0:
+        found["a step that computes nothing"] = math.ceil(options.processor.step_cycles / SLICE_FILL) + 1
     return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
 

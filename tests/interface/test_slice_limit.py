@@ -77,6 +77,28 @@ def test_a_loop_that_overflows_the_code_cache_keeps_its_slices():
     assert_matches_reference(net, target="cortex-m4", flash_wait_states=5, max_slice=20_000, samples=1, cycles=True)
 
 
+def keeps_its_shortest_slice(net, **options):
+    assert_matches_reference(net, max_slice=shortest_slice(net, **options), samples=1, cycles=True, **options)
+
+
+def test_floats_in_software_that_overflow_the_code_cache_keep_the_shortest_slice():
+    net = Net("float32")
+    net.convolve(net.activations((1, 2, 2, 16)), (1, 1), 8)
+    keeps_its_shortest_slice(net, target="xtensa", flash_wait_states=5)
+
+
+def test_the_phase_with_the_most_taps_keeps_the_shortest_slice():
+    net = Net("int8")
+    add_transposed(net, (3, 20), (12, 20), (5, 3), (4, 1), "SAME")
+    keeps_its_shortest_slice(net, target="cortex-m0")
+
+
+def test_even_a_model_without_layers_needs_a_slice():
+    net = Net("int8")
+    net.add("RESHAPE", [x := net.activations((2, 3)), [6]], net.like(x, shape=(6,)))
+    keeps_its_shortest_slice(net, target="rv32imc")
+
+
 def test_the_phases_of_a_transposed_convolution_stay_whole_rows():
     net = Net("int8")
     add_transposed(net, (1, 45), (2, 90), (2, 2), (2, 2), "SAME")

@@ -10,6 +10,7 @@ _GUARD = "defined(__riscv_mul) && __riscv_xlen == 32 && !defined(__riscv_32e)"
 class RiscV(Backend):
     instruction_set = InstructionSet.RISCV
     argument_registers = 8
+    refetched_soft_floats = 0.5
     block_copy = "portable/copying.copy_block"
     block_move = "portable/copying.copy_words_or_bytes"
     block_fill = "riscv/copying.fill_block"

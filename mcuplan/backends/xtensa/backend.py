@@ -8,6 +8,7 @@ class Xtensa(Backend):
     instruction_set = "xtensa"
     argument_registers = 6
     has_long_multiply = False  # The ESP8266 has none, and the others lose little.
+    refetched_soft_floats = 1
     package_formats = ("arduino", "zephyr", "esp-idf")
     architecture = Architecture(
         name="xtensa",

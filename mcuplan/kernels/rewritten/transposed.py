@@ -10,6 +10,7 @@ takes less code, but zeros for the taps that a phase lacks.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -161,7 +162,9 @@ class TransposedByPhases(Kernel[Contraction]):
             is_series=self._is_series,
             calls=tuple(calls),
         )
-        per_row = sum(layer.cost.cycles(1) + 15 * geometry.batch for layer in every) / len(layers)
+        by_phase = [sum(layer.cost.cycles(1) + 15 * geometry.batch for layer in row) for row in layers]
+        # Some phases have more taps than others, and a time slice may hold just one row.
+        per_row = max(by_phase) if self.chip.longest_call else fmean(by_phase)
         code_bytes = 100 + sum({layer.kernel: layer.cost.code_bytes for layer in every}.values()) + 50 * len(every)
         cost, grain = Cost(per_call=40, per_row=per_row, code_bytes=code_bytes), 1
         if self._is_series:
