@@ -79,6 +79,13 @@ def test_infinities_and_nan(check, target, kernel, options):
     check(net, [kernel], target, **options)
 
 
+def test_a_tanh_that_is_quantised_later_takes_no_shortcut(check):
+    net = Maps()
+    y = net.add("TANH", [x := net.given(np.linspace(-4, 4, 41, dtype=np.float32))], net.like(x))
+    net.add("QUANTIZE", [y], net.tensor(x.shape, "int8", 2**-7))
+    check(net, ["plain C"], "cortex-m4")
+
+
 def test_scalar_elementary_functions(check):
     net = layers.integer_extremes(layers.float_arithmetic(Maps()), ["int8", "int16"])
     for kind, length in zip(

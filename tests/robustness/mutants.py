@@ -34,6 +34,7 @@ from tests.robustness.planted_errors import mutants_of
 from tests.support import load
 
 ATTEMPTS = 5
+MOST_FORMS = 12
 MANY_SAMPLES = 100
 SURVIVORS = {
     "no effect": f"changes no output on the default samples, on {MANY_SAMPLES} more or on the test's own",
@@ -200,6 +201,8 @@ class Collector:
 
     def __init__(self):
         self.uses = defaultdict(list)
+        self.forms = defaultdict(dict)
+        """For each subject, one use of each function that it has become, on each back end."""
         self.classes = set()
         self.targets = set(TARGETS)
         """Before any test adds one of its own."""
@@ -218,8 +221,9 @@ class Collector:
             case = Case(model, kept | {"target": each, "against": "tflm" if against is None else against})
             plan = case.plan
             self.classes.update(type(operator) for operator in plan.graph.walk())
-            for name, (_, operator) in subjects_of(plan).items() if each in self.targets else ():
-                self.uses[name].append((replace(case, chosen_plan=plan), operator))
+            for name, (text, operator) in subjects_of(plan).items() if each in self.targets else ():
+                self.uses[name].append(use := (replace(case, chosen_plan=plan), operator))
+                self.forms[name].setdefault((text.replace(plan.name, ""), TARGETS[each].backend.name), use)
             results.append(TargetResult(target=each, plan=plan, references=(against,)))
         return Verification(model.path, tuple(results))
 
@@ -229,7 +233,7 @@ def _attack(name):
     # Some code runs only where rows are streamed through rings.
     streamed = [use for use in uses[2:] if use[0].options.get("optimize") == "ram"]
     # The largest models may all leave a function unused, such as a clamp that only meets infinities.
-    others = uses[: 3 : -max(1, len(uses) // 8)]
+    others = list(_COLLECTOR.forms[name].values())[:MOST_FORMS]
     try:
         return name, attack(name, uses[:2] + (streamed or uses[2:])[:2] + others)
     except Exception:
