@@ -85,12 +85,8 @@ class ScalarRescaled(MapKernel[Rescaled]):
             stage=OutputFormat.of(form.requantization),
         )
         moving = [scale for scale, is_single in zip(scales, self.singles, strict=True) if not is_single]
-        cycles = self.chip.prices.of(
-            step=3
-            + len(moving)
-            + 2 * self.chip.target.backend.has_long_multiply * (not self.chip.target.backend.saturate),
-            load=1 + len(moving),
-            loop=1,
-        )
+        backend = self.chip.target.backend
+        clamping = 2 if backend.has_long_multiply and not backend.saturate else 0
+        cycles = self.chip.prices.of(step=3 + len(moving) + clamping, load=1 + len(moving), loop=1)
         cycles += sum(scale.cycles(self.chip) for scale in (*moving, result) if scale)
         return MapRoutine(code, 30, cycles, 40 + int(4 * cycles))

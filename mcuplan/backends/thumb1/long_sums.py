@@ -7,6 +7,7 @@ so is the sum's lower word. Its upper half is added to another, which is near en
 import numpy as np
 
 from mcuplan.backends.arm.assembler import Register, at, moving
+from mcuplan.backends.arm.assembler.operands import is_high
 from mcuplan.backends.arm.sums import TileWriter
 from mcuplan.ir.graph import Array
 from mcuplan.kernels.kernel import only_if
@@ -44,7 +45,7 @@ class _LongSumWriter(TileWriter):
     def start_sums(self, starts: Register | None) -> None:
         asm, count = self.asm, 2 * self.tile.channels
         self._inputs = asm.take(2, "two inputs, of which the first is negated")
-        totals = asm.take(min(count, asm.free(where=_is_high)), "the totals of words and of halves", where=_is_high)
+        totals = asm.take(min(count, asm.free(where=is_high)), "the totals of words and of halves", where=is_high)
         totals += asm.take(count - len(totals), "more of those")
         asm.constant(self._inputs[0], 0)
         for total in totals:
@@ -85,7 +86,3 @@ class _LongSumWriter(TileWriter):
             asm.op("rsbs", upper, upper, 0)
             asm.op("asrs", upper, upper, 16)
             asm.op("stm", moving(pointer), [lower, upper])
-
-
-def _is_high(register: Register) -> bool:
-    return not register.is_low

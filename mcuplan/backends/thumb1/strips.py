@@ -13,6 +13,7 @@ import numpy as np
 
 from mcuplan.backends.arm.assembler import Assembler, Function, Slot, at
 from mcuplan.backends.arm.assembler.encoding import LOADS
+from mcuplan.backends.arm.assembler.operands import is_high
 from mcuplan.backends.arm.thumb1_outputs import OutputWriter, Thumb1Stage
 from mcuplan.backends.portable.depthwise import WIDEST_WINDOW
 from mcuplan.chips.chip import Chip
@@ -122,7 +123,7 @@ class _StripWriter:
         self._lines, self._offset, next_output, record = asm.keep(lines, offset, output, channels)
         groups, filters, rows, self._passes = asm.keep(lines, offset, output, channels)  # These are the loops' counts.
         asm.release(lines, offset, output, channels)
-        self._sums = asm.take(len(self._columns), "the pixels' sums", where=lambda register: not register.is_low)
+        self._sums = asm.take(len(self._columns), "the pixels' sums", where=is_high)
         low = asm.take(7, "an input's address, the input, a product and three weights; then requantisation")
         self._input, self._step, self._value, self._spare, *self._held = low
         with asm.count_down(filter.groups, self._spare, groups):

@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from mcuplan.backends.arm.assembler import Assembler, Function, at, moving
+from mcuplan.backends.arm.assembler.operands import is_high
 from mcuplan.backends.arm.thumb1_outputs import OutputWriter, Thumb1Stage
 from mcuplan.chips.chip import Chip
 from mcuplan.integers import ceil_div
@@ -93,7 +94,7 @@ class _Thumb1Writer:
         # The weights' pointer stays in its register, so its slot is free for the count of the outermost loop.
         self._window, self._count, *self._slots = asm.keep(input, self._weights, *others)
         asm.release(input, *others)
-        self._sums = asm.take(tile.channels, "the sums", where=lambda register: not register.is_low)
+        self._sums = asm.take(tile.channels, "the sums", where=is_high)
         self._low = asm.take(7, "inputs, weights and products; then outputs")
 
     def sums(self) -> Function:

@@ -124,3 +124,8 @@ def ranges(registers: Iterable[Register]) -> str:
         run = [register for _, register in pairs]
         words += [f"{run[0]}-{run[-1]}"] if len(run) > 2 and run[-1] not in (LR, PC) else map(str, run)
     return ", ".join(words)
+
+
+def is_high(register: Register) -> bool:
+    """On Thumb-1, such a register can only be moved, compared and added to."""
+    return not register.is_low
